@@ -1,0 +1,98 @@
+"""Reading and writing graphs of many nodes."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import onnx
+import synthetic
+from harness import COMMAND, Table, mebibytes, median_times, peak_memory, run
+
+import sdgraph
+from sdgraph.flat.generated.FlatGraph import FlatGraph
+
+COUNT = 100_000
+
+
+def walk(path: Path) -> None:
+    for node in sdgraph.open(path).nodes:
+        _ = node.name, node.op, node.inputs
+
+
+def walk_onnx(path: Path) -> None:
+    for node in onnx.load(path).graph.node:
+        _ = node.name, node.op_type, list(node.input)
+
+
+def walk_with_classes(path: Path) -> None:
+    """Inputs stay ids here. Turning them into names, as sdgraph does, would take longer still."""
+    graph = FlatGraph.GetRootAs(path.read_bytes())
+    for row in range(graph.NodesLength()):
+        node = graph.Nodes(row)
+        pairs = map(node.InputPaired, range(node.InputPairedLength()))
+        _ = node.Name().decode(), node.OpName().decode(), [(p.First(), p.Second()) for p in pairs]
+
+
+def reading(folder: Path, table: Table) -> None:
+    fb, model = folder / "net.fb", folder / "net.onnx"
+    sdgraph.save(synthetic.as_graph(COUNT), fb)
+    onnx.save(synthetic.as_onnx(COUNT), model)
+
+    ours, classes, theirs = median_times(lambda: walk(fb), lambda: walk_with_classes(fb), lambda: walk_onnx(model), rounds=5)
+    table.faster("Read every name, op and inputs", ours, "flatc's classes", classes, 8)
+    table.faster("Read every name, op and inputs", ours, "onnx.load and the same walk", theirs, 1.2)
+
+    ours, theirs = median_times(
+        lambda: sdgraph.open(fb).op_counts(),
+        lambda: Counter(node.op_type for node in onnx.load(model).graph.node),
+    )
+    table.faster("Open and count the ops", ours, "onnx.load and a Counter", theirs, 20)
+
+    ours, theirs = median_times(lambda: sdgraph.open(fb).node("block12345/Mul").op, lambda: onnx.load(model), rounds=21)
+    table.faster("Open and find one node", ours, "onnx.load", theirs, 100)
+
+
+def writing(folder: Path, table: Table) -> None:
+    target = folder / "written.fb"
+    graph, specs = synthetic.as_graph(COUNT), list(synthetic.node_specs(COUNT))
+    ours, theirs = median_times(
+        lambda: sdgraph.save(graph, target),
+        lambda: target.write_bytes(synthetic.with_builder(specs)),
+        rounds=3,
+        before=lambda: target.unlink(missing_ok=True),
+    )
+    table.faster("Save", ours, "flatbuffers.Builder", theirs, 8)
+
+
+def scaling(folder: Path, table: Table) -> None:
+    small, large, target = folder / "net.fb", folder / "million.fb", folder / "written.fb"
+    graphs = synthetic.as_graph(10 * COUNT), synthetic.as_graph(COUNT)
+    saves = (lambda graph=graph: sdgraph.save(graph, target) for graph in graphs)
+    times = median_times(*saves, rounds=5, before=lambda: target.unlink(missing_ok=True))
+    table.within("Save a million nodes", times[0], "100,000", times[1], 13)
+    sdgraph.save(graphs[0], large)
+    del graphs
+
+    times = median_times(lambda: walk(large), lambda: walk(small), rounds=5)
+    table.within("Read a million nodes", times[0], "100,000", times[1], 13)
+
+    idle = peak_memory("import sdgraph")
+    for work, code in (
+        ("read", "for n in sdgraph.open(sys.argv[1]).nodes: n.name, n.op, n.inputs"),
+        ("read and save", "sdgraph.convert(sys.argv[1], sys.argv[2])"),
+    ):
+        used = [peak_memory(f"import sdgraph\n{code}", path, target) - idle for path in (large, small)]
+        table.within(f"Memory to {work} a million nodes", used[0], "100,000", used[1], 13, mebibytes)
+
+
+def starting(folder: Path, table: Table) -> None:
+    path = folder / "small.fb"
+    sdgraph.convert(Path(__file__).parent.parent / "examples/tiny_topo.pbtxt", path)
+    ours, theirs = median_times(lambda: run(COMMAND, "info", path), lambda: run(sys.executable, "-c", "import numpy, click"), rounds=21)
+    table.within("`sdgraph info` on a small file", ours, "importing numpy and click", theirs, 1.7)
+
+
+def measure(folder: Path, table: Table) -> None:
+    table.start("100,000 nodes")
+    for part in (reading, writing, scaling, starting):
+        part(folder, table)

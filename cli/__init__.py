@@ -1,0 +1,1 @@
+"""The sdgraph command. It calls only the public API."""

@@ -1,0 +1,90 @@
+"""A model's parts, as JSON values and as short text."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import sdgraph
+
+Json = dict[str, Any]
+
+_SHOWN_ITEMS = 8
+
+
+def all_graphs(graph: sdgraph.Graph) -> Iterator[tuple[str, sdgraph.Graph]]:
+    """The graph and those inside it, each with the prefix that qualifies its names."""
+    yield "", graph
+    for path, nested in graph.subgraphs():
+        yield f"{path}/", nested
+
+
+def value_json(name: str, value: sdgraph.Value | None) -> Json:
+    value = value or sdgraph.Value()
+    return {"name": name, "dtype": value.dtype_name, "shape": value.shape}
+
+
+def tensors_json(graph: sdgraph.Graph) -> Iterator[Json]:
+    for prefix, holder in all_graphs(graph):
+        values = holder.values
+        for name in holder.tensors:
+            value = values[name]
+            yield value_json(prefix + name, value) | {"bytes": value.nbytes}
+
+
+def attribute_json(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if isinstance(value, bytes):
+        return {"hex": value.hex()}
+    if isinstance(value, tuple | list):
+        return list(map(attribute_json, value))
+    if isinstance(value, Mapping):
+        return {key: attribute_json(item) for key, item in value.items()}
+    if isinstance(value, sdgraph.Graph):
+        return {"graph": value.name, "nodes": len(value.nodes)}
+    if isinstance(value, np.ndarray):
+        array: Json = {"dtype": sdgraph.Value(value.dtype).dtype_name, "shape": value.shape}
+        is_short = value.size <= _SHOWN_ITEMS and value.dtype.kind != "c"
+        return array | {"values": attribute_json(value.ravel().tolist())} if is_short else array
+    return value
+
+
+def attribute_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        more = f", ... {len(value):,} in all" if len(value) > _SHOWN_ITEMS else ""
+        return f"[{', '.join(map(attribute_text, value[:_SHOWN_ITEMS]))}{more}]"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}={attribute_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, sdgraph.Graph):
+        return f"<graph of {count_text(len(value.nodes), 'node')}>"
+    if isinstance(value, np.ndarray):
+        dtype = sdgraph.Value(value.dtype).dtype_name
+        return f"<{dtype} {shape_text(value.shape) if value.ndim else value[()]}>"
+    if isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value:
+        return str(np.float32(value))
+    text = value if isinstance(value, str) and value else repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def shape_text(shape: tuple[int | str | None, ...] | None) -> str:
+    if shape is None:
+        return "?"
+    separator = " x " if any(isinstance(dim, str) for dim in shape) else "x"
+    return separator.join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+
+
+def size_text(size: float | None) -> str:
+    if size is None:
+        return "-"
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

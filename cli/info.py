@@ -1,0 +1,87 @@
+"""sdgraph info"""
+
+import math
+
+import click
+
+import sdgraph
+
+from .describe import (
+    Json,
+    attribute_text,
+    count_text,
+    shape_text,
+    size_text,
+    tensors_json,
+    value_json,
+)
+from .options import PATH, json_option, reading_options
+from .terminal import print_json, print_table, say, styled
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@reading_options
+@json_option
+def info(file: str, from_format: str | None, params: str | None, as_json: bool) -> None:
+    """Summarise a model: format, inputs, outputs, ops and weights."""
+    with sdgraph.open(file, format=from_format, params=params) as graph:
+        summary = {"file": file} | _summary(graph)
+    if as_json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+
+
+def _summary(graph: sdgraph.Graph) -> Json:
+    tensors, values = list(tensors_json(graph)), graph.values
+    return {
+        "format": graph.format,
+        "dialect": graph.dialect,
+        "name": graph.name,
+        "nodes": len(graph.nodes),
+        "tensors": len(tensors),
+        "parameters": sum(math.prod(tensor["shape"]) for tensor in tensors),
+        "tensor_bytes": sum(tensor["bytes"] or 0 for tensor in tensors),
+        "inputs": [value_json(name, values.get(name)) for name in graph.inputs],
+        "outputs": [value_json(name, values.get(name)) for name in graph.outputs],
+        "ops": dict(graph.op_counts().most_common()),
+        "opsets": dict(graph.opsets),
+        "functions": list(graph.functions),
+        "metadata": dict(graph.metadata),
+    }
+
+
+def _print_summary(summary: Json) -> None:
+    weights = [count_text(summary["tensors"], "tensor")]
+    if summary["tensors"]:
+        weights += [
+            count_text(summary["parameters"], "parameter"),
+            size_text(summary["tensor_bytes"]),
+        ]
+    facts = {
+        "file": summary["file"],
+        "format": summary["format"],
+        "dialect": summary["dialect"] or "none (weights alone)",
+        "name": summary["name"],
+        "opsets": ", ".join(
+            f"{domain or 'default'} {n}" for domain, n in summary["opsets"].items()
+        ),
+        "nodes": f"{summary['nodes']:,}",
+        "functions": f"{len(summary['functions']):,}" if summary["functions"] else "",
+        "weights": ", ".join(weights),
+    }
+    print_table([key, text] for key, text in facts.items() if text)
+    sections = {
+        key: [[v["name"], v["dtype"] or "?", shape_text(v["shape"])] for v in summary[key]]
+        for key in ("inputs", "outputs")
+    }
+    sections["ops"] = [[op, f"{count:,}"] for op, count in summary["ops"].items()]
+    sections["metadata"] = [
+        [key, attribute_text(text)] for key, text in summary["metadata"].items()
+    ]
+    for title, rows in sections.items():
+        if rows:
+            say()
+            say(styled(title, bold=True, fg="cyan"))
+            print_table(rows, right=[1] if title == "ops" else [], indent="  ")

@@ -1,0 +1,98 @@
+"""sdgraph tensors, and sdgraph nodes"""
+
+from fnmatch import fnmatchcase
+
+import click
+
+import sdgraph
+
+from .describe import (
+    all_graphs,
+    attribute_json,
+    attribute_text,
+    shape_text,
+    size_text,
+    tensors_json,
+)
+from .options import PATH, json_option, reading_options
+from .terminal import complain, print_json, print_table
+
+
+def _matches(pattern: str | None, *names: str) -> bool:
+    return pattern is None or any(pattern in name or fnmatchcase(name, pattern) for name in names)
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.argument("pattern", required=False)
+@reading_options
+@json_option
+def tensors(
+    file: str, pattern: str | None, from_format: str | None, params: str | None, as_json: bool
+) -> None:
+    """List a model's weights, without reading them.
+
+    PATTERN keeps the names that contain it, or that match it with * and ?.
+    """
+    with sdgraph.open(file, format=from_format, params=params) as graph:
+        found = [tensor for tensor in tensors_json(graph) if _matches(pattern, tensor["name"])]
+    if as_json:
+        print_json(found)
+        return
+    rows = ([t["name"], t["dtype"], shape_text(t["shape"]), size_text(t["bytes"])] for t in found)
+    print_table(rows, header=["name", "dtype", "shape", "size"], right=[3])
+    if pattern and not found:
+        complain("warning", f"no tensor matches {pattern!r}")
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.argument("pattern", required=False)
+@reading_options
+@json_option
+def nodes(
+    file: str, pattern: str | None, from_format: str | None, params: str | None, as_json: bool
+) -> None:
+    """List a model's nodes, with their edges and attributes.
+
+    PATTERN keeps the nodes whose name or op contains it, or matches it with * and ?.
+    """
+    with sdgraph.open(file, format=from_format, params=params) as graph:
+        found = [
+            (prefix + node.name, node)
+            for prefix, holder in all_graphs(graph)
+            for node in holder.nodes
+            if _matches(pattern, prefix + node.name, node.op)
+        ]
+    if as_json:
+        print_json([_node_json(name, node) for name, node in found])
+        return
+    rows = ([name or "-", node.op, _node_text(node)] for name, node in found)
+    print_table(rows, header=["name", "op", "inputs -> outputs, attributes"])
+    if pattern and not found:
+        complain("warning", f"no node matches {pattern!r}")
+
+
+def _node_json(name: str, node: sdgraph.Node) -> dict[str, object]:
+    return {
+        "name": name,
+        "op": node.op,
+        "domain": node.domain,
+        "inputs": node.inputs,
+        "outputs": node.outputs,
+        "after": node.after,
+        "attrs": attribute_json(node.attrs),
+    }
+
+
+def _node_text(node: sdgraph.Node) -> str:
+    inputs, outputs = (
+        ", ".join(name or "-" for name in names) for names in (node.inputs, node.outputs)
+    )
+    parts = [f"{inputs} -> {outputs}".strip()]
+    parts += [f"after {', '.join(node.after)}"] if node.after else []
+    parts += [f"domain={node.domain}"] if node.domain else []
+    parts += [
+        f"{key}={attribute_text(value)}" for key, value in node.attrs.items() if value is not None
+    ]
+    return "  ".join(parts)

@@ -1,0 +1,64 @@
+"""The command group: exit codes, errors and warnings."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import sdgraph
+
+from .convert import convert
+from .info import info
+from .listings import nodes, tensors
+from .terminal import complain
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: complain("warning", message)
+            try:
+                result = super().invoke(ctx)
+                sys.stdout.flush()
+                return result
+            except sdgraph.Error as error:
+                complain("error", error)
+            except MemoryError:
+                complain("error", "there is not enough memory")
+            except BrokenPipeError:
+                # The reader has what it wanted. Python's last flush must not find the pipe again.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                ctx.exit(0)
+        raise click.exceptions.Exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sdgraph-toolkit", prog_name="sdgraph")
+def commands() -> None:
+    """Store, inspect and convert neural-network graphs.
+
+    \b
+    Examples:
+      sdgraph convert lenet_topo.pbtxt lenet.fb
+      sdgraph info lenet.fb
+      sdgraph tensors lenet.fb 'conv*'
+
+    Exit status: 0 for success, 1 for a refused input or a problem found, 2 for wrong usage.
+    """
+
+
+for command in (convert, info, tensors, nodes):
+    commands.add_command(command)
+
+
+def main() -> None:
+    # Ending by an exception lets a conversion remove its temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    commands(prog_name="sdgraph")

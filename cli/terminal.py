@@ -1,0 +1,81 @@
+"""Printing. Colour is for terminals only, and a name from a model is only ever text."""
+
+import json
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, TextIO
+
+import click
+
+# Columns take their widths from this many rows, so that a long listing starts at once.
+_ROWS_MEASURED = 2000
+_WIDEST_COLUMN = 60
+
+
+def printable(text: str) -> str:
+    """With control characters, which a terminal would act on, spelled as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def styled(text: str, stream: TextIO | None = None, **style: Any) -> str:
+    is_plain = not (stream or sys.stdout).isatty() or os.environ.get("NO_COLOR")
+    return text if is_plain or not style else click.style(text, **style)
+
+
+def say(line: str = "", stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def complain(kind: str, message: object) -> None:
+    label = styled(f"{kind}:", sys.stderr, fg="red" if kind == "error" else "yellow", bold=True)
+    say(f"{label} {printable(str(message))}", sys.stderr)
+
+
+def print_json(result: object) -> None:
+    say(json.dumps(result, indent=2 if sys.stdout.isatty() else None, allow_nan=False))
+
+
+def print_table(
+    rows: Iterable[Sequence[str]],
+    header: Sequence[str] = (),
+    right: Sequence[int] = (),
+    indent: str = "",
+) -> None:
+    """`right` lists the columns to align to the right. The header is for terminals only."""
+    cells = ([printable(cell) for cell in row] for row in rows)
+    first = list(islice(cells, _ROWS_MEASURED))
+    titles = [list(header)] if header and first and sys.stdout.isatty() else []
+    widths = [
+        min(_WIDEST_COLUMN, max(map(_width, column)))
+        for column in zip(*titles, *first, strict=True)
+    ]
+
+    def line(row: Sequence[str]) -> str:
+        padding = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (
+            p + c if i in right else c + p
+            for i, (c, p) in enumerate(zip(row, padding, strict=True))
+        )
+        return indent + "  ".join(padded).rstrip()
+
+    for title in titles:
+        say(styled(line(title), bold=True))
+    for group in (first, cells):
+        for row in group:
+            say(line(row))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )

@@ -1,0 +1,26 @@
+"""Store and move neural-network graphs, with weights as zero-copy views of a mapped file."""
+
+from sdgraph.core.errors import Error, FormatError, UnsupportedError
+from sdgraph.core.graph import Graph
+from sdgraph.core.node import Node
+from sdgraph.core.tensors import LazyTensor
+from sdgraph.core.value import Value
+from sdgraph.flat.generated.enums import InputType, OpClass, OpType
+from sdgraph.tools.opening import open
+from sdgraph.tools.saving import convert, save
+
+__all__ = [
+    "Error",
+    "FormatError",
+    "Graph",
+    "InputType",
+    "LazyTensor",
+    "Node",
+    "OpClass",
+    "OpType",
+    "UnsupportedError",
+    "Value",
+    "convert",
+    "open",
+    "save",
+]

@@ -1,0 +1,1 @@
+"""The graph model. Imports nothing else of ours."""

@@ -1,0 +1,60 @@
+"""The exceptions that callers see, and warnings."""
+
+import warnings
+from types import TracebackType
+
+
+class Error(Exception):
+    """Anything that sdgraph refuses. The message names the file, the item and the cause."""
+
+
+class FormatError(Error):
+    """A file is damaged, or is not what it claims to be."""
+
+
+class UnsupportedError(Error):
+    """The input is sound, but sdgraph or the target format cannot express it."""
+
+
+class UnknownName(Error, KeyError):
+    """A failed look-up: a KeyError for Mapping's sake, and an Error for everyone else's."""
+
+    __str__ = Exception.__str__
+
+
+class naming:
+    """Puts `item` in front of the message of any Error that passes through."""
+
+    __slots__ = ("item",)
+
+    def __init__(self, item: object) -> None:
+        self.item = item
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, Error):
+            name_error(error, self.item)
+
+
+def name_error(error: Error, item: object) -> Error:
+    if not str(error).startswith(f"{item}: "):
+        error.args = (f"{item}: {error}",)
+    return error
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(map(repr, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

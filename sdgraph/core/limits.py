@@ -1,0 +1,27 @@
+"""Every limit on input, in one place. docs/limits.md explains them, and a test holds the two equal."""
+
+from sdgraph.core.errors import UnsupportedError
+
+MAX_NODES = 10_000_000
+MAX_RANK = 32
+MAX_GRAPH_NESTING = 24
+MAX_VALUE_NESTING = 16
+MAX_MESSAGE_NESTING = 90
+MAX_HEADER_BYTES = 100_000_000
+MAX_TEXT_BYTES = 1 << 30
+MAX_EXPANDED_BYTES = 256 << 20
+MAX_EXPANSION_RATIO = 1_100
+MAX_SHARING_RATIO = 32
+MIN_SHARING_BYTES = 1 << 20
+MAX_LISTED_PROBLEMS = 1_000
+
+
+def enforce(what: str, found: int, limit: int) -> None:
+    if found > limit:
+        raise UnsupportedError(f"{what} is {found:,}, over sdgraph's limit of {limit:,}")
+
+
+def enforce_expansion(stored_bytes: int, expanded_bytes: int) -> None:
+    """Refuse to turn a few stored bytes into a great many."""
+    limit = max(MAX_EXPANDED_BYTES, MAX_EXPANSION_RATIO * stored_bytes)
+    enforce(f"the expanded size of {stored_bytes:,} stored bytes", expanded_bytes, limit)

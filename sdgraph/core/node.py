@@ -1,0 +1,219 @@
+"""Nodes, one at a time and as columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from sdgraph.core.attributes import (
+    NO_ATTRS,
+    AttributeView,
+    Attrs,
+    hold_attrs,
+    keep_kind,
+    same_value,
+)
+from sdgraph.core.errors import Error, name_error
+
+Names = tuple[str, ...]
+
+
+class NodeRecord(NamedTuple):
+    """A node as readers make it and writers take it."""
+
+    name: str
+    op: str
+    inputs: Names = ()
+    outputs: Names = ()
+    attrs: Attrs = NO_ATTRS
+    domain: str = ""
+    after: Names = ()
+    residue: Any = None
+
+
+class NodeColumns(Protocol):
+    """The fields of consecutive nodes. A file's columns are decoded when first asked for."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+    @property
+    def ops(self) -> Sequence[str]: ...
+    @property
+    def inputs(self) -> Sequence[Names]: ...
+    @property
+    def outputs(self) -> Sequence[Names]: ...
+    @property
+    def attrs(self) -> Sequence[Attrs]: ...
+    @property
+    def domains(self) -> Sequence[str]: ...
+    @property
+    def after(self) -> Sequence[Names]: ...
+    @property
+    def residues(self) -> Sequence[Any]: ...
+
+
+def in_record_order(c: NodeColumns) -> tuple[Sequence[Any], ...]:
+    return c.names, c.ops, c.inputs, c.outputs, c.attrs, c.domains, c.after, c.residues
+
+
+def checked_text(what: str, text: object) -> str:
+    if type(text) is str:
+        return text
+    if not isinstance(text, str):
+        raise Error(f"{what} must be a string, not {text!r}")
+    return str.__str__(text)
+
+
+def checked_names(what: str, names: Iterable[str]) -> Names:
+    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+        raise Error(f"{what} must be a list of names, not {names!r}")
+    return tuple([checked_text(f"each of {what}", name) for name in names])
+
+
+def node_label(name: str, op: str, index: int) -> str:
+    return f"node {name!r}" if name else f"node {index} ({op!r})"
+
+
+class Node:
+    """One call of an operator. Immutable.
+
+    `inputs` and `outputs` name values, with "" for an omitted one. `after` holds control edges.
+    """
+
+    __slots__ = ("_own",)
+
+    def __init__(
+        self,
+        name: str,
+        op: str,
+        inputs: Iterable[str] = (),
+        outputs: Iterable[str] = (),
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        domain: str = "",
+        after: Iterable[str] = (),
+    ) -> None:
+        try:
+            self._own = NodeRecord(
+                checked_text("name", name),
+                checked_text("op", op),
+                checked_names("inputs", inputs),
+                checked_names("outputs", outputs),
+                NO_ATTRS if attrs is None else hold_attrs(attrs) or NO_ATTRS,
+                checked_text("domain", domain),
+                () if type(after) is tuple and not after else checked_names("after", after),
+            )
+        except Error as error:
+            raise name_error(error, f"node {name!r}") from None
+
+    @property
+    def _record(self) -> NodeRecord:
+        return self._own
+
+    @property
+    def name(self) -> str:
+        return self._own.name
+
+    @property
+    def op(self) -> str:
+        return self._own.op
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._own.inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self._own.outputs
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return AttributeView(self._own.attrs)
+
+    @property
+    def domain(self) -> str:
+        return self._record.domain
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self._record.after
+
+    def replace(self, **changes: Any) -> "Node":
+        """A copy with some fields changed. It keeps its residue and its attributes' kinds."""
+        old = self._record
+        fields = old._asdict()
+        del fields["residue"]
+        if unknown := changes.keys() - fields.keys():
+            raise Error(f"a Node has no field {min(unknown)!r}; it has {', '.join(fields)}")
+        new = Node(**fields | changes)._record
+        attrs = {name: keep_kind(value, old.attrs.get(name)) for name, value in new.attrs.items()}
+        return node_from(new._replace(attrs=attrs, residue=old.residue))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            same_record(self._record, other._record) if isinstance(other, Node) else NotImplemented
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.op, self.inputs, self.outputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return node_from, (self._record,)
+
+    def __repr__(self) -> str:
+        extras = {"attrs": self.attrs, "domain": self.domain, "after": self.after}
+        rest = "".join(f", {key}={value!r}" for key, value in extras.items() if value)
+        return f"Node({self.name!r}, {self.op!r}, {self.inputs!r}, {self.outputs!r}{rest})"
+
+
+class ColumnNode(Node):
+    """A row of some columns, so that walking a file decodes only the fields that are read."""
+
+    __slots__ = ("_columns", "_row")
+
+    def __init__(self, columns: NodeColumns, row: int) -> None:
+        self._columns = columns
+        self._row = row
+
+    @property
+    def _record(self) -> NodeRecord:
+        return NodeRecord(*[column[self._row] for column in in_record_order(self._columns)])
+
+    @property
+    def name(self) -> str:
+        return self._columns.names[self._row]
+
+    @property
+    def op(self) -> str:
+        return self._columns.ops[self._row]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._columns.inputs[self._row]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self._columns.outputs[self._row]
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return AttributeView(self._columns.attrs[self._row])
+
+
+def node_from(record: NodeRecord) -> Node:
+    node = object.__new__(Node)
+    node._own = record
+    return node
+
+
+def record_of(node: object) -> NodeRecord:
+    if not isinstance(node, Node):
+        raise Error(f"nodes must be sdgraph.Node objects, not {type(node).__name__}")
+    return node._record
+
+
+def same_record(first: NodeRecord, second: NodeRecord) -> bool:
+    """Residue aside."""
+    return (
+        first[:4] == second[:4]
+        and (first.domain, first.after) == (second.domain, second.after)
+        and same_value(first.attrs, second.attrs)
+    )

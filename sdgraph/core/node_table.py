@@ -1,0 +1,145 @@
+"""A graph's nodes: the sequence that callers see, and the columns that writers take."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any, overload
+
+from sdgraph.core import limits
+from sdgraph.core.node import (
+    ColumnNode,
+    Node,
+    NodeColumns,
+    NodeRecord,
+    in_record_order,
+    node_from,
+)
+
+# A batch amortises numpy's overhead, and still fits in cache.
+BATCH_ROWS = 8192
+
+
+class NodeTable:
+    """Where a graph's nodes are kept."""
+
+    may_nest = True
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def columns(self, start: int, stop: int) -> NodeColumns:
+        raise NotImplementedError
+
+    def all_columns(self) -> NodeColumns:
+        return self.columns(0, len(self))
+
+    def batches(self) -> Iterator[tuple[NodeColumns, range]]:
+        for start in range(0, len(self), BATCH_ROWS):
+            stop = min(start + BATCH_ROWS, len(self))
+            yield self.columns(start, stop), range(stop - start)
+
+    def records(self) -> Iterator[NodeRecord]:
+        for columns, _ in self.batches():
+            yield from map(NodeRecord, *in_record_order(columns))
+
+    def node(self, row: int) -> Node:
+        return ColumnNode(self.columns(row, row + 1), 0)
+
+    def nodes(self) -> Iterator[Node]:
+        return chain.from_iterable(
+            map(ColumnNode, repeat(columns), rows) for columns, rows in self.batches()
+        )
+
+    def rows_named(self, name: str) -> list[int]:
+        return self._rows_by_name.get(name, [])
+
+    @cached_property
+    def _rows_by_name(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(self.all_columns().names):
+            rows.setdefault(name, []).append(row)
+        return rows
+
+    def op_counts(self) -> Counter[str]:
+        return Counter(self.all_columns().ops)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordTable, (list(self.records()),)
+
+
+class RecordTable(NodeTable):
+    """Nodes in memory."""
+
+    def __init__(self, records: list[NodeRecord]) -> None:
+        limits.enforce("the number of nodes", len(records), limits.MAX_NODES)
+        self._records = records
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def columns(self, start: int, stop: int) -> NodeColumns:
+        return _RecordColumns(self._records[start:stop])
+
+    def records(self) -> Iterator[NodeRecord]:
+        return iter(self._records)
+
+    def node(self, row: int) -> Node:
+        return node_from(self._records[row])
+
+    def nodes(self) -> Iterator[Node]:
+        return map(node_from, self._records)
+
+
+def _column(field: str) -> "cached_property[list[Any]]":
+    pick = operator.itemgetter(NodeRecord._fields.index(field))
+    return cached_property(lambda columns: list(map(pick, columns.records)))
+
+
+class _RecordColumns:
+    def __init__(self, records: list[NodeRecord]) -> None:
+        self.records = records
+
+    names = _column("name")
+    ops = _column("op")
+    inputs = _column("inputs")
+    outputs = _column("outputs")
+    attrs = _column("attrs")
+    domains = _column("domain")
+    after = _column("after")
+    residues = _column("residue")
+
+
+class NodeList(Sequence[Node]):
+    """A graph's nodes, read-only."""
+
+    __slots__ = ("_table",)
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[Node]:
+        return self._table.nodes()
+
+    @overload
+    def __getitem__(self, index: int) -> Node: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Node]: ...
+    def __getitem__(self, index: int | slice) -> Node | list[Node]:
+        if isinstance(index, slice):
+            return [self._table.node(row) for row in range(len(self))[index]]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no node {index}; the graph has {len(self):,}")
+        return self._table.node(operator.index(index) % len(self))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, NodeList | list | tuple):
+            return NotImplemented
+        return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} nodes>"

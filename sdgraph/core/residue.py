@@ -1,0 +1,17 @@
+"""Residue: what a format says about an item that the graph model has no place for.
+
+It is opaque bytes, tagged with the format that wrote it, so that no other format misreads it when
+a node moves between graphs.
+"""
+
+
+def tag_residue(format_name: str, data: bytes) -> bytes | None:
+    return format_name.encode() + b"\0" + data if data else None
+
+
+def residue_for(format_name: str, residue: object) -> bytes:
+    """The bytes that this format left, or none."""
+    if not isinstance(residue, bytes):
+        return b""
+    tag, _, data = residue.partition(b"\0")
+    return data if tag == format_name.encode() else b""

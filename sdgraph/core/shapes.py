@@ -1,0 +1,46 @@
+"""Checking and spelling shapes."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from sdgraph.core import limits
+from sdgraph.core.errors import FormatError
+
+Shape = tuple[int, ...]
+Dim = int | str | None
+
+# numpy refuses a larger byte count even in an array with no elements; the widest item is 16 bytes.
+_MAX_ELEMENTS = (1 << 59) - 1
+
+
+def checked_shape(dims: Iterable[Any]) -> Shape:
+    """The dims of an actual array. Products are Python integers, so they cannot wrap."""
+    try:
+        shape = tuple(map(operator.index, dims))
+    except TypeError:
+        raise FormatError(f"shape {dims!r} is not a list of whole numbers") from None
+    limits.enforce("the rank", len(shape), limits.MAX_RANK)
+    extent = 1
+    for dim in shape:
+        if dim < 0:
+            raise FormatError(f"shape {spell_shape(shape)} has a negative dim")
+        extent *= dim or 1
+    if extent > _MAX_ELEMENTS:
+        raise FormatError(f"shape {spell_shape(shape)} is too large for any array")
+    return shape
+
+
+def c_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    strides, step = [], 1
+    for dim in reversed(shape):
+        strides.append(step)
+        step *= dim or 1
+    return tuple(reversed(strides))
+
+
+def spell_shape(shape: Iterable[Dim] | None) -> str:
+    if shape is None:
+        return "?"
+    return "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar"

@@ -1,0 +1,276 @@
+"""Tensors: one interface to arrays in memory, in files and yet to be computed."""
+
+import math
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core import limits
+from sdgraph.core.elements import BYTES, STRING, Element, element_of
+from sdgraph.core.errors import Error, FormatError
+from sdgraph.core.payload import Array, Chunk, array_chunks
+from sdgraph.core.shapes import Shape, c_strides, checked_shape, spell_shape
+
+
+class Tensor:
+    """An array whose type and shape are known without reading it."""
+
+    __slots__ = ("element", "shape")
+
+    element: Element
+    shape: Shape
+
+    def load(self) -> Array:
+        """The values. Read-only, unless the file was opened as writable."""
+        raise NotImplementedError
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The canonical bytes (see payload.py), in bounded memory, checked against any checksum."""
+        return array_chunks(self.load(), self.element)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for tied tensors, which are the same memory under two names."""
+        return id(self)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The length of the canonical bytes; 0 for text, whose length takes reading it."""
+        return self.element.nbytes(math.prod(self.shape))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayTensor, (np.array(self.load()), self.element)
+
+    def __repr__(self) -> str:
+        return f"<tensor {self.element} {spell_shape(self.shape)}>"
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def frozen(array: Array) -> Array:
+    """A view of a fresh array that cannot be made writable again, so it stays what its tensor says."""
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    owner.flags.writeable = False
+    return read_only(array)
+
+
+class ArrayTensor(Tensor):
+    """A caller's array, held without a copy."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array, element: Element | None = None) -> None:
+        self.element = element or element_of(array.dtype)
+        self.shape = checked_shape(array.shape)
+        if self.element is STRING and array.size and array.dtype == object:
+            self.element = BYTES if all(isinstance(item, bytes) for item in array.flat) else STRING
+        self._array = read_only(array)
+
+    def load(self) -> Array:
+        return self._array.view()
+
+    @property
+    def identity(self) -> Hashable:
+        array = self._array
+        return array.__array_interface__["data"][0], array.dtype, array.shape, array.strides
+
+
+class DecodedTensor(Tensor):
+    """Stored in a form that is no array: varints, compressed or packed. Decoded on each access."""
+
+    __slots__ = ("_decode", "_identity", "_kept", "_stream", "_writable")
+
+    def __init__(
+        self,
+        element: Element,
+        shape: Shape,
+        decode: Callable[[], Array],
+        stream: Callable[[], Iterator[Chunk]] | None = None,
+        writable: bool = False,
+        identity: Hashable = None,
+    ) -> None:
+        self.element = element
+        self.shape = shape
+        self._decode = decode
+        self._stream = stream
+        self._writable = writable
+        self._identity = identity
+        self._kept: Array | None = None
+
+    @property
+    def identity(self) -> Hashable:
+        return self._identity if self._identity and self._kept is None else id(self)
+
+    def load(self) -> Array:
+        if not self._writable:
+            return frozen(self._decode())
+        # Kept, so that the caller's writes last as they do in a view.
+        if self._kept is None:
+            self._kept = np.array(self._decode())
+        return self._kept.view()
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self._kept is not None:
+            return array_chunks(self._kept, self.element)
+        return self._stream() if self._stream else array_chunks(self._decode(), self.element)
+
+
+class SparseTensor(Tensor):
+    """Zero, except for `values` at `indices`: flat positions, or one row of coordinates each."""
+
+    __slots__ = ("indices", "values")
+
+    def __init__(self, shape: Shape, values: Tensor, indices: Tensor) -> None:
+        count = values.size
+        fits = len(values.shape) == 1 and indices.shape in ((count,), (count, len(shape)))
+        if not fits or indices.element.name not in ("int32", "int64"):
+            raise FormatError(
+                f"sparse shape {spell_shape(shape)} cannot take values {values} at indices "
+                f"{indices}"
+            )
+        self.element = values.element
+        self.shape = shape
+        self.values = values
+        self.indices = indices
+
+    def load(self) -> Array:
+        stored = self.values.nbytes + self.indices.nbytes
+        limits.enforce_expansion(stored, self.size * self.element.dtype.itemsize)
+        indices = self.indices.load().astype(np.int64)
+        bounds = (self.size,) if indices.ndim == 1 else self.shape
+        if ((indices < 0) | (indices >= bounds)).any():
+            raise FormatError(f"a sparse index lies outside shape {spell_shape(self.shape)}")
+        if indices.ndim == 2:
+            indices = indices @ np.array(c_strides(self.shape), np.int64)
+        dense = np.zeros(self.size, self.element.dtype)
+        if self.element.is_text:
+            dense[:] = b"" if self.element is BYTES else ""
+        dense[indices] = self.values.load()
+        return frozen(dense.reshape(self.shape))
+
+    def chunks(self) -> Iterator[Chunk]:
+        for part in (self.values, self.indices):
+            drain(part.chunks())
+        return super().chunks()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseTensor, (self.shape, self.values, self.indices)
+
+
+class LazyTensor:
+    """Stands for an array that `load()` returns. Saving calls it once, and then lets the array go."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, dtype: Any, shape: Iterable[int], load: Callable[[], Any]) -> None:
+        if not callable(load):
+            raise Error(f"LazyTensor needs a function that returns the array, not {load!r}")
+        self._tensor = _CallerTensor(element_of(dtype), checked_shape(shape), load)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._tensor.element.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._tensor.shape
+
+    def __repr__(self) -> str:
+        return f"LazyTensor({self._tensor.element}, {self.shape})"
+
+
+class _CallerTensor(Tensor):
+    __slots__ = ("_load",)
+
+    def __init__(self, element: Element, shape: Shape, load: Callable[[], Any]) -> None:
+        self.element = element
+        self.shape = shape
+        self._load = load
+
+    def _loaded(self) -> Tensor:
+        tensor = as_tensor(self._load())
+        both_text = tensor.element.is_text and self.element.is_text
+        if tensor.shape != self.shape or not (tensor.element is self.element or both_text):
+            raise Error(f"LazyTensor promised {self}, but its function returned {tensor}")
+        return tensor
+
+    def load(self) -> Array:
+        return self._loaded().load()
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._loaded().chunks()
+
+
+def drain(chunks: Iterable[Chunk]) -> None:
+    """Read to the end, for the sake of the checks on the way."""
+    for _ in chunks:
+        pass
+
+
+class _Loan(weakref.ref[Array]):
+    __slots__ = ("dtype", "key", "strides", "tensor")
+
+    key: int
+    tensor: Tensor
+    dtype: np.dtype[Any]
+    strides: Shape
+
+
+# Arrays that callers hold, by id. One that comes back, as in `{**graph.tensors, name: new}`, is
+# its tensor again: it keeps its checksum and its encoding, and is still copied in bounded memory.
+_loans: dict[int, _Loan] = {}
+
+
+def _forget(loan: Any, loans: dict[int, _Loan] = _loans) -> None:
+    loans.pop(loan.key, None)
+
+
+def lend(tensor: Tensor) -> Array:
+    """The tensor's array, for a caller."""
+    array = tensor.load()
+    loan = _Loan(array, _forget)
+    loan.key, loan.tensor, loan.dtype, loan.strides = id(array), tensor, array.dtype, array.strides
+    _loans[loan.key] = loan
+    return array
+
+
+def as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, LazyTensor):
+        return value._tensor
+    loan = _loans.get(id(value))
+    if loan and (value.shape, value.strides, value.dtype) == (
+        loan.tensor.shape,
+        loan.strides,
+        loan.dtype,
+    ):
+        return loan.tensor
+    if type(value) is not np.ndarray and hasattr(value, "mask") and np.any(value.mask):
+        raise Error("a masked array cannot be stored: fill it first")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Error(f"a {type(value).__name__} cannot be made an array: {error}") from None
+    return ArrayTensor(array)
+
+
+def same_tensor(first: Tensor, second: Tensor) -> bool:
+    """Bit for bit, so NaN equals NaN."""
+    if first is second:
+        return True
+    if first.element is not second.element or first.shape != second.shape:
+        return False
+    return b"".join(first.chunks()) == b"".join(second.chunks())

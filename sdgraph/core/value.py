@@ -1,0 +1,76 @@
+"""The type of a value."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core import limits
+from sdgraph.core.elements import Element, element_of
+from sdgraph.core.errors import Error
+from sdgraph.core.shapes import Dim
+
+
+class Value:
+    """A dtype and a shape, either of which may be None for unknown.
+
+    A dim is a size, a symbol's name, or None.
+    """
+
+    __slots__ = ("_element", "_shape")
+
+    def __init__(self, dtype: Any = None, shape: Iterable[int | str | None] | None = None) -> None:
+        self._element = None if dtype is None else element_of(dtype)
+        if isinstance(shape, str) or not isinstance(shape, Iterable | None):
+            raise Error(f"shape {shape!r} is not a sequence of dims")
+        self._shape = None if shape is None else tuple(map(_checked_dim, shape))
+        limits.enforce("the rank", len(self._shape or ()), limits.MAX_RANK)
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        return self._element.dtype if self._element else None
+
+    @property
+    def shape(self) -> tuple[int | str | None, ...] | None:
+        return self._shape
+
+    @property
+    def dtype_name(self) -> str | None:
+        """Such as "bfloat16" or "string". Unlike `dtype`, this never has to import ml_dtypes."""
+        return self._element.name if self._element else None
+
+    @property
+    def nbytes(self) -> int | None:
+        """The size as stored, with sub-byte types packed. None for text, or if anything is unknown."""
+        if self._element is None or self._element.is_text or self._shape is None:
+            return None
+        sizes = [dim for dim in self._shape if isinstance(dim, int)]
+        return self._element.nbytes(math.prod(sizes)) if len(sizes) == len(self._shape) else None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Value):
+            return NotImplemented
+        return self._element is other._element and self._shape == other._shape
+
+    def __hash__(self) -> int:
+        return hash((self._element, self._shape))
+
+    def __repr__(self) -> str:
+        return f"Value(dtype={self.dtype_name!r}, shape={self._shape!r})"
+
+
+def _checked_dim(dim: Any) -> Dim:
+    if dim is None or (isinstance(dim, str) and dim):
+        return dim
+    if hasattr(dim, "__index__") and 0 <= operator.index(dim) < 1 << 63:
+        return operator.index(dim)
+    raise Error(f"dim {dim!r} is not a size, a symbol's name or None")
+
+
+def element_in(value: Value) -> Element | None:
+    return value._element
+
+
+UNKNOWN = Value()

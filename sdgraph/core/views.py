@@ -1,0 +1,68 @@
+"""The read-only mappings that a Graph shows."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, UnknownName, name_error
+from sdgraph.core.payload import Array
+from sdgraph.core.tensors import Tensor, lend
+from sdgraph.core.value import Value
+
+
+class TensorView(Mapping[str, Array]):
+    """Arrays by name."""
+
+    __slots__ = ("_path", "_tensors")
+
+    def __init__(self, tensors: Mapping[str, Tensor], path: str | None) -> None:
+        self._tensors = tensors
+        self._path = path
+
+    def __getitem__(self, name: str) -> Array:
+        try:
+            return lend(self._tensors[name])
+        except KeyError:
+            raise UnknownName(f"no tensor is named {name!r}") from None
+        except Error as error:
+            if not self._path or not str(error).startswith(self._path):
+                name_error(error, f"tensor {name!r}")
+            raise name_error(error, self._path) if self._path else error from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tensors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} tensors>"
+
+
+class ValueView(Mapping[str, Value]):
+    """Types by name: of every tensor, and of every value whose type the model states."""
+
+    __slots__ = ("_content",)
+
+    def __init__(self, content: Content) -> None:
+        self._content = content
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self:
+            raise UnknownName(f"no value named {name!r} has a known type")
+        return self._content.type_of(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._content.tensors or name in self._content.declared
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(chain(self._content.declared, self._content.tensors)))
+
+    def __len__(self) -> int:
+        return len(self._content.declared.keys() | self._content.tensors.keys())
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} values>"

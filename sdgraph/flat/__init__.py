@@ -1,0 +1,1 @@
+"""The .fb format. docs/format.md describes the bytes."""

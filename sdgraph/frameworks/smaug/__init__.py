@@ -1,0 +1,1 @@
+"""SMAUG: a topology of protobuf nodes, and a params file beside it."""

@@ -1,0 +1,90 @@
+"""The params file: a TensorDataArray, scanned rather than parsed so that floats stay views."""
+
+from typing import NamedTuple
+
+from sdgraph.core.errors import FormatError, UnsupportedError
+from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.smaug.storage import STORAGES, Storage, encode_tensor, storage_for
+from sdgraph.io import wire
+from sdgraph.io.mapping import MappedFile
+from sdgraph.io.output import OutputFile
+from sdgraph.io.packed import Run
+from sdgraph.io.protobuf import messages
+
+_FIELDS = messages("smaug").TensorData.DESCRIPTOR.fields_by_name
+_NAME = _FIELDS["name"].number
+_ENTRY = messages("smaug").TensorDataArray.DESCRIPTOR.fields_by_name["data_array"].number
+_STORAGE_AT = {_FIELDS[storage.field].number: storage for storage in STORAGES}
+_UNPACKED_AS = {4: wire.FIXED32, 8: wire.FIXED64}
+
+
+class Entry(NamedTuple):
+    name: str
+    file: MappedFile
+    # Where the values of each kind lie, and the whole fields that hold them. None is for the unknown.
+    values: dict[Storage, list[tuple[int, int]]]
+    fields: dict[Storage | None, list[tuple[int, int]]]
+
+    def run(self, storage: Storage) -> Run:
+        return Run.of(self.file, self.values.get(storage, []))
+
+    def other_fields(self, storage: Storage) -> bytes:
+        spans = sorted(
+            span for kind, spans in self.fields.items() if kind != storage for span in spans
+        )
+        return b"".join(self.file.data[start:stop] for start, stop in spans)
+
+    def content(self) -> list[bytes]:
+        return [
+            self.file.data[start:stop] for spans in self.fields.values() for start, stop in spans
+        ]
+
+
+def read_entries(file: MappedFile) -> tuple[list[Entry], bytes]:
+    """The entries, and the file's unknown fields."""
+    entries, unknown = [], []
+    for number, wire_type, start, body, stop in wire.scan(file.data, 0, file.size):
+        if (number, wire_type) == (_ENTRY, wire.DELIMITED):
+            entries.append(_read_entry(file, body, stop))
+        else:
+            unknown.append(file.data[start:stop])
+    return entries, b"".join(unknown)
+
+
+def _read_entry(file: MappedFile, position: int, end: int) -> Entry:
+    entry, name = Entry("", file, {}, {}), b""
+    for number, wire_type, start, body, stop in wire.scan(file.data, position, end):
+        if (number, wire_type) == (_NAME, wire.DELIMITED):
+            name = file.data[body:stop]
+            continue
+        storage = _STORAGE_AT.get(number)
+        if storage and wire_type in (wire.DELIMITED, _unpacked_type(storage)):
+            entry.values.setdefault(storage, []).append((body, stop))
+        else:
+            storage = None
+        entry.fields.setdefault(storage, []).append((start, stop))
+    try:
+        return entry._replace(name=name.decode())
+    except UnicodeDecodeError:
+        raise FormatError(f"the name of the entry at byte {position:,} is not UTF-8") from None
+
+
+def _unpacked_type(storage: Storage) -> int:
+    return wire.VARINT if storage.word else _UNPACKED_AS[storage.element.itemsize]
+
+
+def write_entry(
+    file: OutputFile, name: bytes, tensor: Tensor, alignment: int, other_fields: bytes
+) -> int:
+    """Gives the number of bytes written."""
+    number = _FIELDS[storage_for(tensor.element).field].number
+    size, chunks = encode_tensor(tensor, alignment)
+    head = wire.field_head(_NAME, len(name)) + name if name else b""
+    head += wire.field_head(number, size) if size else b""
+    total = len(head) + size + len(other_fields)
+    if total >= 1 << 31:
+        raise UnsupportedError("it is past protobuf's limit of 2 GiB, so SMAUG could not load it")
+    file.write(wire.field_head(_ENTRY, total) + head)
+    file.write_all(chunks)
+    file.write(other_fields)
+    return total

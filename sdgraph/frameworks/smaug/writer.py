@@ -1,0 +1,126 @@
+"""Writing a SMAUG model."""
+
+from collections import Counter
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.payload import encode_text
+from sdgraph.core.residue import residue_for
+from sdgraph.core.topology import sink_outputs
+from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
+from sdgraph.frameworks.smaug.params_file import write_entry
+from sdgraph.frameworks.smaug.paths import params_beside
+from sdgraph.io.output import Output
+from sdgraph.io.protobuf import MAX_MESSAGE_BYTES, Message, assign, parse, to_text
+
+
+def write(content: Content, output: Output) -> None:
+    residue = parse(pb.GraphResidue, residue_for(SMAUG, content.residue))
+    records = _inputs_first(content, list(content.nodes.records()))
+    for name, count in Counter(record.name for record in records).most_common(1):
+        if count > 1:
+            raise UnsupportedError(
+                f"{count} nodes are named {name!r}, but SMAUG's edges go by name"
+            )
+
+    graph = residue.unknown_fields
+    assign(graph, "name", content.name)
+    maker = NodeMaker(content, records)
+    alignments: dict[str, int] = {}
+    for record in records:
+        with naming(f"node {record.name!r}"):
+            node = maker.restore(record)
+            if record.op == DATA:
+                alignment = maker.make(record).input_tensors[0].shape.alignment
+                if alignments.setdefault(record.inputs[0], alignment) != alignment:
+                    raise UnsupportedError(
+                        f"another Data node stores {record.inputs[0]!r} at another alignment"
+                    )
+        graph.nodes.append(node)
+    _set_backend(graph, content, is_aligned=any(alignments.values()))
+
+    is_binary = output.path.lower().endswith(".pb")
+    output.model.write(
+        graph.SerializeToString() if is_binary else to_text(graph, utf8=residue.utf8)
+    )
+    _write_params(content, alignments, residue, output)
+    _warn_of_losses(content, alignments)
+
+
+def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecord]:
+    """SMAUG cannot mark an input: by convention it is the first Data node."""
+    stored = [record.inputs[0] for record in records if record.op == DATA and record.inputs]
+    if missing := sorted(set(content.inputs).difference(stored)):
+        raise UnsupportedError(f"input {some_of(missing)} needs a Data node")
+    if tuple(stored[: len(content.inputs)]) == content.inputs:
+        return records
+    places: dict[tuple[str, ...], int] = {
+        (name,): place for place, name in enumerate(content.inputs)
+    }
+    return sorted(
+        records, key=lambda r: places.get(r.inputs if r.op == DATA else ("", ""), len(places))
+    )
+
+
+def _set_backend(graph: Message, content: Content, is_aligned: bool) -> None:
+    policy = content.metadata.get("mem_policy", "AllDma")
+    assign(graph, "backend", content.metadata.get("backend", "SMV" if is_aligned else "Reference"))
+    assign(
+        graph,
+        "mem_policy",
+        int(policy) if policy.lstrip("-").isdecimal() and len(policy) < 12 else policy,
+    )
+
+
+def _write_params(
+    content: Content, alignments: dict[str, int], residue: Message, output: Output
+) -> None:
+    path, exists = params_beside(output.path)
+    tensors = content.tensors
+    if alignments and not tensors:
+        if exists:
+            raise Error(
+                f"the graph has no weights, and would be read with those of {path}; remove that "
+                "file or choose another name"
+            )
+        return
+    if missing := [name for name in alignments if name not in tensors]:
+        raise UnsupportedError(f"tensor {some_of(missing)} has no values, which a Data node needs")
+
+    entries = [(e.tensor, e.name, e.other_fields) for e in residue.entries if e.tensor in tensors]
+    listed = {key for key, _, _ in entries}
+    entries += [(key, key, b"") for key in tensors if key not in listed]
+    file = output.side_file(path)
+    output.expect(sum(tensors[key].nbytes for key, _, _ in entries))
+    size = 0
+    for key, name, other_fields in entries:
+        with naming(f"tensor {key!r}"):
+            stored_name = encode_text(key if key in alignments else name)
+            size += write_entry(
+                file, stored_name, tensors[key], alignments.get(key, 0), other_fields
+            )
+        if size > MAX_MESSAGE_BYTES:
+            raise UnsupportedError(
+                "the weights are past protobuf's limit of 2 GiB, so SMAUG could not load them"
+            )
+    file.write(residue.params_unknown_fields)
+
+
+def _warn_of_losses(content: Content, stored: dict[str, int]) -> None:
+    if extra := [key for key in content.metadata if key not in ("backend", "mem_policy")]:
+        warn(f"SMAUG has no place for metadata; {some_of(extra)} was left out")
+    if content.functions:
+        warn(f"SMAUG has no functions; {some_of(list(content.functions))} was left out")
+    if unused := [
+        k for k, tensor in content.tensors.items() if k not in stored and len(tensor.shape) != 1
+    ]:
+        warn(f"no Data node reads tensor {some_of(unused)}; it was written without its shape")
+    if len(content.inputs) > 1:
+        warn(f"SMAUG cannot mark inputs; {some_of(list(content.inputs))} are its first Data nodes")
+    sinks = sink_outputs(content.nodes.all_columns())
+    if content.outputs and set(content.outputs) != set(sinks):
+        warn(
+            "SMAUG cannot mark outputs; they will be those that no node reads: "
+            f"{some_of(list(sinks))}"
+        )

@@ -1,0 +1,1 @@
+"""Mapping files, atomic output and protobuf payloads."""

@@ -1,0 +1,91 @@
+"""Our protobuf messages, in a private pool, so that they can live beside the frameworks' own."""
+
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.message import DecodeError
+
+from sdgraph.core import limits
+from sdgraph.core.errors import FormatError, UnsupportedError
+from sdgraph.core.payload import Chunk
+
+# The messages' classes exist only at run time.
+Message = Any
+
+MAX_MESSAGE_BYTES = (1 << 31) - 1
+
+
+@cache
+def messages(name: str) -> Any:
+    """The classes of proto/<name>.proto, as attributes."""
+    compiled = Path(__file__).with_name("generated") / f"{name}.desc"
+    pool = descriptor_pool.DescriptorPool()
+    for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file:
+        pool.Add(file)
+    types = pool.FindFileByName(f"{name}.proto").message_types_by_name
+    return SimpleNamespace(**{key: message_factory.GetMessageClass(t) for key, t in types.items()})
+
+
+def parse(kind: Any, data: Chunk) -> Message:
+    try:
+        return kind.FromString(data)
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        raise FormatError(
+            f"is not a valid {kind.DESCRIPTOR.name}: it is damaged or cut short"
+        ) from None
+
+
+def parse_text(kind: Any, text: str) -> Message:
+    try:
+        return text_format.Parse(text, kind(), max_recursion_depth=limits.MAX_MESSAGE_NESTING)
+    except text_format.ParseError as error:
+        line = f"line {error.GetLine()}: " if error.GetLine() else ""
+        reason = str(error).partition(" : ")[2] if line else str(error)
+        raise FormatError(f"{line}{_shortened(reason)}") from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise FormatError(
+            f"is not a valid {kind.DESCRIPTOR.name}: {_shortened(str(error))}"
+        ) from None
+
+
+def _shortened(reason: str) -> str:
+    """The parser quotes the whole line, which may be the whole file."""
+    return reason if len(reason) <= 300 else f"{reason[:100]} ... {reason[-150:]}"
+
+
+def to_text(message: Message, *, utf8: bool) -> bytes:
+    known = type(message)()
+    known.CopyFrom(message)
+    known.DiscardUnknownFields()
+    if known.ByteSize() != message.ByteSize():
+        raise UnsupportedError(
+            "the model has protobuf fields that the text form cannot carry; write it as binary"
+        )
+    return text_format.MessageToString(message, as_utf8=utf8).encode()
+
+
+def enum_name(message: Message, field: str) -> str | int:
+    """The name of an enum field's value, or the number if it has none."""
+    number: int = getattr(message, field)
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values
+    return next((value.name for value in values if value.number == number), number)
+
+
+def assign(message: Message, field: str, value: Any) -> None:
+    """Set a scalar, an enum by its name, or a repeated field."""
+    descriptor = message.DESCRIPTOR.fields_by_name[field]
+    if descriptor.enum_type and isinstance(value, str):
+        if value not in descriptor.enum_type.values_by_name:
+            names = ", ".join(descriptor.enum_type.values_by_name)
+            raise UnsupportedError(f"{field} cannot be {value!r}; it is one of {names}")
+        value = descriptor.enum_type.values_by_name[value].number
+    try:
+        if isinstance(value, tuple):
+            getattr(message, field).extend(value)
+        else:
+            setattr(message, field, value)
+    except (TypeError, ValueError, AttributeError, OverflowError):
+        raise UnsupportedError(f"{field} cannot be {value!r}") from None

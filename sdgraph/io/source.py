@@ -1,0 +1,57 @@
+"""What a format's reader is given."""
+
+import os
+from collections.abc import Callable
+
+from sdgraph.core import limits
+from sdgraph.core.content import Audit
+from sdgraph.core.errors import FormatError
+from sdgraph.core.problems import Report
+from sdgraph.io.mapping import MappedFile, Signature
+
+
+class Source:
+    """A model's file and the side files that its reader goes on to map."""
+
+    def __init__(self, path: str, params: str | None, writable: bool, report: Report) -> None:
+        self.file = MappedFile(path, writable)
+        self.path = path
+        self.params = params
+        self.writable = writable
+        self.report = report
+        self.files: dict[str, Signature] = {path: self.file.signature}
+        # A reader sets this if its format's bytes can be verified.
+        self.audit: Callable[[], Audit] | None = None
+
+    def map(self, path: str) -> MappedFile:
+        file = MappedFile(path, self.writable)
+        self.files[path] = file.signature
+        return file
+
+    def text(self, limit: int = limits.MAX_TEXT_BYTES) -> str:
+        limits.enforce("the size of the text", self.file.size, limit)
+        try:
+            return str(self.file.data, "utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise FormatError(f"is not UTF-8 text: byte {error.start:,} is not valid") from None
+
+    def homes(self) -> list[str]:
+        """The paths beside which side files may lie: the model's, and what it links to."""
+        return list(dict.fromkeys([self.path, os.path.realpath(self.path)]))
+
+
+def find_in_any_case(path: str, keep: int) -> str | None:
+    """`path` if it exists, else the one file that differs from it only in the case of its ending."""
+    if os.path.lexists(path):
+        return path
+    folder, name = os.path.split(path)
+    try:
+        siblings = os.listdir(folder or ".")
+    except OSError:
+        return None
+    found = sorted(s for s in siblings if s.lower() == name.lower() and s[:keep] == name[:keep])
+    if len(found) > 1:
+        raise FormatError(
+            f"both {found[0]} and {found[1]} could belong to it; choose with --params"
+        )
+    return os.path.join(folder, found[0]) if found else None

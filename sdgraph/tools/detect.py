@@ -1,0 +1,89 @@
+"""Choosing a format: by content for a file to read, and by name for one to write."""
+
+import re
+
+from sdgraph.core.errors import Error, FormatError, UnsupportedError
+from sdgraph.frameworks.table import FORMATS, Format
+from sdgraph.io.source import Source
+
+_AGAIN_AS_FB = (
+    "which sdgraph does not read; in Java, load it and write a plain .fb with SameDiff.asFlatFile"
+)
+# What people mistake for a model, by how it starts.
+_NOT_MODELS: dict[bytes | tuple[bytes, ...], str] = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with `git lfs pull`",
+    (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text; save it as UTF-8",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"GGUF": "a GGUF file, which sdgraph does not read",
+    b"\x89HDF": "an HDF5 file, which sdgraph does not read",
+    b"\x93NUMPY": "a single .npy array; save it with numpy.savez",
+    (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page; the download probably failed",
+}
+_SDZ_MEMBER = re.compile(r"(^|/)model(\.sdnb)?$|\.sdnb$")
+
+
+def format_named(name: str) -> Format:
+    if not isinstance(name, str) or name not in FORMATS:
+        raise Error(f"there is no format {name!r}; there are {', '.join(FORMATS)}")
+    return FORMATS[name]
+
+
+def input_format(source: Source, name: str | None) -> Format:
+    chosen = None if name is None else format_named(name)
+    if not source.file.size:
+        raise FormatError("is empty")
+    _refuse_containers(source)
+    if chosen and chosen.recognises(source):
+        return chosen
+    found = next((entry for entry in FORMATS.values() if entry.recognises(source)), None)
+    if chosen and found:
+        raise FormatError(f"is in the format {found.name}, not {chosen.name}")
+    if result := chosen or found:
+        return result
+    raise _unrecognised(source)
+
+
+def _refuse_containers(source: Source) -> None:
+    start = source.file.data[:4]
+    if start == b"SDNB":
+        raise UnsupportedError(f"is a SameDiff SDNB container, {_AGAIN_AS_FB}")
+    if start == b"PK\x03\x04":
+        from sdgraph.io.archive import list_members
+
+        names = [member.filename for member in list_members(source.file)]
+        if any(map(_SDZ_MEMBER.search, names)):
+            raise UnsupportedError(f"is a SameDiff SDZ container, {_AGAIN_AS_FB}")
+        if any(name.endswith("data.pkl") for name in names):
+            raise UnsupportedError(
+                "is a PyTorch pickle, which sdgraph never loads; export it as safetensors or ONNX"
+            )
+
+
+def _unrecognised(source: Source) -> Error:
+    head = source.file.data[:32]
+    for start, what in _NOT_MODELS.items():
+        if head.startswith(start):
+            return FormatError(f"is {what}")
+    if source.path.lower().endswith("_params.pb"):
+        return FormatError("is not a model: if these are SMAUG's params, name the topology instead")
+    return FormatError(
+        f"is not in a format that sdgraph reads ({', '.join(FORMATS)}), or is damaged at its start"
+    )
+
+
+def output_format(path: str, name: str | None, dialect: str | None) -> Format:
+    if name is not None:
+        return format_named(name)
+    lowered = path.lower()
+    matches = [
+        (len(ending), dialect in (entry.dialects or ()), entry)
+        for entry in FORMATS.values()
+        for ending in entry.endings
+        if lowered.endswith(ending)
+    ]
+    if not matches:
+        usual = ", ".join(entry.endings[0] for entry in FORMATS.values())
+        raise Error(
+            f"{path}: its name says no format; end it in one of {usual}, or choose with --to"
+        )
+    return max(matches, key=lambda match: match[:2])[2]
