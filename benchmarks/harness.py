@@ -28,7 +28,9 @@ def median_times(*works: Work, rounds: int = 9, before: Work = lambda: None) -> 
 
 
 def run(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        list(map(str, command)), check=True, capture_output=True, text=True
+    ).stdout
 
 
 def peak_memory(code: str, *arguments: object) -> int:
@@ -57,23 +59,45 @@ class Table:
     missed: int = 0
 
     def start(self, title: str) -> None:
-        print(f"\n### {title}\n\n| Work | sdgraph | Beside | Result | Target |\n|---|---|---|---|---|")
+        print(
+            f"\n### {title}\n\n| Work | sdgraph | Beside | Result | Target |\n|---|---|---|---|---|"
+        )
 
-    def row(self, work: str, ours: str, peer: str, result: str, target: str = "", met: bool = True) -> None:
+    def row(
+        self, work: str, ours: str, peer: str, result: str, target: str = "", met: bool = True
+    ) -> None:
         self.missed += not met
-        print(f"| {work} | {ours} | {peer} | {result} | {target}{'' if met else ', **missed**'} |", flush=True)
+        print(
+            f"| {work} | {ours} | {peer} | {result} | {target}{'' if met else ', **missed**'} |",
+            flush=True,
+        )
 
     def faster(self, work: str, ours: float, peer: str, theirs: float, at_least: float = 0) -> None:
         ratio = theirs / ours
         result = f"{_times(ratio)} as fast" if ratio >= 1 else f"**{_times(1 / ratio)} slower**"
         target = f"at least {at_least:g}x" if at_least else ""
-        self.row(work, duration(ours), f"{peer}: {duration(theirs)}", result, target, ratio >= at_least)
+        self.row(
+            work, duration(ours), f"{peer}: {duration(theirs)}", result, target, ratio >= at_least
+        )
 
     def within(
-        self, work: str, ours: float, base: str, theirs: float, at_most: float, show: Callable[[float], str] = duration
+        self,
+        work: str,
+        ours: float,
+        base: str,
+        theirs: float,
+        at_most: float,
+        show: Callable[[float], str] = duration,
     ) -> None:
         ratio = ours / theirs
-        self.row(work, show(ours), f"{base}: {show(theirs)}", f"{_times(ratio)} of that", f"at most {at_most:g}x", ratio <= at_most)
+        self.row(
+            work,
+            show(ours),
+            f"{base}: {show(theirs)}",
+            f"{_times(ratio)} of that",
+            f"at most {at_most:g}x",
+            ratio <= at_most,
+        )
 
     def memory(self, work: str, ours: int, limit: int, peer: str = "") -> None:
         self.row(work, mebibytes(ours), peer, "", f"under {mebibytes(limit)}", ours < limit)

@@ -2,11 +2,12 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 import synthetic
-from harness import COMMAND, Table, mebibytes, median_times, peak_memory, run
+from harness import COMMAND, Table, Work, mebibytes, median_times, peak_memory, run
 
 import sdgraph
 from sdgraph.flat.generated.FlatGraph import FlatGraph
@@ -19,8 +20,13 @@ def walk(path: Path) -> None:
         _ = node.name, node.op, node.inputs
 
 
-def walk_onnx(path: Path) -> None:
-    for node in onnx.load(path).graph.node:
+def parse_onnx(path: Path) -> onnx.ModelProto:
+    """By default onnx.load also searches every node for external data, which takes most of its time."""
+    return onnx.load(path, load_external_data=False)
+
+
+def walk_onnx(model: onnx.ModelProto) -> None:
+    for node in model.graph.node:
         _ = node.name, node.op_type, list(node.input)
 
 
@@ -38,18 +44,27 @@ def reading(folder: Path, table: Table) -> None:
     sdgraph.save(synthetic.as_graph(COUNT), fb)
     onnx.save(synthetic.as_onnx(COUNT), model)
 
-    ours, classes, theirs = median_times(lambda: walk(fb), lambda: walk_with_classes(fb), lambda: walk_onnx(model), rounds=5)
+    ours, classes = median_times(lambda: walk(fb), lambda: walk_with_classes(fb), rounds=3)
     table.faster("Read every name, op and inputs", ours, "flatc's classes", classes, 8)
-    table.faster("Read every name, op and inputs", ours, "onnx.load and the same walk", theirs, 1.2)
 
-    ours, theirs = median_times(
-        lambda: sdgraph.open(fb).op_counts(),
-        lambda: Counter(node.op_type for node in onnx.load(model).graph.node),
+    def compare(work: str, ours: Work, peer: str, then: Callable, at_least: float) -> None:
+        times = median_times(ours, lambda: then(onnx.load(model)), lambda: then(parse_onnx(model)))
+        table.faster(work, times[0], f"onnx.load{peer}", times[1], at_least)
+        table.faster(work, times[0], "the same with load_external_data=False", times[2])
+
+    compare(
+        "Read every name, op and inputs", lambda: walk(fb), " and the same walk", walk_onnx, 1.2
     )
-    table.faster("Open and count the ops", ours, "onnx.load and a Counter", theirs, 20)
-
-    ours, theirs = median_times(lambda: sdgraph.open(fb).node("block12345/Mul").op, lambda: onnx.load(model), rounds=21)
-    table.faster("Open and find one node", ours, "onnx.load", theirs, 100)
+    compare(
+        "Open and count the ops",
+        lambda: sdgraph.open(fb).op_counts(),
+        " and a Counter",
+        lambda loaded: Counter(node.op_type for node in loaded.graph.node),
+        20,
+    )
+    compare(
+        "Open and find one node", lambda: sdgraph.open(fb).node("block12345/Mul").op, "", id, 100
+    )
 
 
 def writing(folder: Path, table: Table) -> None:
@@ -81,14 +96,22 @@ def scaling(folder: Path, table: Table) -> None:
         ("read", "for n in sdgraph.open(sys.argv[1]).nodes: n.name, n.op, n.inputs"),
         ("read and save", "sdgraph.convert(sys.argv[1], sys.argv[2])"),
     ):
-        used = [peak_memory(f"import sdgraph\n{code}", path, target) - idle for path in (large, small)]
-        table.within(f"Memory to {work} a million nodes", used[0], "100,000", used[1], 13, mebibytes)
+        used = [
+            peak_memory(f"import sdgraph\n{code}", path, target) - idle for path in (large, small)
+        ]
+        table.within(
+            f"Memory to {work} a million nodes", used[0], "100,000", used[1], 13, mebibytes
+        )
 
 
 def starting(folder: Path, table: Table) -> None:
     path = folder / "small.fb"
     sdgraph.convert(Path(__file__).parent.parent / "examples/tiny_topo.pbtxt", path)
-    ours, theirs = median_times(lambda: run(COMMAND, "info", path), lambda: run(sys.executable, "-c", "import numpy, click"), rounds=21)
+    ours, theirs = median_times(
+        lambda: run(COMMAND, "info", path),
+        lambda: run(sys.executable, "-c", "import numpy, click"),
+        rounds=21,
+    )
     table.within("`sdgraph info` on a small file", ours, "importing numpy and click", theirs, 1.7)
 
 

@@ -1,5 +1,6 @@
 """Measure sdgraph beside its peers. Usage: run.py [SUITE...]. Exits 1 if a target is missed."""
 
+import compileall
 import sys
 import tempfile
 from importlib import import_module
@@ -10,6 +11,9 @@ from harness import Table
 SUITES = ("many_nodes",)
 
 if __name__ == "__main__":
+    # As installing does. Otherwise each command may compile its modules again.
+    for package in ("sdgraph", "cli"):
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
     table = Table()
     for suite in sys.argv[1:] or SUITES:
         with tempfile.TemporaryDirectory() as folder:

@@ -31,13 +31,24 @@ def as_graph(count: int) -> sdgraph.Graph:
     nodes = [sdgraph.Node(*spec) for spec in node_specs(count)]
     ends = ["input", *nodes[-1].outputs]
     values = dict.fromkeys(ends, sdgraph.Value("float32", (8, 8)))
-    return sdgraph.Graph(nodes, {}, ends[:1], ends[1:], values, name="net", dialect="onnx", opsets={"": 17})
+    return sdgraph.Graph(
+        nodes, {}, ends[:1], ends[1:], values, name="net", dialect="onnx", opsets={"": 17}
+    )
 
 
 def as_onnx(count: int) -> onnx.ModelProto:
-    nodes = [helper.make_node(op, ins, outs, name, **attrs) for name, op, ins, outs, attrs in node_specs(count)]
-    first, last = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, (8, 8)) for n in ("input", nodes[-1].output[0]))
-    return helper.make_model(helper.make_graph(nodes, "net", [first], [last]), opset_imports=[helper.make_opsetid("", 17)])
+    nodes = [
+        helper.make_node(op, ins, outs, name, **attrs)
+        for name, op, ins, outs, attrs in node_specs(count)
+    ]
+    first, last = (
+        helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, (8, 8))
+        for n in ("input", nodes[-1].output[0])
+    )
+    return helper.make_model(
+        helper.make_graph(nodes, "net", [first], [last]),
+        opset_imports=[helper.make_opsetid("", 17)],
+    )
 
 
 def with_builder(specs: list[Spec]) -> bytearray:

@@ -4,7 +4,6 @@ import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Any, overload
 
 from sdgraph.core import limits
@@ -48,9 +47,14 @@ class NodeTable:
         return ColumnNode(self.columns(row, row + 1), 0)
 
     def nodes(self) -> Iterator[Node]:
-        return chain.from_iterable(
-            map(ColumnNode, repeat(columns), rows) for columns, rows in self.batches()
-        )
+        # The hot loop of a walk: twice as fast as calling the class.
+        new = object.__new__
+        for columns, rows in self.batches():
+            for row in rows:
+                node = new(ColumnNode)
+                node._columns = columns
+                node._row = row
+                yield node
 
     def rows_named(self, name: str) -> list[int]:
         return self._rows_by_name.get(name, [])
@@ -82,6 +86,9 @@ class RecordTable(NodeTable):
     def columns(self, start: int, stop: int) -> NodeColumns:
         return _RecordColumns(self._records[start:stop])
 
+    def all_columns(self) -> NodeColumns:
+        return _RecordColumns(self._records)
+
     def records(self) -> Iterator[NodeRecord]:
         return iter(self._records)
 
@@ -92,23 +99,17 @@ class RecordTable(NodeTable):
         return map(node_from, self._records)
 
 
-def _column(field: str) -> "cached_property[list[Any]]":
-    pick = operator.itemgetter(NodeRecord._fields.index(field))
-    return cached_property(lambda columns: list(map(pick, columns.records)))
-
-
 class _RecordColumns:
     def __init__(self, records: list[NodeRecord]) -> None:
-        self.records = records
-
-    names = _column("name")
-    ops = _column("op")
-    inputs = _column("inputs")
-    outputs = _column("outputs")
-    attrs = _column("attrs")
-    domains = _column("domain")
-    after = _column("after")
-    residues = _column("residue")
+        columns: list[list[Any]] = [[] for _ in NodeRecord._fields]
+        # A few records at a time, so that each is fetched from memory once.
+        for start in range(0, len(records), 256):
+            for column, values in zip(
+                columns, zip(*records[start : start + 256], strict=True), strict=True
+            ):
+                column += values
+        self.names, self.ops, self.inputs, self.outputs = columns[:4]
+        self.attrs, self.domains, self.after, self.residues = columns[4:]
 
 
 class NodeList(Sequence[Node]):

@@ -8,12 +8,12 @@ and a negative handle lies past the end, as payloads do.
 import array
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sdgraph.core.errors import UnsupportedError
-from sdgraph.core.payload import Array, encode_text
+from sdgraph.core.payload import Array, Chunk, encode_text
 from sdgraph.flat.schema import SCHEMA, SIZES, Field
 from sdgraph.flat.tables import Record
 
@@ -21,10 +21,19 @@ from sdgraph.flat.tables import Record
 REACH = (1 << 31) - 1
 # Only things this small are shared, so that no file of ours exceeds limits.MAX_SHARING_RATIO.
 SHARED_BYTES = 256
+# So that the temporaries stay in cache.
+_BATCH = 1 << 14
 
 
 class Handle(int):
     """In a record, an object that is already placed."""
+
+
+class Built(NamedTuple):
+    # All that follows the header.
+    body: list[Chunk]
+    # With the header. An object starts at this less its handle.
+    size: int
 
 
 class Distinct(dict[Any, int]):
@@ -41,13 +50,6 @@ def lengths(items: Sequence[Any]) -> Array:
 
 def integers(items: Iterable[int], count: int = -1) -> Array:
     return np.fromiter(items, np.int64, count)
-
-
-def encode_all(texts: Sequence[str]) -> list[bytes]:
-    try:
-        return list(map(str.encode, texts))
-    except UnicodeEncodeError:
-        return list(map(encode_text, texts))
 
 
 class Builder:
@@ -87,17 +89,27 @@ class Builder:
         handles: Array = self._prepend(block) - heads
         return handles
 
-    def strings(self, encoded: Sequence[bytes]) -> Array:
-        return self._pack(np.frombuffer(b"".join(encoded), np.uint8), lengths(encoded), 1, 1)
+    def strings(self, texts: Sequence[str]) -> Array:
+        handles = [np.empty(0, np.int64)]
+        for start in reversed(range(0, len(texts), _BATCH)):
+            batch: Sequence[Any] = texts[start : start + _BATCH]
+            joined = "".join(batch)
+            if not joined.isascii():
+                batch = list(map(encode_text, batch))
+            handles.append(
+                self._pack(np.frombuffer(joined.encode(), np.uint8), lengths(batch), 1, 1)
+            )
+        return np.concatenate(handles[::-1])
 
     def shared_strings(self, texts: Sequence[str], prefix: str = "") -> Array:
         """Equal short texts are written once."""
         numbers = Distinct()
         indices = integers(map(numbers.__getitem__, texts), len(texts))
-        encoded = encode_all([prefix + text for text in numbers] if prefix else list(numbers))
-        if max(map(len, encoded), default=0) > SHARED_BYTES:
-            return self.strings([encoded[index] for index in indices.tolist()])
-        return self.strings(encoded)[indices]
+        unique = [prefix + text for text in numbers]
+        sizes = lengths(unique)
+        if sizes[indices].sum() > SHARED_BYTES // 4 * len(texts):
+            return self.strings([unique[index] for index in indices.tolist()])
+        return self.strings(unique)[indices]
 
     def number_vectors(self, code: str, items: Array, counts: Array) -> Array:
         return self._pack(
@@ -200,11 +212,8 @@ class Builder:
     def _place_items(self, kind: str, items: list[Any]) -> Array:
         return self.shared_strings(items) if kind == "string" else self.records(kind, items)
 
-    def finish(self, lead: int, alignment: int) -> bytearray:
-        """The buffer, after at least `lead` zero bytes, with a length that `alignment` divides.
-
-        An object then starts at the buffer's length less its handle.
-        """
-        lead += -(lead + self._size) % alignment
-        blocks = (block.reshape(-1).view(np.uint8).data for block in reversed(self._blocks))
-        return bytearray().join(chain([bytes(lead)], blocks))
+    def finish(self, lead: int, alignment: int) -> Built:
+        """Room for a header of `lead` bytes is added, and the size is a multiple of `alignment`."""
+        padding = -(lead + self._size) % alignment
+        blocks = [block.reshape(-1).view(np.uint8).data for block in reversed(self._blocks)]
+        return Built([bytes(padding), *blocks], lead + padding + self._size)

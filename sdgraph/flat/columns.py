@@ -108,9 +108,15 @@ class Columns(Tables):
         label = self.fields[name].label
         return self._each(name, lambda targets: read_strings(self.region, targets, label))
 
+    def labels(self, name: str, convert: Callable[[str | None], T]) -> list[T]:
+        if self.locate(name)[1] is not None:
+            return super().labels(name, convert)
+        label = self.fields[name].label
+        return self._each(name, lambda at: list(map(convert, read_strings(self.region, at, label))))
+
     def string_counts(self, name: str) -> Counter[str | None]:
         positions, _ = self.follow(name)
-        unique, counts = np.unique(positions, return_counts=True)
+        unique, counts = _counted(positions)
         texts = read_strings(self.region, Targets(unique, counts, None), self.fields[name].label)
         counter: Counter[str | None] = Counter()
         for text, count in zip(texts, counts.tolist(), strict=True):
@@ -169,6 +175,15 @@ class Columns(Tables):
             return list(map(finish, groups)) if finish else groups
 
         return self._each(name, decode_vectors)
+
+
+def _counted(positions: Array) -> tuple[Array, Array]:
+    low = int(positions.min()) if len(positions) else 0
+    if positions.max(initial=0) - low > 4 * len(positions):
+        return np.unique(positions, return_counts=True)
+    counts = np.bincount(positions - low)
+    present = np.flatnonzero(counts)
+    return present + low, counts[present]
 
 
 def distinct(positions: Array, weights: Array | None, merge: bool = True) -> Targets:
@@ -243,7 +258,8 @@ def _slices(region: Region, starts: Array, sizes: Array) -> "map[Any]":
 
 
 def take(values: Sequence[T], indices: Array) -> list[T]:
-    return list(np.fromiter(values, object, len(values))[indices].tolist())
+    taken: list[T] = np.fromiter(values, object, len(values))[indices].tolist()
+    return taken
 
 
 def split(flat: Sequence[T], counts: Array) -> list[tuple[T, ...]]:
@@ -251,5 +267,17 @@ def split(flat: Sequence[T], counts: Array) -> list[tuple[T, ...]]:
     if len(counts) and counts[0] and (counts == counts[0]).all() and counts[0] < len(counts):
         return list(zip(*[iter(flat)] * int(counts[0]), strict=True))
     ends = np.cumsum(counts)
-    items = tuple(flat)
-    return [items[a:b] for a, b in zip((ends - counts).tolist(), ends.tolist(), strict=True)]
+    starts = ends - counts
+    if len(counts) < 256 or counts.max() > 8:
+        items = tuple(flat)
+        return [items[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+    # zip makes tuples faster than slicing does, so make all those of one length at once.
+    pool = np.fromiter(flat, object, len(flat))
+    groups = np.empty(len(counts), object)
+    groups.fill(())
+    for size in range(1, int(counts.max()) + 1):
+        rows = np.flatnonzero(counts == size)
+        places = (pool[starts[rows] + place].tolist() for place in range(size))
+        groups[rows] = np.fromiter(zip(*places, strict=True), object, len(rows))
+    result: list[tuple[T, ...]] = groups.tolist()
+    return result

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sdgraph.core import limits
 from sdgraph.flat.arrays import ArrayReader
 from sdgraph.flat.header import ANNEX_IDENTIFIER, read_header
-from sdgraph.flat.items import ItemReader
 from sdgraph.flat.payload_table import PayloadTable
+from sdgraph.flat.read_items import ItemReader
 from sdgraph.flat.region import Region
 from sdgraph.flat.rows import Rows, TableVector
 from sdgraph.io.mapping import MappedFile

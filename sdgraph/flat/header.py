@@ -28,13 +28,13 @@ class Header(NamedTuple):
     def pack(self) -> bytes:
         return _LAYOUT.pack(*self)
 
-    def checksum_of(self, structure: Chunk, annex: Chunk) -> int:
-        """Of everything but the payloads, and the checksum itself."""
+    def checksum_of(self, *parts: Chunk) -> int:
+        """Of the header's other fields, then of `parts`: the rest of the structure and the annex."""
         import xxhash
 
         digest = xxhash.xxh3_64(self.pack()[:-8])
-        digest.update(structure[HEADER_BYTES:])
-        digest.update(annex)
+        for part in parts:
+            digest.update(part)
         return digest.intdigest()
 
 

@@ -11,9 +11,9 @@ from sdgraph.flat.rows import TableVector
 _ROW_MASK = 0xFFFFFFFF
 
 
-def build_indexes(encoded_names: Sequence[bytes], counts: Array) -> Array:
+def build_indexes(names: Sequence[str], counts: Array) -> Array:
     """The indexes of consecutive graphs that have `counts` rows each, end to end."""
-    hashes = np.fromiter(map(crc32, encoded_names), np.uint64, len(encoded_names))
+    hashes = np.fromiter(map(crc32, map(str.encode, names)), np.uint64, len(names))
     rows = np.arange(len(hashes)) - np.repeat(np.cumsum(counts) - counts, counts)
     entries: Array = hashes << np.uint64(32) | rows.astype(np.uint64)
     if len(counts) == 1:

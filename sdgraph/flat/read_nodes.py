@@ -22,7 +22,7 @@ GraphOpener = Callable[[GraphTables, int, Hashable], Any]
 
 
 def or_default(values: list[T | None], default: T) -> list[T]:
-    if None not in values:
+    if all(values) or None not in values:
         return values  # type: ignore[return-value]
     return [default if value is None else value for value in values]
 
@@ -46,10 +46,7 @@ class StoredColumns:
 
     @cached_property
     def ops(self) -> Sequence[str]:
-        stored = self._tables.strings("opName")
-        return list(
-            map({name: self._nodes.op_of(name) for name in set(stored)}.__getitem__, stored)
-        )
+        return self._tables.labels("opName", self._nodes.op_of)
 
     @cached_property
     def inputs(self) -> Sequence[Names]:

@@ -24,7 +24,6 @@ class Region:
         self.path = path
         # Offsets may point at the same bytes many times over, so what they add up to is limited.
         self.allowance = max(limits.MIN_SHARING_BYTES, limits.MAX_SHARING_RATIO * stored_bytes)
-        self._at_any_byte: dict[str, Array] = {}
 
     def damaged(self, detail: str) -> FormatError:
         return FormatError(f"{self.path}: is damaged: {detail}")
@@ -41,18 +40,22 @@ class Region:
             )
 
     def number(self, code: str, position: int, label: str) -> Any:
-        if not 0 <= position <= self.size - SIZES[code]:
-            raise self.outside(label)
-        return _UNPACK[code](self.data, position)[0]
+        try:
+            if position >= 0:
+                return _UNPACK[code](self.data, position)[0]
+        except struct.error:
+            pass
+        raise self.outside(label)
 
     def gather(self, code: str, positions: Array, label: str) -> Array:
         """The number at each position. numpy would wrap a negative one: callers check signs."""
-        view = self._at_any_byte.get(code)
-        if view is None:
-            count = max(0, self.size - SIZES[code] + 1)
-            view = self._at_any_byte[code] = np.ndarray(count, f"<{code}", self.data, strides=(1,))
+        size = SIZES[code]
         try:
-            return view[positions]
+            if len(positions) > 1024 and not int(np.bitwise_or.reduce(positions)) % size:
+                aligned = np.ndarray(self.size // size, f"<{code}", self.data)
+                return aligned.take(positions >> size.bit_length() - 1)
+            count = max(0, self.size - size + 1)
+            return np.ndarray(count, f"<{code}", self.data, 0, (1,))[positions]
         except IndexError:
             raise self.outside(label) from None
 

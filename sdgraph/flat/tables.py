@@ -55,6 +55,11 @@ class Tables:
         """A tuple of decoded tables each, or what `finish` makes of that."""
         raise NotImplementedError
 
+    def labels(self, name: str, convert: Callable[[str | None], T]) -> list[T]:
+        """Strings of which there are few distinct ones, each converted once."""
+        texts = self.strings(name)
+        return list(map({text: convert(text) for text in set(texts)}.__getitem__, texts))
+
     def string_counts(self, name: str) -> Counter[str | None]:
         return Counter(self.strings(name))
 

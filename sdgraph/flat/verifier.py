@@ -4,7 +4,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, warn
 from sdgraph.core.problems import Report
 from sdgraph.flat.flat_file import FlatFile
-from sdgraph.flat.header import ALIGNMENT
+from sdgraph.flat.header import ALIGNMENT, HEADER_BYTES
 from sdgraph.flat.payload_table import PayloadTable
 from sdgraph.flat.payload_writer import lead_in, next_offset
 from sdgraph.flat.read_nodes import StoredNodes
@@ -38,7 +38,7 @@ class FlatAudit:
         file = self._file
         assert file.header and file.annex
         return file.header.checksum == file.header.checksum_of(
-            file.structure.data, file.annex.region.data
+            file.structure.data[HEADER_BYTES:], file.annex.region.data
         )
 
     def _verify_foreign(self, report: Report) -> TableVerifier:

@@ -7,7 +7,6 @@ import numpy as np
 from sdgraph.core.node import node_label
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
-from sdgraph.flat.builder import encode_all
 from sdgraph.flat.columns import Columns, Targets, follow_vectors, item_positions, vector_lengths
 from sdgraph.flat.name_index import build_indexes
 from sdgraph.flat.read_nodes import StoredNodes
@@ -60,7 +59,7 @@ def _annex_agrees(nodes: StoredNodes, tables: Columns, report: Report) -> None:
         ("node_index", nodes.all_columns().names),
         ("variable_index", variables.names),
     ):
-        expected = build_indexes(encode_all(names), np.array([len(names)]))
+        expected = build_indexes(names, np.array([len(names)]))
         require(np.array_equal(graph.annex.array(field), expected), field)
 
     everything = range(variables.vector.count)

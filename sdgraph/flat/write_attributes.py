@@ -3,6 +3,7 @@
 import marshal
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from sdgraph.core.attributes import Attrs
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
 from sdgraph.flat.builder import SHARED_BYTES, Builder, lengths
-from sdgraph.flat.items import ItemWriter
 from sdgraph.flat.payload_writer import PayloadWriter
 from sdgraph.flat.properties import property_record
 from sdgraph.flat.tables import Record
+from sdgraph.flat.write_items import ItemWriter
 
 
 class AttributeWriter:
@@ -23,9 +24,10 @@ class AttributeWriter:
     def __init__(self, payloads: PayloadWriter, items: ItemWriter) -> None:
         self._payloads = payloads
         self._items = items
-        self._vectors: list[list[Record]] = []
+        # The first is empty. With it, all nodes have one vtable, which is faster to read.
+        self._vectors: list[list[Record]] = [[]]
         self._shared: dict[bytes, int] = {}
-        # For each node so far, its vector counted from 1; 0 for none.
+        # For each node so far, the number of its vector.
         self._chosen: list[int] = []
         # The annex's part, by node.
         self.annexed: dict[int, list[Record]] = {}
@@ -33,9 +35,7 @@ class AttributeWriter:
     def add(self, nodes: NodeColumns) -> None:
         first, shared = len(self._chosen), self._shared
         chosen = [0] * len(nodes.attrs)
-        for row, attrs in enumerate(nodes.attrs):
-            if not attrs:
-                continue
+        for row, attrs in compress(enumerate(nodes.attrs), nodes.attrs):
             try:
                 # Unlike ==, this tells 1 from 1.0 and True. It is only a key, and is never loaded.
                 key = marshal.dumps(attrs, 2)
@@ -43,8 +43,8 @@ class AttributeWriter:
                 key = b""
             number = shared.get(key)
             if number is None:
-                self._vectors.append(self.properties(attrs, nodes, row, first))
                 number = len(self._vectors)
+                self._vectors.append(self.properties(attrs, nodes, row, first))
                 if 0 < len(key) <= SHARED_BYTES and first + row not in self.annexed:
                     shared[key] = number
             chosen[row] = number
@@ -70,7 +70,7 @@ class AttributeWriter:
         tables = builder.records(
             "FlatProperties", [record for vector in vectors for record in vector]
         )
-        handles = np.concatenate([[0], builder.offset_vectors(tables, lengths(vectors))])
+        handles = builder.offset_vectors(tables, lengths(vectors))
         return handles[np.array(self._chosen, np.int64)]
 
 

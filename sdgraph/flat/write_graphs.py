@@ -12,16 +12,16 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.payload import Array
-from sdgraph.flat.builder import SHARED_BYTES, Builder, Distinct, encode_all, integers, lengths
+from sdgraph.flat.builder import SHARED_BYTES, Builder, Distinct, integers, lengths
 from sdgraph.flat.flat_file import SAMEDIFF, op_prefix
 from sdgraph.flat.generated.enums import OpType
 from sdgraph.flat.header import ALIGNMENT, ANNEX_IDENTIFIER, HEADER_BYTES
-from sdgraph.flat.items import ItemWriter
 from sdgraph.flat.name_index import build_indexes
 from sdgraph.flat.payload_writer import PayloadWriter
 from sdgraph.flat.tables import Record
 from sdgraph.flat.wiring import NO_ROW, Wiring, wire
 from sdgraph.flat.write_attributes import AttributeWriter
+from sdgraph.flat.write_items import ItemWriter
 from sdgraph.flat.write_variables import VariableOrders, VariableWriter
 
 
@@ -63,11 +63,11 @@ class Layout:
             self._plans.append(GraphPlan(content, nodes, wiring, orders, functions))
         self._node_counts = integers(len(plan.content.nodes) for plan in self._plans)
         self._variable_counts = integers(len(plan.wiring.names) for plan in self._plans)
-        self._node_names = encode_all(joined(plan.nodes.names for plan in self._plans))
-        self._variable_names = encode_all(joined(plan.wiring.names for plan in self._plans))
+        self._node_names = joined(plan.nodes.names for plan in self._plans)
+        self._variable_names = joined(plan.wiring.names for plan in self._plans)
         handles = self._build_graphs()
         self.structure = self._builder.finish(HEADER_BYTES, ALIGNMENT)
-        self.positions = len(self.structure) - handles
+        self.positions = self.structure.size - handles
 
     def _add_graph(self, graph: Graph) -> int:
         limits.enforce("the nesting of graphs", self._depth + 1, limits.MAX_GRAPH_NESTING)
@@ -162,14 +162,14 @@ class Layout:
     def _sequences(self) -> list[Record] | None:
         return None
 
-    def annex(self, checksums: list[int]) -> bytearray:
+    def annex(self, checksums: list[int]) -> bytes:
         builder, plans, payloads = Builder(), self._plans, self._payloads.payloads
         orders = [plan.orders for plan in plans]
 
         def vectors(code: str, parts: list[Array]) -> Array:
             return builder.number_vectors(code, np.concatenate(parts), lengths(parts))
 
-        def index(names: list[bytes], counts: Array) -> Array:
+        def index(names: Sequence[str], counts: Array) -> Array:
             return builder.number_vectors("Q", build_indexes(names, counts), counts)
 
         variable_notes = builder.records("VariableAnnex", self._variables.notes)
@@ -199,14 +199,15 @@ class Layout:
             "Annex",
             1,
             payload_checksums=[checksums],
-            payload_offsets=[[len(self.structure) + payload.offset for payload in payloads]],
+            payload_offsets=[[self.structure.size + payload.offset for payload in payloads]],
             payload_sizes=[[payload.size for payload in payloads]],
             payload_elements=[[payload.element_code for payload in payloads]],
             graphs=builder.offset_vectors(graphs, np.array([len(plans)])),
         )
         annex = builder.finish(8, 8)
-        annex[:8] = (len(annex) - root.item()).to_bytes(4, "little") + ANNEX_IDENTIFIER
-        return annex
+        return b"".join(
+            [(annex.size - root.item()).to_bytes(4, "little"), ANNEX_IDENTIFIER, *annex.body]
+        )
 
     def _node_notes(self, builder: Builder) -> Array | int:
         domains = joined(plan.nodes.domains for plan in self._plans)

@@ -12,10 +12,10 @@ from sdgraph.core.value import UNKNOWN, Value, element_in
 from sdgraph.flat.builder import SHARED_BYTES, Builder, Distinct, integers
 from sdgraph.flat.dtypes import ANNEX_CODES, ELEMENT_OF_DTYPE, dtype_code
 from sdgraph.flat.generated.enums import VarType
-from sdgraph.flat.items import ItemWriter
 from sdgraph.flat.payload_writer import PayloadWriter
 from sdgraph.flat.tables import Record
 from sdgraph.flat.wiring import Wiring
+from sdgraph.flat.write_items import ItemWriter
 
 
 class VariableOrders(NamedTuple):

@@ -3,7 +3,7 @@
 from sdgraph.core.content import Content
 from sdgraph.flat.builder import REACH
 from sdgraph.flat.flat_file import SAMEDIFF
-from sdgraph.flat.header import ALIGNMENT, IDENTIFIER, VERSION, Header
+from sdgraph.flat.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, VERSION, Header
 from sdgraph.flat.payload_writer import PayloadWriter
 from sdgraph.flat.write_graphs import Layout
 from sdgraph.flat.write_samediff import SameDiffLayout
@@ -14,22 +14,24 @@ def write(content: Content, output: Output) -> None:
     layout_type = SameDiffLayout if content.dialect == SAMEDIFF else Layout
     payloads = PayloadWriter()
     layout = layout_type(content, payloads)
-    while len(layout.structure) + payloads.farthest >= REACH:
+    while layout.structure.size + payloads.farthest >= REACH:
         # The structure's size is known only now, and it pushes some payloads out of reach.
-        payloads.reserved, payloads.farthest = len(layout.structure), 0
+        payloads.reserved, payloads.farthest = layout.structure.size, 0
         layout = layout_type(content, payloads)
 
-    structure = memoryview(layout.structure)
-    end = len(structure) + payloads.end
+    structure = layout.structure
+    end = structure.size + payloads.end
     annex_offset = end + -end % ALIGNMENT
     file = output.model
     output.expect(annex_offset)
     file.reserve(annex_offset)
-    file.write(structure)
-    annex = memoryview(layout.annex(payloads.write(file)))
+    file.write_all([bytes(HEADER_BYTES), *structure.body])
+    annex = layout.annex(payloads.write(file))
     file.write(bytes(annex_offset - end))
     file.write(annex)
     header = Header(
-        layout.positions.item(0), IDENTIFIER, VERSION, annex_offset, len(annex), len(structure)
+        layout.positions.item(0), IDENTIFIER, VERSION, annex_offset, len(annex), structure.size
     )
-    file.overwrite_start(header._replace(checksum=header.checksum_of(structure, annex)).pack())
+    file.overwrite_start(
+        header._replace(checksum=header.checksum_of(*structure.body, annex)).pack()
+    )

@@ -1,11 +1,18 @@
 """The formats. A format's code is imported only when a file needs it."""
 
+from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sdgraph.core.content import Content
-from sdgraph.io.output import Output
+from sdgraph.flat import reader as _reader  # noqa: F401  (so that the first open pays no import)
 from sdgraph.io.source import Source
+
+if TYPE_CHECKING:
+    from sdgraph.io.output import Output
+
+
+_module = cache(import_module)
 
 
 class Format(NamedTuple):
@@ -18,14 +25,14 @@ class Format(NamedTuple):
     takes_params: bool = False
 
     def recognises(self, source: Source) -> bool:
-        return bool(import_module(f"{self.package}.recognise").recognises(source.file))
+        return bool(_module(f"{self.package}.recognise").recognises(source.file))
 
     def read(self, source: Source) -> Content:
-        content: Content = import_module(f"{self.package}.reader").read(source)
+        content: Content = _module(f"{self.package}.reader").read(source)
         return content
 
-    def write(self, content: Content, output: Output) -> None:
-        import_module(f"{self.package}.writer").write(content, output)
+    def write(self, content: Content, output: "Output") -> None:
+        _module(f"{self.package}.writer").write(content, output)
 
 
 # In the order in which they are tried on a file: those with the surest signs first.

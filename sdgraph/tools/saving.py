@@ -8,7 +8,6 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.graph import Graph, content_of, origin_of
 from sdgraph.frameworks.table import Format
-from sdgraph.io.output import Output
 from sdgraph.tools.detect import output_format
 from sdgraph.tools.opening import PathLike, open, path_text
 
@@ -25,6 +24,8 @@ def save(
     The format is told by the name, unless `format` says. If saving fails, nothing has changed.
     `progress` is called with the bytes written so far and the bytes expected.
     """
+    from sdgraph.io.output import Output
+
     if not isinstance(graph, Graph | Mapping):
         raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")
     graph = graph if isinstance(graph, Graph) else Graph(tensors=graph)

@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FLATC_VERSION := 25.12.19
+# A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
+FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
+
+.PHONY: demo test lint flatc generate check-generated bench clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	@touch $@
+
+.venv/installed-%: pyproject.toml setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[$*]'
+	@touch $@
+
+.tools/flatc/bin/flatc:
+	@command -v micromamba >/dev/null || { echo "Put flatc $(FLATC_VERSION), or micromamba, on PATH."; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/flatc -c conda-forge flatbuffers=$(FLATC_VERSION)
+
+flatc: $(filter .tools/%,$(FLATC))
+
+demo: .venv/installed
+	@mkdir -p build/demo
+	$(BIN)/sdgraph convert examples/tiny_topo.pbtxt build/demo/tiny.fb
+	$(BIN)/sdgraph info build/demo/tiny.fb
+	$(BIN)/sdgraph convert build/demo/tiny.fb build/demo/back_topo.pbtxt
+	cmp examples/tiny_topo.pbtxt build/demo/back_topo.pbtxt
+	cmp examples/tiny_params.pb build/demo/back_params.pb
+	@echo "Both files came back byte for byte."
+
+test: .venv/installed-test
+	$(BIN)/pytest -q
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: .venv/installed-dev flatc
+	$(BIN)/python scripts/generate.py $(FLATC)
+
+check-generated: .venv/installed-dev flatc
+	$(BIN)/python scripts/generate.py $(FLATC) --check
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/run.py $(SUITES)
+
+clean:
+	rm -rf .venv .tools build dist *.egg-info

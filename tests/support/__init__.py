@@ -1,0 +1,1 @@
+"""What the tests share: outside judges, and makers of input files."""
