@@ -128,7 +128,7 @@ class Builder:
         handles: Array = start - 4 * heads
         return handles
 
-    def tables(self, kind: str, count: int, **columns: Any) -> Array:
+    def tables(self, kind: str, count: int, /, **columns: Any) -> Array:
         """A column is an array of scalars or handles, one scalar for all, or a list of values."""
         if not count:
             return np.empty(0, np.int64)

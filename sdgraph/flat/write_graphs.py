@@ -126,7 +126,9 @@ class Layout:
             len(plans),
             variables=builder.offset_vectors(variables, self._variable_counts),
             nodes=builder.offset_vectors(nodes, self._node_counts),
-            outputs=builder.offset_vectors(ids[self._across_graphs(outputs)], lengths(outputs)),
+            outputs=builder.offset_vectors(ids[self._across_graphs(outputs)], lengths(outputs))
+            if self._has_output_list(outputs)
+            else 0,
             metadataKeys=[list(entries) or None for entries in metadata],
             metadataValues=[list(entries.values()) or None for entries in metadata],
             **self._graph_columns(),
@@ -134,6 +136,9 @@ class Layout:
 
     def _listed_outputs(self, plan: GraphPlan) -> Sequence[str]:
         return plan.content.outputs
+
+    def _has_output_list(self, outputs: list[Array]) -> bool:
+        return True
 
     def _graph_columns(self) -> dict[str, Any]:
         return {"placeholders": [plan.content.inputs for plan in self._plans]}

@@ -14,6 +14,7 @@ from sdgraph.core.attributes import Attrs, EmptyList, same_value
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.node import NodeColumns
+from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import element_in
@@ -225,6 +226,9 @@ class SameDiffLayout(Layout):
         )
         is_implied = plan.content.outputs == derived and self._is_intact
         return () if is_implied and not self._old_graph.get("outputs") else plan.content.outputs
+
+    def _has_output_list(self, outputs: list[Array]) -> bool:
+        return len(outputs[0]) > 0 or self._old_graph.get("outputs", ()) is not None
 
     def _graph_columns(self) -> dict[str, Any]:
         old, inputs = self._old_graph, self._content.inputs
