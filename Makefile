@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The frameworks that judge us live apart. conda-forge has a torch without CUDA's gigabytes.
+REAL := .tools/real
 FLATC_VERSION := 25.12.19
 # A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
 FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
 
-.PHONY: demo test lint flatc generate check-generated bench clean
+.PHONY: demo test test-real lint flatc generate check-generated bench clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -21,6 +23,13 @@ $(BIN)/python:
 	@command -v micromamba >/dev/null || { echo "Put flatc $(FLATC_VERSION), or micromamba, on PATH."; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/flatc -c conda-forge flatbuffers=$(FLATC_VERSION)
 
+$(REAL)/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*'
+
+$(REAL)/installed: pyproject.toml setup.cfg | $(REAL)/bin/python
+	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore -e '.[real]'
+	@touch $@
+
 flatc: $(filter .tools/%,$(FLATC))
 
 demo: .venv/installed
@@ -35,11 +44,14 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q
 
+test-real: $(REAL)/installed
+	$(REAL)/bin/python -m pytest -q tests/real
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 generate: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC)

@@ -37,7 +37,10 @@ def convert(
     \b
     The ending of DST chooses the format:
       X.fb            sd.graph FlatBuffers; holds any model, losslessly
+      X.onnx          ONNX, with X.onnx.data beside it if it needs external data
       X_topo.pbtxt    SMAUG, with X_params.pb beside it (X_topo.pb for a binary topology)
+      X.safetensors   the weights alone (X.safetensors.index.json for shards)
+      X.npz           the weights alone
 
     DST may be SRC. If anything fails, nothing is written.
     """

@@ -7,7 +7,7 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-FORMAT = click.Choice(["fb", "smaug"], case_sensitive=False)
+FORMAT = click.Choice(["fb", "safetensors", "npz", "onnx", "smaug"], case_sensitive=False)
 # The library reports a missing or unreadable file, as it does any other refused input.
 PATH = click.Path(readable=False)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sdgraph.core import limits
-from sdgraph.core.errors import FormatError
+from sdgraph.core.errors import FormatError, UnsupportedError
 
 Severity = Literal["error", "warning", "note"]
 
@@ -26,7 +26,11 @@ class Report:
 
     def add(self, item: str, message: object, severity: Severity = "error") -> None:
         if severity == "error":
-            raise FormatError(str(Problem(item, str(message))))
+            kind = UnsupportedError if isinstance(message, UnsupportedError) else FormatError
+            raise kind(str(Problem(item, str(message)))) from None
+
+    def add_flaw(self, item: str, message: object) -> None:
+        """An error for `check`, though the model can be opened, inspected and stored."""
 
 
 class TooManyProblems(Exception):
@@ -49,3 +53,6 @@ class ProblemList(Report):
             raise TooManyProblems
         self.errors += 1
         self.problems.append(Problem(item, str(message)))
+
+    def add_flaw(self, item: str, message: object) -> None:
+        self.add(item, message)

@@ -32,6 +32,5 @@ def write(content: Content, output: Output) -> None:
     header = Header(
         layout.positions.item(0), IDENTIFIER, VERSION, annex_offset, len(annex), structure.size
     )
-    file.overwrite_start(
-        header._replace(checksum=header.checksum_of(*structure.body, annex)).pack()
-    )
+    file.seek(0)
+    file.write(header._replace(checksum=header.checksum_of(*structure.body, annex)).pack())

@@ -23,6 +23,8 @@ class Format(NamedTuple):
     # The dialects that it holds; None for any, and none for weights alone.
     dialects: tuple[str, ...] | None
     takes_params: bool = False
+    # Whether it holds tensors that no node reads, with their shapes.
+    takes_bare_weights: bool = False
 
     def recognises(self, source: Source) -> bool:
         return bool(_module(f"{self.package}.recognise").recognises(source.file))
@@ -40,6 +42,11 @@ FORMATS = {
     entry.name: entry
     for entry in (
         Format("fb", "sdgraph.flat", (".fb",), None),
+        Format(
+            "safetensors", "sdgraph.frameworks.safetensors", (".safetensors", ".index.json"), ()
+        ),
+        Format("npz", "sdgraph.frameworks.npz", (".npz",), ()),
+        Format("onnx", "sdgraph.frameworks.onnx", (".onnx",), ("onnx",), takes_bare_weights=True),
         Format(
             "smaug",
             "sdgraph.frameworks.smaug",

@@ -29,6 +29,8 @@ class OutputFile:
             os.path.dirname(self.target), f".sdgraph-{os.urandom(8).hex()}.tmp"
         )
         self.old = _status(self.target)
+        # The file whose owner and permissions this one takes.
+        self.access = self.old
         self._on_write = on_write
         if self.old and not stat.S_ISREG(self.old.st_mode):
             raise Error(f"{path}: exists, and is not a regular file")
@@ -36,7 +38,7 @@ class OutputFile:
     def open(self) -> None:
         # A replacement stays private until it has the old file's permissions.
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-        descriptor = os.open(self.temporary, flags, 0o600 if self.old else 0o666)
+        descriptor = os.open(self.temporary, flags, 0o600 if self.access else 0o666)
         self._stream = os.fdopen(descriptor, "wb", _BUFFER_BYTES)
 
     def reserve(self, size: int) -> None:
@@ -48,25 +50,31 @@ class OutputFile:
                 if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
                     raise
 
-    def write(self, data: Chunk) -> None:
+    def write(self, data: Chunk) -> int:
         self._stream.write(data)
         self._on_write(len(data))
+        return len(data)
 
     def write_all(self, chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:
             self.write(chunk)
 
-    def overwrite_start(self, data: bytes) -> None:
-        self._stream.seek(0)
-        self._stream.write(data)
+    def seek(self, position: int) -> int:
+        return self._stream.seek(position)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def flush(self) -> None:
+        self._stream.flush()
 
     def finish(self, sync: bool) -> None:
         self._stream.flush()
-        if self.old:
+        if self.access:
             if hasattr(os, "chown"):
                 with contextlib.suppress(PermissionError):
-                    os.chown(self.temporary, self.old.st_uid, self.old.st_gid)
-            os.chmod(self.temporary, stat.S_IMODE(self.old.st_mode))
+                    os.chown(self.temporary, self.access.st_uid, self.access.st_gid)
+            os.chmod(self.temporary, stat.S_IMODE(self.access.st_mode))
         if sync:
             os.fsync(self._stream.fileno())
         self._stream.close()
@@ -114,6 +122,8 @@ class Output:
 
     def side_file(self, path: str) -> OutputFile:
         file = OutputFile(path, self._count)
+        # The weights of a private model stay private under a new name.
+        file.access = file.old or self.model.old
         self._refuse_protected(file)
         if file.target == self.model.target:
             raise Error(f"{path}: is the same file as {self.path}")

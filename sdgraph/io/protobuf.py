@@ -1,5 +1,6 @@
 """Our protobuf messages, in a private pool, so that they can live beside the frameworks' own."""
 
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -89,3 +90,16 @@ def assign(message: Message, field: str, value: Any) -> None:
             setattr(message, field, value)
     except (TypeError, ValueError, AttributeError, OverflowError):
         raise UnsupportedError(f"{field} cannot be {value!r}") from None
+
+
+def find_messages(roots: Iterable[Message], kind: Any) -> Iterator[Message]:
+    """The messages of one type, however deep inside the roots."""
+    pending = list(roots)
+    while pending:
+        message = pending.pop()
+        if isinstance(message, kind):
+            yield message
+            continue
+        for field, value in message.ListFields():
+            if field.message_type:
+                pending += [value] if hasattr(value, "ListFields") else value

@@ -20,6 +20,7 @@ class Source:
         self.writable = writable
         self.report = report
         self.files: dict[str, Signature] = {path: self.file.signature}
+        self.has_checksums = False
         # A reader sets this if its format's bytes can be verified.
         self.audit: Callable[[], Audit] | None = None
 

@@ -51,6 +51,8 @@ def _refuse_containers(source: Source) -> None:
         from sdgraph.io.archive import list_members
 
         names = [member.filename for member in list_members(source.file)]
+        if all(name.endswith(".npy") for name in names):
+            return
         if any(map(_SDZ_MEMBER.search, names)):
             raise UnsupportedError(f"is a SameDiff SDZ container, {_AGAIN_AS_FB}")
         if any(name.endswith("data.pkl") for name in names):

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
-from sdgraph.core.graph import Graph, content_of, origin_of
+from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, warn
+from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.table import Format
 from sdgraph.tools.detect import output_format
 from sdgraph.tools.opening import PathLike, open, path_text
@@ -34,26 +35,43 @@ def save(
     try:
         if origin:
             origin.require_sound()
-        content = _fitted(content, chosen)
+        fitted = _fitted(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
-            chosen.write(content, output)
+            chosen.write(fitted, output)
     except Error as error:
         if not origin or not isinstance(error, FormatError):
             name_error(error, target)
         elif not str(error).startswith(f"{origin.path}: "):
             name_error(error, origin.path)
         raise
+    if chosen.dialects == () and len(content.nodes):
+        count = len(content.nodes)
+        warn(f"{target}: {chosen.name} holds only weights; the nodes ({count:,}) were left out")
     return list(map(Path, output.paths))
 
 
 def _fitted(content: Content, chosen: Format) -> Content:
     if chosen.dialects is None or content.dialect in chosen.dialects:
         return content
+    if not chosen.dialects:
+        return Content(tensors=_all_tensors(content), metadata=content.metadata)
+    if chosen.takes_bare_weights and content.dialect is None and not len(content.nodes):
+        return content
     found = f"its nodes are {content.dialect}'s" if content.dialect else "it has no dialect"
     raise UnsupportedError(
         f"the format {chosen.name} holds only {' or '.join(chosen.dialects)} graphs, and {found}; "
         "nothing was written. A .fb file holds any graph"
     )
+
+
+def _all_tensors(content: Content) -> dict[str, Tensor]:
+    """With those of nested graphs, under the names that listings give them."""
+    tensors = dict(content.tensors)
+    for path, graph in graph_from(content).subgraphs():
+        for name, tensor in content_of(graph).tensors.items():
+            if tensors.setdefault(f"{path}/{name}", tensor) is not tensor:
+                raise UnsupportedError(f"two tensors would be named {f'{path}/{name}'!r}")
+    return tensors
 
 
 def convert(

@@ -1,0 +1,56 @@
+"""A model of 6 GiB. This needs 13 GiB of free space in the temporary folder."""
+
+import filecmp
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Table, command_memory, median_times
+
+import sdgraph
+
+LIMIT = 300 << 20
+
+
+def model_of(size: int) -> sdgraph.Graph:
+    """A chain of additions. One weight is three quarters of the model, and 96 share the rest."""
+    counts = [size * 3 // 16] + [size // 16 // 96] * 96
+
+    def weight(seed: int, count: int) -> np.ndarray:
+        return np.broadcast_to(
+            np.arange(seed, seed + 1024, dtype=np.float32), (count // 1024, 1024)
+        )
+
+    tensors = {
+        f"w{n}": sdgraph.LazyTensor("float32", (count // 1024, 1024), partial(weight, n, count))
+        for n, count in enumerate(counts)
+    }
+    nodes = [sdgraph.Node(f"add{n}", "Add", [f"v{n}", f"w{n}"], [f"v{n + 1}"]) for n in range(97)]
+    values = {"v0": sdgraph.Value("float32", [1024]), "v97": sdgraph.Value("float32")}
+    return sdgraph.Graph(nodes, tensors, ["v0"], ["v97"], values, dialect="onnx", opsets={"": 17})
+
+
+def measure(folder: Path, table: Table) -> None:
+    table.start("6 GiB, with one tensor of 4.5 GiB")
+    graph, stored = model_of(6 << 30), folder / "huge.fb"
+
+    (weights,) = sdgraph.save(graph.replace(nodes=[]), folder / "huge.safetensors")
+    table.memory(
+        "Peak memory, safetensors to .fb", command_memory("convert", weights, stored), LIMIT
+    )
+    for path in (weights, stored):
+        path.unlink()
+
+    files = sdgraph.save(graph, folder / "huge.onnx")
+    table.memory("Peak memory, ONNX to .fb", command_memory("convert", files[0], stored), LIMIT)
+    files[1].unlink()
+    first = files[0].rename(folder / "first.onnx")
+    table.memory("Peak memory, .fb to ONNX", command_memory("convert", stored, files[0]), LIMIT)
+    if not filecmp.cmp(first, files[0], shallow=False):
+        raise AssertionError("the model did not come back")
+    files[1].unlink()
+
+    (small,) = sdgraph.save(model_of(6 << 20), folder / "small.fb")
+    opens = (lambda path=path: sdgraph.open(path).tensors["w50"] for path in (stored, small))
+    ours, base = median_times(*opens, rounds=101)
+    table.within("Open the .fb and get one tensor", ours, "6 MiB with as many tensors", base, 2)

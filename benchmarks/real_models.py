@@ -1,0 +1,144 @@
+"""Opening, saving and converting published models."""
+
+import os
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+import onnx
+import onnx_ir
+from harness import Table, command_memory, mebibytes, median_times, peak_memory, run
+from huggingface_hub import hf_hub_download
+from onnx import numpy_helper
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import sdgraph
+
+PRIVATE_MEMORY = """
+import re, sys, sdgraph
+def private():
+    return int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
+before = private()
+arrays = dict(sdgraph.open(sys.argv[1]).tensors)
+for array in arrays.values():
+    array.sum()
+print(private() - before)
+"""
+
+
+def emptied(folder: Path) -> None:
+    """Before a timed write, so that no run pays for another's dirty pages."""
+    for path in folder.glob("written*"):
+        path.unlink()
+
+
+def kokoro(folder: Path, table: Table) -> None:
+    model = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    (stored,) = sdgraph.convert(model, folder / "kokoro.fb")
+    os.sync()
+    name = list(sdgraph.open(stored).tensors)[300]
+
+    def with_onnx() -> np.ndarray:
+        weights = onnx.load(model).graph.initializer
+        return numpy_helper.to_array(next(tensor for tensor in weights if tensor.name == name))
+
+    ours, direct, theirs, ir = median_times(
+        lambda: sdgraph.open(stored).tensors[name],
+        lambda: sdgraph.open(model).tensors[name],
+        with_onnx,
+        lambda: onnx_ir.load(model).graph.initializers[name].const_value.numpy(),
+        rounds=5,
+    )
+    table.faster(
+        "Open Kokoro's .fb and get one weight", ours, "onnx.load and to_array", theirs, 200
+    )
+    table.faster("The same from the .onnx file", direct, "onnx.load and to_array", theirs)
+    table.faster("The same from the .onnx file", direct, "onnx-ir", ir)
+
+    ours, back, theirs = median_times(
+        lambda: sdgraph.convert(model, folder / "written.fb"),
+        lambda: sdgraph.convert(stored, folder / "written.onnx"),
+        lambda: onnx.save(onnx.load(model), folder / "written.onnx"),
+        rounds=5,
+        before=lambda: emptied(folder),
+    )
+    table.faster("Convert Kokoro to .fb", ours, "onnx.load and onnx.save", theirs, 3)
+    table.faster("Convert it back to ONNX", back, "onnx.load and onnx.save", theirs)
+    code = "import onnx; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
+    peer = f"onnx: {mebibytes(peak_memory(code, model, folder / 'written.onnx'))}"
+    used = command_memory("convert", model, folder / "written.fb")
+    table.memory("Peak memory of `sdgraph convert` on Kokoro", used, 200 << 20, peer)
+    emptied(folder)
+
+
+def many_tensors(folder: Path, table: Table) -> None:
+    arrays = {f"layers.{n}.weight": np.full((16, 16), n, np.float32) for n in range(20_000)}
+    save_file(arrays, folder / "many.safetensors")
+    sdgraph.save(arrays, folder / "many.fb")
+    name = "layers.12345.weight"
+    ours, direct, theirs = median_times(
+        lambda: sdgraph.open(folder / "many.fb").tensors[name],
+        lambda: sdgraph.open(folder / "many.safetensors").tensors[name],
+        lambda: safe_open(folder / "many.safetensors", "np").get_tensor(name),
+    )
+    table.faster("Open a .fb of 20,000 tensors and get one", ours, "safetensors", theirs, 20)
+    table.faster("The same from the .safetensors file", direct, "safetensors", theirs)
+
+
+def write_gguf(arrays: dict[str, np.ndarray], path: Path) -> None:
+    writer = gguf.GGUFWriter(path, "gpt2")
+    for name, array in arrays.items():
+        writer.add_tensor(name, array)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_plainly(arrays: dict[str, np.ndarray], path: Path) -> None:
+    with path.open("wb") as file:
+        for array in arrays.values():
+            file.write(array.data)
+
+
+def gpt2(folder: Path, table: Table) -> None:
+    model = hf_hub_download("openai-community/gpt2", "model.safetensors")
+    (stored,) = sdgraph.convert(model, folder / "gpt2.fb")
+    arrays = load_file(model)
+    write_gguf(arrays, folder / "gpt2.gguf")
+    os.sync()
+
+    ours, theirs = median_times(
+        lambda: dict(sdgraph.open(stored).tensors),
+        lambda: {
+            tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "gpt2.gguf").tensors
+        },
+        rounds=25,
+    )
+    table.faster("Open GPT-2's .fb and get all tensors", ours, "gguf", theirs, 5)
+    private = int(run(sys.executable, "-c", PRIVATE_MEMORY, stored))
+    table.memory("Private memory to hold and sum them", private, 5_000_000)
+    ours, theirs = median_times(
+        lambda: [array.sum() for array in sdgraph.open(stored).tensors.values()],
+        lambda: [array.sum() for array in load_file(model).values()],
+        rounds=5,
+    )
+    table.faster("Open it and sum every tensor", ours, "safetensors", theirs)
+
+    ours, theirs, plain = median_times(
+        lambda: sdgraph.save(arrays, folder / "written.fb"),
+        lambda: save_file(arrays, folder / "written.safetensors"),
+        lambda: write_plainly(arrays, folder / "written.bin"),
+        before=lambda: emptied(folder),
+    )
+    table.faster("Save GPT-2 with checksums", ours, "safetensors", theirs, 1)
+    table.within("Save GPT-2 with checksums", ours, "a plain write", plain, 1.3)
+    emptied(folder)
+
+
+def measure(folder: Path, table: Table) -> None:
+    table.start("Published models")
+    for part in (kokoro, many_tensors, gpt2):
+        part(folder, table)

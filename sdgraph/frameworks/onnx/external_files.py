@@ -1,0 +1,42 @@
+"""Naming a model's new data file, and retiring its old ones."""
+
+import os
+
+from sdgraph.frameworks.onnx.read_tensors import parse_head, read_skeleton
+from sdgraph.io.mapping import MappedFile
+from sdgraph.io.output import Output
+from sdgraph.io.replacing import fresh_paths, retire_side_files
+
+
+def fresh_data_path(output: Output) -> str:
+    return fresh_paths(output, output.path, [".data"])[0]
+
+
+def retire_old_data(output: Output) -> None:
+    retire_side_files(output, ".onnx", _locations_in, _filled_by)
+
+
+def _extents(model: str) -> dict[str, int]:
+    """Each data file that a model names, and where its last tensor there ends."""
+    extents: dict[str, int] = {}
+    for located in read_skeleton(MappedFile(model))[1]:
+        if place := parse_head(located.head).place:
+            extents[place.location] = max(extents.get(place.location, 0), place.offset + place.size)
+    return extents
+
+
+def _locations_in(model: str) -> list[str]:
+    return list(_extents(model))
+
+
+def _filled_by(model: str) -> list[str]:
+    """A model can name any file in its folder. Only one that ends with its last tensor is its own."""
+    folder = os.path.dirname(model)
+    paths = {
+        location: (os.path.join(folder, location), end) for location, end in _extents(model).items()
+    }
+    return [
+        location
+        for location, (path, end) in paths.items()
+        if os.path.isfile(path) and os.path.getsize(path) == end
+    ]

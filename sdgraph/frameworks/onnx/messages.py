@@ -1,0 +1,45 @@
+"""ONNX's messages, and what reading and writing them have in common."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sdgraph.core.errors import FormatError
+from sdgraph.io.protobuf import Message, messages
+from sdgraph.io.splice import route_through
+
+ONNX = "onnx"
+pb = messages(ONNX)
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+TENSOR_ROUTE = route_through(
+    pb.ModelProto,
+    {
+        "ModelProto": ["graph", "functions"],
+        "GraphProto": ["node", "initializer", "sparse_initializer"],
+        "FunctionProto": ["node"],
+        "NodeProto": ["attribute"],
+        "AttributeProto": ["t", "tensors", "g", "graphs", "sparse_tensor", "sparse_tensors"],
+        "SparseTensorProto": ["values", "indices"],
+    },
+)
+
+
+def require_text(texts: Iterable[Any], what: str) -> None:
+    """The library gives bytes for a string field that is not UTF-8."""
+    for text in texts:
+        if type(text) is not str:
+            raise FormatError(f"{what} {text[:80]!r} is not UTF-8")
+
+
+def take_text(message: Message, field: str) -> str:
+    """Move a field out of a message. An empty one stays, so that its presence is not lost."""
+    text: str = getattr(message, field)
+    if text:
+        require_text([text], f"the {field}")
+        message.ClearField(field)
+    return text
+
+
+def put_text(message: Message, field: str, text: str) -> None:
+    if text:
+        setattr(message, field, text)

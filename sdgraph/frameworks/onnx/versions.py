@@ -1,0 +1,22 @@
+"""Which IR version a new model declares: the lowest that serves, so that most runtimes load it."""
+
+from collections.abc import Mapping
+
+from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
+
+# Version 4 is the first in which an initializer need not be an input.
+_LOWEST = 4
+_FUNCTIONS = 8
+# Each opset that came with a new IR version.
+_IR_SINCE_OPSET = {10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
+
+
+def ir_version_for(opsets: Mapping[str, int], has_functions: bool, for_dtypes: int) -> int:
+    opset = max(opsets.get(domain, 0) for domain in DEFAULT_DOMAINS)
+    for_opset = [version for since, version in _IR_SINCE_OPSET.items() if since <= opset]
+    return max(_LOWEST, _FUNCTIONS * has_functions, for_dtypes, *for_opset)
+
+
+def opset_for(ir_version: int) -> int:
+    """For a model of weights alone."""
+    return min(since for since, version in _IR_SINCE_OPSET.items() if version >= ir_version)

@@ -1,0 +1,176 @@
+"""Writing tensors: in the model's own file, in the encoding that they had, or as external data."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from sdgraph.core.errors import UnsupportedError, naming
+from sdgraph.core.payload import Chunk
+from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.frameworks.onnx.dtypes import DataType, data_type_for
+from sdgraph.frameworks.onnx.external_files import fresh_data_path
+from sdgraph.frameworks.onnx.messages import TENSOR_ROUTE, pb
+from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, streamed_field, write_typed
+from sdgraph.io import protobuf, wire
+from sdgraph.io.output import Output
+from sdgraph.io.protobuf import Message
+from sdgraph.io.splice import Pieces, StandIns, splice
+
+# Smaller tensors stay in the model, since shape inference needs their values.
+_EXTERNAL_BYTES = 1024
+# onnxruntime maps a tensor of this size, if it starts on a boundary that every system allows.
+_MAPPED_BYTES, _MAPPED_ALIGNMENT = 1 << 20, 1 << 16
+_ALIGNMENT = 64
+
+
+class _Slot(NamedTuple):
+    tensor: Tensor
+    kind: DataType
+    # The TensorProto, less its payload.
+    head: Message
+    encoding: int
+    label: str
+    # The onnx package does not load the external parts of a sparse tensor.
+    is_movable: bool
+
+
+class TensorWriter:
+    def __init__(self) -> None:
+        self._slots = StandIns()
+
+    @property
+    def ir_version(self) -> int:
+        """The lowest that has all the element types so far."""
+        return max((slot.kind.ir_version for slot in self._slots), default=1)
+
+    def fill(self, message: Message, tensor: Tensor, kept: Message, name: str, label: str) -> None:
+        """Make `message` stand in for the tensor. `kept` is its TensorResidue."""
+        if not isinstance(tensor, SparseTensor):
+            self._fill_dense(message, tensor, kept, name, label, is_movable=True)
+            return
+        message.CopyFrom(kept.sparse_rest)
+        message.dims.extend(tensor.shape)
+        self._fill_dense(message.values, tensor.values, kept, name, label, is_movable=False)
+        self._fill_dense(message.indices, tensor.indices, kept.indices, "", label, is_movable=False)
+
+    def _fill_dense(
+        self,
+        message: Message,
+        tensor: Tensor,
+        kept: Message,
+        name: str,
+        label: str,
+        is_movable: bool,
+    ) -> None:
+        kind = data_type_for(tensor.element)
+        head = pb.TensorProto(dims=tensor.shape, data_type=kind.code, name=name or None)
+        head.MergeFrom(kept.rest)
+        slot = _Slot(tensor, kind, head, kept.encoding, label, is_movable)
+        message.raw_data = self._slots.token_for(slot)
+
+    def write(self, model: Message, output: Output) -> None:
+        skeleton = model.SerializeToString()
+        for moved_from in (None, _EXTERNAL_BYTES, 0):
+            data = _DataFile(output, moved_from)
+            inline = sum(slot.tensor.nbytes for slot in self._slots if not data.takes(slot))
+            if inline > protobuf.MAX_MESSAGE_BYTES:
+                continue
+            pieces = self._spliced(skeleton, data)
+            if pieces.size <= protobuf.MAX_MESSAGE_BYTES:
+                break
+        else:
+            raise UnsupportedError(
+                "the model is past protobuf's limit of 2 GiB, even with its weights as external data"
+            )
+        output.expect(pieces.size + data.size)
+        output.model.reserve(pieces.size)
+        output.model.write_all(pieces.chunks())
+        data.write()
+
+    def _spliced(self, skeleton: bytes, data: "_DataFile") -> Pieces:
+        def swap(start: int, stop: int) -> Pieces:
+            slot = self._slots.item_for(skeleton[start:stop])
+            with naming(slot.label):
+                return _external(slot, data) if data.takes(slot) else _inline(slot)
+
+        mark = self._slots.mark
+        return splice(skeleton, TENSOR_ROUTE, swap, lambda a, b: skeleton.find(mark, a, b) >= 0)
+
+
+def _inline(slot: _Slot) -> Pieces:
+    tensor, kind, head, encoding, label, _ = slot
+    is_signed = encoding == pb.TensorResidue.TYPED_SIGNED and kind.element.itemsize <= 2
+    is_typed = encoding in (pb.TensorResidue.TYPED, pb.TensorResidue.TYPED_SIGNED)
+    if kind.element.is_text or is_typed:
+        field, payload = kind.field, write_typed(tensor, kind, is_signed)
+    else:
+        field, payload = "raw_data", streamed_field(FIELD_NUMBERS["raw_data"], tensor)
+    # A stray payload from the old tensor must not add to this one, or hide it.
+    head.ClearField(field)
+    if not kind.element.is_text:
+        head.ClearField("raw_data")
+    data = head.SerializeToString()
+    # Fields go in the order of their numbers, as every protobuf library writes them.
+    later = (
+        at for number, _, at, _, _ in wire.scan(data, 0, len(data)) if number > FIELD_NUMBERS[field]
+    )
+    middle = next(later, len(data))
+    parts = [data[:middle], _named(payload.chunks(), label), data[middle:]]
+    return Pieces(len(data) + payload.size, parts)
+
+
+def _named(chunks: Iterable[Chunk], label: str) -> Iterator[Chunk]:
+    with naming(label):
+        yield from chunks
+
+
+def _external(slot: _Slot, data: "_DataFile") -> Pieces:
+    place = {"location": data.location, "offset": data.place(slot), "length": slot.tensor.nbytes}
+    head = pb.TensorProto(external_data=[{"key": k, "value": str(v)} for k, v in place.items()])
+    head.MergeFrom(slot.head)
+    head.data_location = pb.TensorProto.EXTERNAL
+    encoded = head.SerializeToString()
+    return Pieces(len(encoded), [encoded])
+
+
+class _DataFile:
+    """The external data: the tensors that were external, and all of `moved_from` bytes or more."""
+
+    def __init__(self, output: Output, moved_from: int | None) -> None:
+        self._output = output
+        self._moved_from = moved_from
+        self._placed: dict[Hashable, tuple[int, _Slot]] = {}
+        self._path = ""
+        self.size = 0
+
+    def takes(self, slot: _Slot) -> bool:
+        if slot.kind.element.is_text or not slot.tensor.size:
+            return False
+        is_large = self._moved_from is not None and slot.tensor.nbytes >= self._moved_from
+        return slot.encoding == pb.TensorResidue.EXTERNAL or (is_large and slot.is_movable)
+
+    @property
+    def location(self) -> str:
+        self._path = self._path or fresh_data_path(self._output)
+        return os.path.basename(self._path)
+
+    def place(self, slot: _Slot) -> int:
+        """Tied tensors get one place."""
+        tensor = slot.tensor
+        if tensor.identity not in self._placed:
+            alignment = _MAPPED_ALIGNMENT if tensor.nbytes >= _MAPPED_BYTES else _ALIGNMENT
+            offset = self.size + -self.size % alignment
+            self._placed[tensor.identity] = offset, slot
+            self.size = offset + tensor.nbytes
+        return self._placed[tensor.identity][0]
+
+    def write(self) -> None:
+        if not self._placed:
+            return
+        file, end = self._output.side_file(self._path), 0
+        file.reserve(self.size)
+        for offset, slot in self._placed.values():
+            file.write(bytes(offset - end))
+            with naming(slot.label):
+                file.write_all(slot.tensor.chunks())
+            end = offset + slot.tensor.nbytes

@@ -1,0 +1,143 @@
+"""The JSON header of a safetensors file."""
+
+import json
+import math
+from collections.abc import Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from sdgraph.core import limits
+from sdgraph.core.elements import ELEMENTS, Element
+from sdgraph.core.errors import Error, FormatError, UnsupportedError, naming
+from sdgraph.core.payload import encode_text
+from sdgraph.core.problems import Report
+from sdgraph.core.shapes import Shape, checked_shape
+from sdgraph.core.tensors import Tensor
+from sdgraph.io.json_text import parse_json
+from sdgraph.io.mapping import MappedFile, size_error
+
+_METADATA = "__metadata__"
+_ELEMENTS = {
+    code: ELEMENTS[name]
+    for code, name in {
+        "BOOL": "bool",
+        **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+        **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+        **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+        "BF16": "bfloat16",
+        "C64": "complex64",
+        "F8_E5M2": "float8_e5m2",
+        "F8_E4M3": "float8_e4m3fn",
+        "F8_E8M0": "float8_e8m0fnu",
+        "F8_E4M3FNUZ": "float8_e4m3fnuz",
+        "F8_E5M2FNUZ": "float8_e5m2fnuz",
+        "F6_E2M3": "float6_e2m3fn",
+        "F6_E3M2": "float6_e3m2fn",
+        "F4": "float4_e2m1fn",
+    }.items()
+}
+_CODES = {element: code for code, element in _ELEMENTS.items()}
+
+
+class Entry(NamedTuple):
+    """A tensor, as `raw_tensor` takes it."""
+
+    offset: int
+    size: int
+    element: Element
+    shape: Shape
+
+
+def read_header(file: MappedFile, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
+    """The tensors and the metadata, once the tensors are known to fill the file exactly."""
+    size = int.from_bytes(file.data[:8], "little")
+    if 8 + size > file.size:
+        raise FormatError(
+            f"is cut short: it has {file.size:,} bytes, but its header alone {size:,}"
+        )
+    limits.enforce("the size of the header", size, limits.MAX_HEADER_BYTES)
+    with naming("its header"):
+        header = parse_json(file.span(8, size))
+        if not isinstance(header, dict):
+            raise FormatError("is not a JSON object")
+    metadata = header.pop(_METADATA, None)
+    metadata = {} if metadata is None else metadata
+    if not isinstance(metadata, dict) or not all(type(text) is str for text in metadata.values()):
+        raise FormatError(f"its {_METADATA} does not map strings to strings")
+    entries = {}
+    for name, fields in header.items():
+        try:
+            entries[name] = _entry(fields, 8 + size)
+        except Error as error:
+            report.add(f"tensor {name!r}", error)
+    if len(entries) == len(header):
+        _require_tiling(entries, 8 + size, file.size)
+    return {name: e for name, e in entries.items() if e.offset + e.size <= file.size}, metadata
+
+
+def _entry(fields: Any, data_start: int) -> Entry:
+    try:
+        code, dims, (start, stop) = fields["dtype"], fields["shape"], fields["data_offsets"]
+        if not (
+            type(code) is str and type(dims) is list and {*map(type, [start, stop, *dims])} == {int}
+        ):
+            raise TypeError
+    except (TypeError, KeyError, ValueError):
+        raise FormatError("needs a dtype, a shape and two data_offsets") from None
+    if code not in _ELEMENTS:
+        raise UnsupportedError(f"its dtype {code!r:.80} is not one that sdgraph knows")
+    if not 0 <= start <= stop < 1 << 63:
+        raise FormatError("its data_offsets are not a range of bytes")
+    element, shape = _ELEMENTS[code], checked_shape(dims)
+    needed = element.nbytes(math.prod(shape))
+    if stop - start != needed:
+        raise size_error(stop - start, element, shape, needed)
+    return Entry(data_start + start, needed, element, shape)
+
+
+def _require_tiling(entries: dict[str, Entry], end: int, file_size: int) -> None:
+    spans = sorted([(e.offset, e.size, name) for name, e in entries.items()], key=itemgetter(0, 1))
+    for offset, size, name in spans:
+        if offset != end:
+            fault = "overlaps the tensor before it" if offset < end else "has a gap before it"
+            raise FormatError(f"tensor {name!r}: {fault}")
+        end += size
+        if end > file_size:
+            raise FormatError(
+                f"is cut short: it ends at byte {file_size:,}, inside tensor {name!r}"
+            )
+    if end < file_size:
+        raise FormatError(f"has {file_size - end:,} bytes after its last tensor")
+
+
+def make_header(
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str]
+) -> tuple[bytes, list[str]]:
+    """The start of a file, and the order of its data: wide types first, so that all are aligned."""
+    order = sorted(tensors, key=lambda name: -tensors[name].element.itemsize)
+    fields, end = {}, 0
+    for name in order:
+        tensor = tensors[name]
+        with naming(f"tensor {name!r}"):
+            _require_storable(name, tensor)
+        span = end, (end := end + tensor.nbytes)
+        fields[name] = {
+            "dtype": _CODES[tensor.element],
+            "shape": tensor.shape,
+            "data_offsets": span,
+        }
+    header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
+    header |= {name: fields[name] for name in tensors}
+    text = encode_text(json.dumps(header, ensure_ascii=False, separators=(",", ":")))
+    text += b" " * (-len(text) % 8)
+    limits.enforce("the size of the header", len(text), limits.MAX_HEADER_BYTES)
+    return len(text).to_bytes(8, "little") + text, order
+
+
+def _require_storable(name: str, tensor: Tensor) -> None:
+    if tensor.element not in _CODES:
+        raise UnsupportedError(f"safetensors has no dtype {tensor.element}; a .fb file holds it")
+    if tensor.size * tensor.element.bits % 8:
+        raise UnsupportedError(f"safetensors needs {tensor.element} elements to fill whole bytes")
+    if name == _METADATA:
+        raise UnsupportedError("safetensors keeps this name for itself")

@@ -1,0 +1,77 @@
+"""Writing a safetensors file, or shards and their index."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import naming
+from sdgraph.core.problems import Report
+from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.safetensors.header import make_header, read_header
+from sdgraph.frameworks.safetensors.index import make_index, read_index
+from sdgraph.io.mapping import MappedFile
+from sdgraph.io.output import Output, OutputFile
+from sdgraph.io.replacing import fresh_paths, retire_side_files
+from sdgraph.io.side_files import locate
+
+SHARD_BYTES = 5_000_000_000
+
+_INDEX_ENDING = re.compile(r"(\.safetensors)?\.index\.json$", re.IGNORECASE)
+
+
+def write(content: Content, output: Output) -> None:
+    total = sum(tensor.nbytes for tensor in content.tensors.values())
+    output.expect(total)
+    if not _INDEX_ENDING.search(output.path):
+        _write_file(output.model, content.tensors, content.metadata)
+        return
+    shards = _split(content.tensors)
+    endings = [f"-{n + 1:05}-of-{len(shards):05}.safetensors" for n in range(len(shards))]
+    paths = fresh_paths(output, _INDEX_ENDING.sub("", output.path), endings)
+    shard_of: dict[str, str] = {}
+    for path, tensors in zip(paths, shards, strict=True):
+        _write_file(output.side_file(path), tensors, content.metadata)
+        shard_of |= dict.fromkeys(tensors, os.path.basename(path))
+    output.model.write(make_index(shard_of, total))
+    retire_side_files(output, ".index.json", _shards_in, _shards_filled_by)
+
+
+def _write_file(
+    file: OutputFile, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]
+) -> None:
+    header, order = make_header(tensors, metadata)
+    file.reserve(len(header) + sum(tensor.nbytes for tensor in tensors.values()))
+    file.write(header)
+    for name in order:
+        with naming(f"tensor {name!r}"):
+            file.write_all(tensors[name].chunks())
+
+
+def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
+    shards: list[dict[str, Tensor]] = [{}]
+    size = 0
+    for name, tensor in tensors.items():
+        if shards[-1] and size + tensor.nbytes > SHARD_BYTES:
+            shards.append({})
+            size = 0
+        shards[-1][name] = tensor
+        size += tensor.nbytes
+    return shards
+
+
+def _shards_in(index: str) -> set[str]:
+    return set(read_index(MappedFile(index))[0].values())
+
+
+def _shards_filled_by(index: str) -> list[str]:
+    """An index can name any file in its folder. Its own are those whose every tensor it lists."""
+    shard_of = read_index(MappedFile(index))[0]
+    return [
+        shard
+        for shard in set(shard_of.values())
+        if all(
+            shard_of.get(name) == shard
+            for name in read_header(MappedFile(locate(index, shard)), Report())[0]
+        )
+    ]

@@ -1,0 +1,62 @@
+"""Replacing a model that names its side files.
+
+The new side files take names that no file has, the model is renamed last, and the old side files are
+then removed. So at every instant the name leads to one whole model.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from sdgraph.core.errors import Error
+from sdgraph.io.output import Output
+from sdgraph.io.side_files import locate
+
+# Gives the locations that the model at a path names.
+Lister = Callable[[str], Iterable[str]]
+
+
+def _links_elsewhere(output: Output) -> bool:
+    return os.path.realpath(os.path.dirname(output.path)) != os.path.dirname(output.model.target)
+
+
+def fresh_paths(output: Output, stem: str, endings: list[str]) -> list[str]:
+    if _links_elsewhere(output):
+        raise Error(
+            "is a link into another folder, so its weights have no one place; write to another name"
+        )
+    for number in count(1):
+        paths = [f"{stem}{f'.{number}' if number > 1 else ''}{ending}" for ending in endings]
+        if not any(map(os.path.lexists, paths)):
+            break
+    return paths
+
+
+def retire_side_files(output: Output, ending: str, named_by: Lister, owned_by: Lister) -> None:
+    """Have the old model's files removed, but none that another model in its folder names."""
+    if not output.model.old or _links_elsewhere(output):
+        return
+    retired = _paths(output.path, owned_by)
+    retired.pop(output.model.target, None)
+    if not retired:
+        return
+    folder = os.path.dirname(output.path)
+    for name in os.listdir(folder or "."):
+        sibling = os.path.join(folder, name)
+        if name.lower().endswith(ending) and os.path.realpath(sibling) != output.model.target:
+            for target in (os.path.realpath(sibling), *_paths(sibling, named_by)):
+                retired.pop(target, None)
+    for path in retired.values():
+        output.remove_afterwards(path)
+
+
+def _paths(model: str, lister: Lister) -> dict[str, str]:
+    """By real path. What is not a readable model names nothing."""
+    paths = {}
+    with contextlib.suppress(Error):
+        for location in lister(model):
+            with contextlib.suppress(Error):
+                path = locate(model, location)
+                paths[os.path.realpath(path)] = path
+    return paths

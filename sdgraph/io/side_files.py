@@ -1,0 +1,106 @@
+"""The files that a model names for its weights. They must lie in its own folder."""
+
+import os
+import weakref
+from collections.abc import Hashable, Iterator
+
+from sdgraph.core.elements import Element
+from sdgraph.core.errors import Error, FormatError
+from sdgraph.core.payload import Array, Chunk
+from sdgraph.core.shapes import Shape
+from sdgraph.core.tensors import Tensor
+from sdgraph.io.mapping import MappedFile, raw_tensor
+from sdgraph.io.source import Source
+
+# A mapping holds a file descriptor, and some systems give a process only 256.
+_KEPT_MAPPED = 128
+
+
+def locate(model: str, location: str) -> str:
+    """The path of a file that a model names. Nothing outside the model's folder is opened."""
+    steps = location.replace("\\", "/").split("/")
+    if not location or "\0" in location or not location.isprintable():
+        raise FormatError(f"{location!r} is not the name of a file")
+    if not steps[0] or ".." in steps or os.path.splitdrive(location)[0]:
+        raise FormatError(f"its file {location!r} lies outside the model's folder")
+    real_folder = os.path.dirname(os.path.realpath(model))
+    for folder in (os.path.dirname(model), real_folder):
+        path = os.path.join(folder, location)
+        if not os.path.lexists(path):
+            continue
+        target = os.path.realpath(path)
+        inside = os.path.join(os.path.realpath(folder), "")
+        # In a download cache, the model and its data are both links into one folder of blobs.
+        if target.startswith(inside) or os.path.dirname(target) == real_folder:
+            return path
+        raise FormatError(f"its file {location!r} is a link that leaves the model's folder")
+    raise FormatError(f"its file {os.path.join(os.path.dirname(model), location)} does not exist")
+
+
+class SideFile:
+    """If a model has very many, the later ones are mapped only while an array views them."""
+
+    def __init__(self, file: MappedFile, is_kept: bool) -> None:
+        self._path = os.path.realpath(file.path)
+        self._signature, self._writable = file.signature, file.writable
+        self._kept = file if is_kept else None
+        self._last = weakref.ref(file)
+        self._is_deferred = not is_kept
+
+    def mapped(self) -> MappedFile:
+        file = self._kept or self._last() or MappedFile(self._path, self._writable)
+        if file.signature != self._signature:
+            raise Error(f"{self._path}: has been replaced or changed since the model was opened")
+        self._last = weakref.ref(file)
+        return file
+
+    def tensor(self, offset: int, size: int, element: Element, shape: Shape) -> Tensor:
+        tensor = raw_tensor(self.mapped(), offset, size, element, shape)
+        return _DeferredTensor(self, offset, element, shape) if self._is_deferred else tensor
+
+    def keep_if_writable(self) -> None:
+        """A private mapping holds the caller's writes."""
+        if self._writable:
+            self._kept = self.mapped()
+
+
+class _DeferredTensor(Tensor):
+    __slots__ = ("_file", "_offset")
+
+    def __init__(self, file: SideFile, offset: int, element: Element, shape: Shape) -> None:
+        self._file = file
+        self._offset = offset
+        self.element = element
+        self.shape = shape
+
+    def _mapped(self) -> Tensor:
+        return raw_tensor(self._file.mapped(), self._offset, self.nbytes, self.element, self.shape)
+
+    def load(self) -> Array:
+        self._file.keep_if_writable()
+        return self._mapped().load()
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield from self._mapped().chunks()
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self._file), self._offset, self.element, self.shape
+
+
+class SideFiles(dict[str, SideFile]):
+    """A model's side files, by the names that it gives them."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._by_target: dict[str, SideFile] = {}
+        self._newest: MappedFile | None = None
+
+    def __missing__(self, location: str) -> SideFile:
+        path = locate(self._source.path, location)
+        target = os.path.realpath(path)
+        if target not in self._by_target:
+            self._newest = self._source.map(path)
+            self._by_target[target] = SideFile(self._newest, len(self._by_target) < _KEPT_MAPPED)
+        self[location] = self._by_target[target]
+        return self[location]
