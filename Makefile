@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The frameworks that judge us live apart. conda-forge has a torch without CUDA's gigabytes.
 REAL := .tools/real
+# For each format, in `make mutate` and `make fuzz`.
+COUNT ?= 20000
+SECONDS ?= 600
 FLATC_VERSION := 25.12.19
 # A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
 FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
 
-.PHONY: demo test test-real lint flatc generate check-generated bench clean
+.PHONY: demo test test-real lint flatc generate check-generated bench mutate fuzz clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -61,6 +64,12 @@ check-generated: .venv/installed-dev flatc
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/run.py $(SUITES)
+
+mutate: .venv/installed-test
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/mutate.py $(COUNT) $(FORMATS)
+
+fuzz: .venv/installed-fuzz
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/guided.py $(SECONDS) $(FORMATS)
 
 clean:
 	rm -rf .venv .tools build dist *.egg-info

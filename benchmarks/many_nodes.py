@@ -62,6 +62,12 @@ def reading(folder: Path, table: Table) -> None:
         lambda loaded: Counter(node.op_type for node in loaded.graph.node),
         20,
     )
+    ours, theirs = median_times(
+        lambda: sdgraph.check(fb), lambda: onnx.checker.check_model(onnx.load(model)), rounds=5
+    )
+    table.faster("Check", ours, "onnx.load and onnx.checker", theirs, 1)
+    ours, theirs = median_times(lambda: walk(model), lambda: walk_onnx(onnx.load(model)), rounds=3)
+    table.faster("Read every node of the .onnx file", ours, "onnx.load and the same walk", theirs)
     compare(
         "Open and find one node", lambda: sdgraph.open(fb).node("block12345/Mul").op, "", id, 100
     )

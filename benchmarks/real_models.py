@@ -1,5 +1,6 @@
 """Opening, saving and converting published models."""
 
+import mmap
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import gguf
 import numpy as np
 import onnx
 import onnx_ir
+import xxhash
 from harness import Table, command_memory, mebibytes, median_times, peak_memory, run
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
@@ -103,6 +105,11 @@ def write_plainly(arrays: dict[str, np.ndarray], path: Path) -> None:
             file.write(array.data)
 
 
+def hash_mapped(path: Path) -> int:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return xxhash.xxh3_64_intdigest(data)
+
+
 def gpt2(folder: Path, table: Table) -> None:
     model = hf_hub_download("openai-community/gpt2", "model.safetensors")
     (stored,) = sdgraph.convert(model, folder / "gpt2.fb")
@@ -126,6 +133,9 @@ def gpt2(folder: Path, table: Table) -> None:
         rounds=5,
     )
     table.faster("Open it and sum every tensor", ours, "safetensors", theirs)
+
+    ours, theirs = median_times(lambda: sdgraph.check(stored), lambda: hash_mapped(stored))
+    table.within("Check GPT-2's .fb", ours, "XXH3 over the mapped file", theirs, 1.5)
 
     ours, theirs, plain = median_times(
         lambda: sdgraph.save(arrays, folder / "written.fb"),

@@ -10,6 +10,7 @@ import click
 
 import sdgraph
 
+from .check import check
 from .convert import convert
 from .info import info
 from .listings import nodes, tensors
@@ -54,7 +55,7 @@ def commands() -> None:
     """
 
 
-for command in (convert, info, tensors, nodes):
+for command in (convert, info, tensors, nodes, check):
     commands.add_command(command)
 
 

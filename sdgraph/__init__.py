@@ -3,9 +3,11 @@
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import Node
+from sdgraph.core.problems import Problem
 from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.flat.generated.enums import InputType, OpClass, OpType
+from sdgraph.tools.checking import check
 from sdgraph.tools.opening import open
 from sdgraph.tools.saving import convert, save
 
@@ -18,8 +20,10 @@ __all__ = [
     "Node",
     "OpClass",
     "OpType",
+    "Problem",
     "UnsupportedError",
     "Value",
+    "check",
     "convert",
     "open",
     "save",

@@ -11,7 +11,7 @@ from sdgraph import Graph, Node, Value
 
 def test_public_names():
     assert set(sdgraph.__all__) == {
-        *("open", "save", "convert"),
+        *("open", "save", "convert", "check", "Problem"),
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }

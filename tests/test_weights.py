@@ -17,10 +17,10 @@ import onnx
 import pytest
 from support import flatc_view, onnx_files
 from support.compare import is_view, plain, through
-from support.graphs import varied_graph
+from support.graphs import holding, varied_graph
 
 import sdgraph
-from sdgraph import Graph, LazyTensor, Node, Value
+from sdgraph import Graph, LazyTensor, Value
 from sdgraph.flat import payload_writer, writer
 
 NAMES = ["m.fb", "m.onnx", "m.safetensors", "m.safetensors.index.json", "m.npz", "m_topo.pbtxt"]
@@ -30,16 +30,6 @@ GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 @pytest.fixture(params=NAMES)
 def path(request, tmp_path):
     return tmp_path / request.param
-
-
-def holding(array, path):
-    """A graph for the path's format, with `array` as its tensor "w"."""
-    if not path.name.endswith("pbtxt"):
-        return Graph(tensors={"w": array})
-    value = Value(array.dtype, array.shape)
-    return Graph(
-        [Node("d", "Data", ["w"], ["o"])], {"w": array}, values={"o": value}, dialect="smaug"
-    )
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """What a graph holds, as readers make it and writers take it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from itertools import chain
 from typing import Any, Protocol
 
-from sdgraph.core.node import Names
+from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.node_table import NodeTable, RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
@@ -41,6 +42,11 @@ class Content:
             return tensor_type(self.tensors[name])
         return self.declared.get(name, UNKNOWN)
 
+    def stored_names(self) -> Iterable[str]:
+        """The values whose contents the model stores. SameDiff's sequences are among them."""
+        sequences = self.residue.get("sequences", ()) if isinstance(self.residue, dict) else ()
+        return chain(self.tensors, sequences)
+
     def __reduce__(self) -> tuple[Any, ...]:
         values = (getattr(self, f.name) for f in fields(Content))
         return Content, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
@@ -72,17 +78,14 @@ class Origin:
 class Audit(Protocol):
     """Verifies the bytes of an opened file, where its format has more to verify than a reader sees."""
 
-    @property
-    def has_checksums(self) -> bool: ...
-
     def require_sound(self) -> None:
         """Raise if the structure is damaged."""
 
     def check_structure(self, report: Report) -> bool:
         """Whether it is safe to go on and read the graph."""
 
-    def check_graph(self, content: Content, report: Report) -> None:
-        """For the main graph, and for each nested one."""
+    def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
+        """For the main graph, and for each nested one. Whether its edges can be read."""
 
     def check_rest(self, report: Report) -> None:
         """Whatever reading the graphs and their tensors did not reach."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from sdgraph.core.attributes import NestedGraph, find_nested, same_value
 from sdgraph.core.content import Content, Origin
 from sdgraph.core.edits import edited
 from sdgraph.core.errors import Error, UnknownName
-from sdgraph.core.node import Node, same_record
+from sdgraph.core.node import Node, NodeColumns, same_record
 from sdgraph.core.node_table import NodeList
 from sdgraph.core.value import Value
 from sdgraph.core.views import TensorView, ValueView
@@ -192,13 +193,24 @@ def origin_of(graph: Graph) -> Origin | None:
     return graph._origin
 
 
+def is_as_opened(graph: Graph) -> bool:
+    return graph._is_as_opened
+
+
 def children_of(content: Content) -> Iterator[tuple[str, Graph]]:
     """The graphs directly inside one, each with its step of the path."""
     if content.nodes.may_nest:
-        columns = content.nodes.all_columns()
-        for row, attrs in enumerate(columns.attrs):
-            for path, graph in find_nested(attrs, Graph) if attrs else ():
-                name = columns.names[row]
-                is_unique = name and len(content.nodes.rows_named(name)) == 1
-                yield f"{name if is_unique else f'{columns.ops[row]}#{row}'}/{path}", graph
+        for _, path, graph in nested_in_nodes(content, content.nodes.all_columns()):
+            yield path, graph
     yield from content.functions.items()
+
+
+def nested_in_nodes(content: Content, nodes: NodeColumns) -> Iterator[tuple[int, str, Graph]]:
+    """The graphs that attributes hold, each with its node's row and its step of the path."""
+    for row, attrs in (
+        compress(enumerate(nodes.attrs), nodes.attrs) if content.nodes.may_nest else ()
+    ):
+        for path, graph in find_nested(attrs, Graph):
+            name = nodes.names[row]
+            is_unique = name and len(content.nodes.rows_named(name)) == 1
+            yield row, f"{name if is_unique else f'{nodes.ops[row]}#{row}'}/{path}", graph

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sdgraph.core import limits
-from sdgraph.core.errors import FormatError, UnsupportedError
+from sdgraph.core.errors import FormatError, UnsupportedError, warn
 
 Severity = Literal["error", "warning", "note"]
 
@@ -22,15 +22,27 @@ class Problem:
 
 
 class Report:
-    """Where a reader tells of a fault that it could read past. This one raises at the first."""
+    """Where a reader tells of a fault that it could read past. This one raises at the first error."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
 
     def add(self, item: str, message: object, severity: Severity = "error") -> None:
+        text = str(Problem(item, str(message)))
         if severity == "error":
-            kind = UnsupportedError if isinstance(message, UnsupportedError) else FormatError
-            raise kind(str(Problem(item, str(message)))) from None
+            raise (UnsupportedError if isinstance(message, UnsupportedError) else FormatError)(text)
+        if severity == "warning":
+            warn(f"{self.path}: {text}")
 
     def add_flaw(self, item: str, message: object) -> None:
         """An error for `check`, though the model can be opened, inspected and stored."""
+
+    def mentions(self, item: str) -> bool:
+        """Whether an item is known to be faulty, so that what follows from that need not be told."""
+        return False
+
+    def within(self, graph_path: str) -> "Report":
+        return _NestedReport(self, graph_path)
 
 
 class TooManyProblems(Exception):
@@ -40,19 +52,48 @@ class TooManyProblems(Exception):
 class ProblemList(Report):
     """Collects the faults instead."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
         self.problems: list[Problem] = []
         self.errors = 0
+        self._listed: set[Problem] = set()
+        self._faulty: set[str] = set()
 
     def add(self, item: str, message: object, severity: Severity = "error") -> None:
-        if severity != "error":
-            if len(self.problems) - self.errors < limits.MAX_LISTED_PROBLEMS:
-                self.problems.append(Problem(item, str(message), severity))
+        text = str(message).removeprefix(f"{self.path}: ").removeprefix(f"{item}: ")
+        problem = Problem(item, text, severity)
+        if problem in self._listed:
             return
-        if self.errors >= limits.MAX_LISTED_PROBLEMS:
-            raise TooManyProblems
-        self.errors += 1
-        self.problems.append(Problem(item, str(message)))
+        if severity == "error":
+            if self.errors >= limits.MAX_LISTED_PROBLEMS:
+                raise TooManyProblems
+            self.errors += 1
+            # The item may follow the name of its file.
+            self._faulty |= {item, item.partition(": ")[2]}
+        elif len(self.problems) - self.errors >= limits.MAX_LISTED_PROBLEMS:
+            return
+        self._listed.add(problem)
+        self.problems.append(problem)
 
     def add_flaw(self, item: str, message: object) -> None:
         self.add(item, message)
+
+    def mentions(self, item: str) -> bool:
+        return item in self._faulty
+
+
+class _NestedReport(Report):
+    def __init__(self, outer: Report, graph_path: str) -> None:
+        super().__init__(outer.path)
+        self._outer = outer
+        self._graph_path = graph_path
+
+    def within(self, graph_path: str) -> Report:
+        return _NestedReport(self._outer, f"{self._graph_path}/{graph_path}")
+
+    def add(self, item: str, message: object, severity: Severity = "error") -> None:
+        text = str(message).removeprefix(f"{self.path}: ").removeprefix(f"{item}: ")
+        self._outer.add(f"{item or 'the graph'} in {self._graph_path!r}", text, severity)
+
+    def mentions(self, item: str) -> bool:
+        return self._outer.mentions(item)

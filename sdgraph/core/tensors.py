@@ -30,6 +30,9 @@ class Tensor:
         """The canonical bytes (see payload.py), in bounded memory, checked against any checksum."""
         return array_chunks(self.load(), self.element)
 
+    def verify(self) -> None:
+        """Raise if what is stored is damaged. It reads only what could be."""
+
     @property
     def identity(self) -> Hashable:
         """Equal for tied tensors, which are the same memory under two names."""
@@ -126,6 +129,9 @@ class DecodedTensor(Tensor):
             return array_chunks(self._kept, self.element)
         return self._stream() if self._stream else array_chunks(self._decode(), self.element)
 
+    def verify(self) -> None:
+        drain(self.chunks())
+
 
 class SparseTensor(Tensor):
     """Zero, except for `values` at `indices`: flat positions, or one row of coordinates each."""
@@ -148,22 +154,27 @@ class SparseTensor(Tensor):
     def load(self) -> Array:
         stored = self.values.nbytes + self.indices.nbytes
         limits.enforce_expansion(stored, self.size * self.element.dtype.itemsize)
+        dense = np.zeros(self.size, self.element.dtype)
+        if self.element.is_text:
+            dense[:] = b"" if self.element is BYTES else ""
+        dense[self._positions()] = self.values.load()
+        return frozen(dense.reshape(self.shape))
+
+    def _positions(self) -> Array:
         indices = self.indices.load().astype(np.int64)
         bounds = (self.size,) if indices.ndim == 1 else self.shape
         if ((indices < 0) | (indices >= bounds)).any():
             raise FormatError(f"a sparse index lies outside shape {spell_shape(self.shape)}")
-        if indices.ndim == 2:
-            indices = indices @ np.array(c_strides(self.shape), np.int64)
-        dense = np.zeros(self.size, self.element.dtype)
-        if self.element.is_text:
-            dense[:] = b"" if self.element is BYTES else ""
-        dense[indices] = self.values.load()
-        return frozen(dense.reshape(self.shape))
+        return indices if indices.ndim == 1 else indices @ np.array(c_strides(self.shape), np.int64)
 
     def chunks(self) -> Iterator[Chunk]:
-        for part in (self.values, self.indices):
-            drain(part.chunks())
+        self.verify()
         return super().chunks()
+
+    def verify(self) -> None:
+        self.values.verify()
+        self.indices.verify()
+        self._positions()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseTensor, (self.shape, self.values, self.indices)

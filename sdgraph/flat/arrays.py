@@ -45,6 +45,10 @@ class ForeignTensor(MappedTensor):
     # Bytes after the last element, which SameDiff's loader passes over.
     surplus: int
 
+    def verify(self) -> None:
+        if self.surplus:
+            raise size_error(self.nbytes + self.surplus, self.element, self.shape, self.nbytes)
+
 
 class ArrayReader:
     def __init__(self, file: MappedFile, payloads: PayloadTable | None) -> None:

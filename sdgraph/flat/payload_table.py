@@ -21,7 +21,8 @@ class PayloadTable:
         self.file = file
         self.header = header
         self._annex = annex
-        self._hashed: set[int] = set()
+        self._shapes: dict[int, Shape] = {}
+        self.hashed: set[int] = set()
         self.offsets = annex.array("payload_offsets")
         self.sizes = annex.array("payload_sizes")
         self.elements = annex.array("payload_elements")
@@ -58,14 +59,16 @@ class PayloadTable:
             raise FormatError(f"its element type {self.elements.item(row)} is unknown")
         if not element.is_text and size != element.nbytes(count):
             raise size_error(size, element, shape, element.nbytes(count))
+        # Otherwise a file could make one payload be decoded and written any number of times.
+        if self._shapes.setdefault(row, shape) != shape:
+            raise FormatError("it shares its data with a tensor of another shape")
         if element.bits >= 8:
             return StoredTensor(self, row, offset, element, shape)
         decode = partial(decode_payload, self.file.span(offset, size), element, shape)
         stream = (
             partial(self._text_chunks, row, count) if element.is_text else partial(self.chunks, row)
         )
-        identity = id(self.file), offset, shape
-        return DecodedTensor(element, shape, decode, stream, self.file.writable, identity)
+        return DecodedTensor(element, shape, decode, stream, self.file.writable, (id(self), row))
 
     def _text_chunks(self, row: int, count: int) -> Iterator[Chunk]:
         data = b"".join(self.chunks(row))
@@ -73,9 +76,7 @@ class PayloadTable:
         yield data
 
     def verify(self, row: int) -> None:
-        """Check a payload that has not been checked yet."""
-        if row not in self._hashed:
-            drain(self.chunks(row))
+        drain(self.chunks(row))
 
     def chunks(self, row: int) -> Iterator[Chunk]:
         """The payload's bytes. After the last, it raises if they don't match their checksum."""
@@ -88,7 +89,7 @@ class PayloadTable:
             digest.update(chunk)
             if not self.file.writable:
                 yield chunk
-        self._hashed.add(row)
+        self.hashed.add(row)
         if digest.intdigest() != self.checksums[row]:
             raise FormatError(f"its bytes do not match their checksum: {self.file.path} is damaged")
         if self.file.writable:
@@ -115,3 +116,6 @@ class StoredTensor(MappedTensor):
 
     def chunks(self) -> Iterator[Chunk]:
         return self.table.chunks(self.row)
+
+    def verify(self) -> None:
+        self.table.verify(self.row)

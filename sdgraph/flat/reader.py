@@ -11,6 +11,7 @@ from sdgraph.io.source import Source
 def read(source: Source) -> Content:
     file = FlatFile(source.file)
     source.audit = partial(_audit, file)
+    source.has_checksums = file.header is not None
     tables = file.main_graph()
     if tables.dialect != SAMEDIFF:
         return StoredContent(tables)

@@ -2,6 +2,7 @@
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, warn
+from sdgraph.core.node import NodeColumns
 from sdgraph.core.problems import Report
 from sdgraph.flat.flat_file import FlatFile
 from sdgraph.flat.header import ALIGNMENT, HEADER_BYTES
@@ -18,17 +19,13 @@ class FlatAudit:
     def __init__(self, file: FlatFile) -> None:
         self._file = file
 
-    @property
-    def has_checksums(self) -> bool:
-        return self._file.header is not None
-
     def require_sound(self) -> None:
         """Before the graph is saved. The payloads are checked as they are copied."""
         with naming(self._file.file.path):
-            if self.has_checksums:
+            if self._file.header:
                 if not self._matches_checksum():
                     raise FormatError(_BAD_CHECKSUM)
-            elif unknown := self._verify_foreign(Report()).unknown_fields:
+            elif unknown := self._verify_foreign(Report(self._file.file.path)).unknown_fields:
                 warn(
                     f"{self._file.file.path}: its {', '.join(sorted(unknown))} tables have fields "
                     "that are not in sdgraph's schema; those were left out"
@@ -54,6 +51,8 @@ class FlatAudit:
             return self._verify_foreign(report).is_sound
         if not self._matches_checksum():
             report.add("", _BAD_CHECKSUM)
+        if file.payloads:
+            file.payloads.hashed.clear()
         annex = TableVerifier(file.annex.region, report, has_payloads=False)
         annex.verify("Annex", list(file.annex.positions), lambda _: "annex")
         positions = file.annex.vector("graphs").all().scalars("position") if annex.is_sound else []
@@ -65,9 +64,9 @@ class FlatAudit:
         )
         return annex.is_sound and graphs.is_sound
 
-    def check_graph(self, content: Content, report: Report) -> None:
-        if isinstance(content.nodes, StoredNodes):
-            verify_links(content.nodes, report)
+    def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
+        stored = content.nodes
+        return not isinstance(stored, StoredNodes) or verify_links(stored, nodes, report)
 
     def check_rest(self, report: Report) -> None:
         """The payloads that no tensor led to, and the bytes between them."""
@@ -75,7 +74,8 @@ class FlatAudit:
             _check_placement(payloads, report)
             for row in range(len(payloads.offsets)):
                 try:
-                    payloads.verify(row)
+                    if row not in payloads.hashed:
+                        payloads.verify(row)
                 except Error as error:
                     report.add(f"payload {row}", error)
 

@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from sdgraph.core.node import node_label
+from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
 from sdgraph.flat.columns import Columns, Targets, follow_vectors, item_positions, vector_lengths
@@ -13,15 +13,16 @@ from sdgraph.flat.read_nodes import StoredNodes
 from sdgraph.flat.read_variables import id_keys, spell_id
 
 
-def verify_links(nodes: StoredNodes, report: Report) -> None:
+def verify_links(nodes: StoredNodes, decoded: NodeColumns, report: Report) -> bool:
+    """Whether every input is a variable."""
     variables = nodes.variables
     ids = np.sort(variables.ids)
     for key in np.unique(ids[1:][ids[1:] == ids[:-1]]).tolist():
         report.add(f"variable id {spell_id(key)}", "belongs to more than one variable")
     tables = nodes.vector.columns(range(len(nodes)))
-    _inputs_exist(nodes, tables, report)
     if nodes.graph.annex:
-        _annex_agrees(nodes, tables, report)
+        _annex_agrees(nodes, decoded, tables, report)
+    return _inputs_exist(nodes, tables, report)
 
 
 def _node(nodes: StoredNodes, rows: Array | None, counts: Array, item: int) -> str:
@@ -32,22 +33,26 @@ def _node(nodes: StoredNodes, rows: Array | None, counts: Array, item: int) -> s
     return node_label(node.strings("name")[0] or "", node.strings("opName")[0] or "", row)
 
 
-def _inputs_exist(nodes: StoredNodes, tables: Columns, report: Report) -> None:
+def _inputs_exist(nodes: StoredNodes, tables: Columns, report: Report) -> bool:
     vectors, rows = tables.follow("inputPaired")
     pairs, _, counts = follow_vectors(tables.region, _unmerged(vectors), "FlatNode.inputPaired")
     keys = id_keys(Columns(tables.region, "IntPair", pairs))
-    for item in np.flatnonzero(nodes.variables.rows_with_ids(keys) < 0).tolist():
+    dangling = np.flatnonzero(nodes.variables.rows_with_ids(keys) < 0).tolist()
+    for item in dangling:
         report.add(
             _node(nodes, rows, counts, item),
             f"reads id {spell_id(keys.item(item))}, which no variable has",
         )
+    return not dangling
 
 
 def _unmerged(positions: Array) -> Targets:
     return Targets(positions, None, None)
 
 
-def _annex_agrees(nodes: StoredNodes, tables: Columns, report: Report) -> None:
+def _annex_agrees(
+    nodes: StoredNodes, decoded: NodeColumns, tables: Columns, report: Report
+) -> None:
     graph, variables = nodes.graph, nodes.variables
     assert graph.annex
 
@@ -56,7 +61,7 @@ def _annex_agrees(nodes: StoredNodes, tables: Columns, report: Report) -> None:
             report.add("the annex", f"its {what} does not agree with the graph")
 
     for field, names in (
-        ("node_index", nodes.all_columns().names),
+        ("node_index", decoded.names),
         ("variable_index", variables.names),
     ):
         expected = build_indexes(names, np.array([len(names)]))
@@ -66,7 +71,7 @@ def _annex_agrees(nodes: StoredNodes, tables: Columns, report: Report) -> None:
     has_tensor = np.zeros(len(everything), bool)
     has_tensor[_rows_with(variables.vector.columns(everything), "ndarray")] = True
     is_declared = np.zeros(len(everything), bool)
-    graph.notes("nodes", nodes.vector)
+    _ = decoded.ops, decoded.domains, decoded.residues
     if notes := graph.notes("variables", variables.vector):
         has_tensor[_rows_with(notes.columns(everything), "tensor")] = True
         is_declared = notes.columns(everything).scalar_array("declared").view(np.uint8) != 0
@@ -77,7 +82,7 @@ def _annex_agrees(nodes: StoredNodes, tables: Columns, report: Report) -> None:
     counts = vector_lengths(tables.region, _unmerged(vectors), 4, "FlatNode.output")
     rows = tables.region.gather("I", item_positions(vectors, counts, 4), "FlatNode.output")
     listed = variables.names_of_rows(rows) if (rows < len(everything)).all() else None
-    if listed != list(chain.from_iterable(nodes.all_columns().outputs)):
+    if listed != list(chain.from_iterable(decoded.outputs)):
         report.add("the nodes", "their outputs and outputNames do not agree")
 
 

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdgraph.core.content import Content
+from sdgraph.core.dialect import Dialect
 from sdgraph.flat import reader as _reader  # noqa: F401  (so that the first open pays no import)
 from sdgraph.io.source import Source
 
@@ -56,3 +57,17 @@ FORMATS = {
         ),
     )
 }
+
+DIALECTS = {
+    entry.name: entry
+    for entry in (
+        Dialect("samediff", "error", loop_ops=("next_iteration",)),
+        Dialect("smaug", "error", data_ops=("Data",)),
+        Dialect("onnx", "warning", constant_ops=("Constant",)),
+    )
+}
+
+
+def dialect_named(name: str | None) -> Dialect:
+    """A dialect that is not ours gets no special rules."""
+    return DIALECTS.get(name or "") or Dialect(name or "")

@@ -69,7 +69,9 @@ class Member(NamedTuple):
     def start(self, size: int) -> bytes:
         """At most the first `size` bytes."""
         if not self.is_deflated:
-            return self.file.read(self.offset, min(size, self.size))
+            data = self.file.data[self.offset : self.offset + min(size, self.size)]
+            self.file.release(self.offset, self.size)
+            return data
         return next(self._inflated(self.file, size), b"")
 
     def chunks(self) -> Iterator[Chunk]:
@@ -121,7 +123,9 @@ def _located(file: MappedFile, info: zipfile.ZipInfo) -> Member:
     name_start = info.header_offset + _LOCAL_HEADER.size
     offset = name_start + name_size + extra_size
     name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
-    if signature != b"PK\x03\x04" or file.read(name_start, name_size) != name:
+    stored_name = file.data[name_start : name_start + name_size]
+    file.release(info.header_offset, info.compress_size)
+    if signature != b"PK\x03\x04" or stored_name != name:
         raise FormatError("its header does not match the archive's directory")
     if offset + info.compress_size > file.size or not (
         is_deflated or info.file_size == info.compress_size

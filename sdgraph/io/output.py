@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Self
 
+from sdgraph.core import limits
 from sdgraph.core.errors import Error
 from sdgraph.core.payload import Chunk
 from sdgraph.io.mapping import Signature, file_error
@@ -28,6 +29,7 @@ class OutputFile:
         self.temporary = os.path.join(
             os.path.dirname(self.target), f".sdgraph-{os.urandom(8).hex()}.tmp"
         )
+        self._backup = f"{self.temporary}.old"
         self.old = _status(self.target)
         # The file whose owner and permissions this one takes.
         self.access = self.old
@@ -83,11 +85,22 @@ class OutputFile:
         if os.path.exists(self.temporary):
             os.replace(self.temporary, self.target)
 
+    def keep_old(self) -> None:
+        """So that `undo` can bring it back. Some file systems have no hard links."""
+        with contextlib.suppress(OSError):
+            os.link(self.target, self._backup)
+
+    def undo(self) -> None:
+        with contextlib.suppress(OSError):
+            if not os.path.exists(self.temporary):
+                os.replace(self._backup, self.target) if self.old else os.unlink(self.target)
+
     def discard(self) -> None:
         with contextlib.suppress(OSError, AttributeError):
             self._stream.close()
-        with contextlib.suppress(OSError):
-            os.unlink(self.temporary)
+        for path in (self.temporary, self._backup):
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
 
 class Output:
@@ -100,6 +113,8 @@ class Output:
         self, path: str, sources: Mapping[str, Signature], progress: Progress | None = None
     ) -> None:
         self.path = path
+        # Set when a file is saved as it is, since its tensors may overlap many times over.
+        self.source_bytes: int | None = None
         self._progress = progress
         self._written = self._expected = 0
         self._side_files: list[OutputFile] = []
@@ -139,11 +154,15 @@ class Output:
     def expect(self, size: int) -> None:
         """Announce bytes to come, for the progress report."""
         self._expected += size
+        if self.source_bytes is not None:
+            limits.enforce_expansion(self.source_bytes, self._expected)
 
     def _count(self, size: int) -> None:
+        self._written += size
+        if self._written > self._expected:
+            self.expect(self._written - self._expected)
         if self._progress:
-            self._written += size
-            self._progress(self._written, max(self._expected, self._written))
+            self._progress(self._written, self._expected)
 
     @property
     def paths(self) -> list[str]:
@@ -176,10 +195,14 @@ class Output:
         replacing = any(file.old for file in files)
         for file in files:
             file.finish(sync=replacing)
+        for file in self._side_files:
+            file.keep_old()
         try:
             for file in files:
                 file.rename()
         except OSError:
+            for file in self._side_files:
+                file.undo()
             raise
         except BaseException:
             # An interrupt between two renames must not leave half of each model.

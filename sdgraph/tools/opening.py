@@ -31,10 +31,8 @@ def open(
     `params` is the second file of a pair, where it is not in the usual place. With `writable`,
     arrays can be written to; the changes stay in this process, and never reach the file.
     """
-    return read_graph(
-        Source(path_text(path), None if params is None else path_text(params), writable, Report()),
-        format,
-    )
+    name, second = path_text(path), None if params is None else path_text(params)
+    return read_graph(Source(name, second, writable, Report(name)), format)
 
 
 def read_graph(source: Source, format_name: str | None) -> Graph:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, warn
-from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
+from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, origin_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.table import Format
 from sdgraph.tools.detect import output_format
@@ -37,6 +37,8 @@ def save(
             origin.require_sound()
         fitted = _fitted(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
+            if origin and is_as_opened(graph):
+                output.source_bytes = sum(size for _, _, size, _ in origin.files.values())
             chosen.write(fitted, output)
     except Error as error:
         if not origin or not isinstance(error, FormatError):

@@ -72,3 +72,13 @@ def chain(count, dialect="onnx"):
         for i in range(count)
     ]
     return Graph(nodes, inputs=["v0"], outputs=[f"v{count}"], dialect=dialect)
+
+
+def holding(array, path):
+    """A graph for the path's format, with `array` as its tensor "w"."""
+    if not path.name.endswith("pbtxt"):
+        return Graph(tensors={"w": array})
+    value = Value(array.dtype, array.shape)
+    return Graph(
+        [Node("d", "Data", ["w"], ["o"])], {"w": array}, values={"o": value}, dialect="smaug"
+    )

@@ -1,6 +1,7 @@
 """The header of a .npy member. It is Python's spelling of a dict, but is never evaluated."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +32,13 @@ def parse_header(start: bytes) -> ArrayHeader:
         raise FormatError("is not a .npy array")
     text_start = 10 if start[6] == 1 else 12
     size = text_start + int.from_bytes(start[8:text_start], "little")
-    descr, order, shape = (p.search(start, text_start, size) for p in (_DESCR, _ORDER, _SHAPE))
-    if size > len(start) or not (descr and order and shape):
+    return _parse_fields(start[text_start:size] if size <= len(start) else b"", size)
+
+
+@lru_cache(256)
+def _parse_fields(text: bytes, size: int) -> ArrayHeader:
+    descr, order, shape = (pattern.search(text) for pattern in (_DESCR, _ORDER, _SHAPE))
+    if not (descr and order and shape):
         raise FormatError("its .npy header is damaged")
     dims = checked_shape(map(int, re.findall(rb"\d+", shape[1])))
     return ArrayHeader(size, _dtype(descr[1]), dims, order[1] == b"True")

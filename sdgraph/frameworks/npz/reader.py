@@ -103,5 +103,8 @@ class _StoredArray(MappedTensor):
     def chunks(self) -> Iterator[Chunk]:
         if self.strides is None and not self.file.writable:
             return _stream(self._member, self._header)
-        drain(self._member.chunks())
+        self.verify()
         return super().chunks()
+
+    def verify(self) -> None:
+        drain(self._member.chunks())

@@ -14,10 +14,12 @@ class DataType(NamedTuple):
     # The first IR version that has it.
     ir_version: int
 
-    def word(self, signed: bool = False) -> str | None:
-        """What one varint of the field stands for; None if the field holds no varints."""
-        if "int" not in self.field:
-            return None
+    @property
+    def holds_raw_bytes(self) -> bool:
+        return self.field in ("float_data", "double_data")
+
+    def word(self, signed: bool = False) -> str:
+        """What one varint of the field stands for."""
         is_signed = signed or (self.element.name.startswith("int") and not self.element.is_packed)
         return f"<{'i' if is_signed else 'u'}{self.element.itemsize}"
 

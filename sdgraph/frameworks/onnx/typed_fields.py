@@ -41,7 +41,7 @@ def read_typed(file: MappedFile, spans: Spans, kind: DataType, shape: Shape) -> 
         decode = partial(_strings, file, spans, kind, shape)
         return DecodedTensor(element, shape, decode, writable=file.writable), False
     run = Run.of(file, spans)
-    if not kind.word():
+    if kind.holds_raw_bytes:
         return raw_tensor(*run, element, shape), False
     is_negative = kind.word() != kind.word(signed=True) and element.itemsize <= 2
     is_negative = is_negative and run.file.data.find(_NEGATIVE, run.offset, sum(run[1:])) >= 0
@@ -85,7 +85,7 @@ def _words(run: Run, kind: DataType) -> Iterator[Chunk]:
 
 
 def write_typed(tensor: Tensor, kind: DataType, signed: bool) -> Pieces:
-    """The whole field, with its tag."""
+    """A whole field of strings or varints, with its tag."""
     number, word = FIELD_NUMBERS[kind.field], kind.word(signed)
     if kind.element.is_text:
         items = split_text(b"".join(tensor.chunks()), tensor.size)
@@ -93,8 +93,6 @@ def write_typed(tensor: Tensor, kind: DataType, signed: bool) -> Pieces:
         return Pieces(len(data), [data])
     if not tensor.size:
         return Pieces(0, [])
-    if not word:
-        return streamed_field(number, tensor)
     if kind.is_loose:
         codes = unpack_bits(b"".join(tensor.chunks()), kind.element.bits, tensor.size)
         encoded = encode_varints([codes.data], word)

@@ -37,6 +37,8 @@ class _Slot(NamedTuple):
 class TensorWriter:
     def __init__(self) -> None:
         self._slots = StandIns()
+        # Encoded payloads, so that tied tensors take their memory once.
+        self._typed: dict[Hashable, Pieces] = {}
 
     @property
     def ir_version(self) -> int:
@@ -91,20 +93,22 @@ class TensorWriter:
         def swap(start: int, stop: int) -> Pieces:
             slot = self._slots.item_for(skeleton[start:stop])
             with naming(slot.label):
-                return _external(slot, data) if data.takes(slot) else _inline(slot)
+                return _external(slot, data) if data.takes(slot) else _inline(slot, self._typed)
 
         mark = self._slots.mark
         return splice(skeleton, TENSOR_ROUTE, swap, lambda a, b: skeleton.find(mark, a, b) >= 0)
 
 
-def _inline(slot: _Slot) -> Pieces:
+def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
     tensor, kind, head, encoding, label, _ = slot
     is_signed = encoding == pb.TensorResidue.TYPED_SIGNED and kind.element.itemsize <= 2
     is_typed = encoding in (pb.TensorResidue.TYPED, pb.TensorResidue.TYPED_SIGNED)
-    if kind.element.is_text or is_typed:
-        field, payload = kind.field, write_typed(tensor, kind, is_signed)
+    field = kind.field if kind.element.is_text or is_typed else "raw_data"
+    if field == "raw_data" or (kind.holds_raw_bytes and tensor.size):
+        payload = streamed_field(FIELD_NUMBERS[field], tensor)
     else:
-        field, payload = "raw_data", streamed_field(FIELD_NUMBERS["raw_data"], tensor)
+        key = tensor.identity, is_signed
+        payload = typed[key] = typed.get(key) or write_typed(tensor, kind, is_signed)
     # A stray payload from the old tensor must not add to this one, or hide it.
     head.ClearField(field)
     if not kind.element.is_text:

@@ -3,8 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
-from operator import itemgetter
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.elements import ELEMENTS, Element
@@ -39,13 +39,8 @@ _ELEMENTS = {
 _CODES = {element: code for code, element in _ELEMENTS.items()}
 
 
-class Entry(NamedTuple):
-    """A tensor, as `raw_tensor` takes it."""
-
-    offset: int
-    size: int
-    element: Element
-    shape: Shape
+# A tensor's offset, size, element type and shape, as `raw_tensor` takes them.
+Entry = tuple[int, int, Element, Shape]
 
 
 def read_header(file: MappedFile, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
@@ -72,32 +67,38 @@ def read_header(file: MappedFile, report: Report) -> tuple[dict[str, Entry], dic
             report.add(f"tensor {name!r}", error)
     if len(entries) == len(header):
         _require_tiling(entries, 8 + size, file.size)
-    return {name: e for name, e in entries.items() if e.offset + e.size <= file.size}, metadata
+    return entries, metadata
 
 
 def _entry(fields: Any, data_start: int) -> Entry:
     try:
-        code, dims, (start, stop) = fields["dtype"], fields["shape"], fields["data_offsets"]
-        if not (
-            type(code) is str and type(dims) is list and {*map(type, [start, stop, *dims])} == {int}
-        ):
+        dims, (start, stop) = fields["shape"], fields["data_offsets"]
+        if not (type(start) is type(stop) is int and type(dims) is list):
             raise TypeError
+        element, shape, needed = _tensor_type(fields["dtype"], *dims)
     except (TypeError, KeyError, ValueError):
         raise FormatError("needs a dtype, a shape and two data_offsets") from None
-    if code not in _ELEMENTS:
-        raise UnsupportedError(f"its dtype {code!r:.80} is not one that sdgraph knows")
     if not 0 <= start <= stop < 1 << 63:
         raise FormatError("its data_offsets are not a range of bytes")
-    element, shape = _ELEMENTS[code], checked_shape(dims)
-    needed = element.nbytes(math.prod(shape))
     if stop - start != needed:
         raise size_error(stop - start, element, shape, needed)
-    return Entry(data_start + start, needed, element, shape)
+    return data_start + start, needed, element, shape
+
+
+@lru_cache(256, typed=True)
+def _tensor_type(code: Any, *dims: Any) -> tuple[Element, Shape, int]:
+    if type(code) is not str or not all(type(dim) is int for dim in dims):
+        raise TypeError
+    if code not in _ELEMENTS:
+        raise UnsupportedError(f"its dtype {code!r:.80} is not one that sdgraph knows")
+    shape = checked_shape(dims)
+    return _ELEMENTS[code], shape, _ELEMENTS[code].nbytes(math.prod(shape))
 
 
 def _require_tiling(entries: dict[str, Entry], end: int, file_size: int) -> None:
-    spans = sorted([(e.offset, e.size, name) for name, e in entries.items()], key=itemgetter(0, 1))
-    for offset, size, name in spans:
+    for offset, size, name in sorted(
+        [(entry[0], entry[1], name) for name, entry in entries.items()]
+    ):
         if offset != end:
             fault = "overlaps the tensor before it" if offset < end else "has a gap before it"
             raise FormatError(f"tensor {name!r}: {fault}")

@@ -1,12 +1,14 @@
 """Reading a safetensors file, or all the shards that an index names."""
 
+from collections.abc import Iterator, Mapping
+
 from sdgraph.core.content import Content
-from sdgraph.core.errors import FormatError, naming, warn
+from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.safetensors.header import read_header
+from sdgraph.frameworks.safetensors.header import Entry, read_header
 from sdgraph.frameworks.safetensors.index import read_index
 from sdgraph.frameworks.safetensors.recognise import is_index
-from sdgraph.io.mapping import raw_tensor
+from sdgraph.io.mapping import MappedFile, raw_tensor
 from sdgraph.io.side_files import SideFiles
 from sdgraph.io.source import Source
 
@@ -15,8 +17,27 @@ def read(source: Source) -> Content:
     if is_index(source.file):
         return _read_shards(source)
     entries, metadata = read_header(source.file, source.report)
-    tensors = {name: raw_tensor(source.file, *entry) for name, entry in entries.items()}
-    return Content(tensors=tensors, metadata=metadata)
+    return Content(tensors=_Tensors(source.file, entries), metadata=metadata)
+
+
+class _Tensors(Mapping[str, Tensor]):
+    """Each is made when it is first asked for."""
+
+    def __init__(self, file: MappedFile, entries: dict[str, Entry]) -> None:
+        self._file = file
+        self._entries = entries
+        self._made: dict[str, Tensor] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._made:
+            self._made[name] = raw_tensor(self._file, *self._entries[name])
+        return self._made[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 def _read_shards(source: Source) -> Content:
@@ -35,8 +56,8 @@ def _read_shards(source: Source) -> Content:
                 found[name] = file.tensor(*entry)
         for key, text in shard_metadata.items():
             if metadata.setdefault(key, text) != text:
-                warn(
-                    f"{source.path}: its shards differ in the metadata {key!r}; the first was kept"
+                source.report.add(
+                    f"metadata {key!r}", "differs between shards; the first is kept", "warning"
                 )
     for name, shard in shard_of.items():
         if name not in found:

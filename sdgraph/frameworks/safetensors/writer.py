@@ -72,6 +72,6 @@ def _shards_filled_by(index: str) -> list[str]:
         for shard in set(shard_of.values())
         if all(
             shard_of.get(name) == shard
-            for name in read_header(MappedFile(locate(index, shard)), Report())[0]
+            for name in read_header(MappedFile(locate(index, shard)), Report(index))[0]
         )
     ]

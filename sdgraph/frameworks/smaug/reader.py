@@ -4,7 +4,7 @@ from collections import Counter
 
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
-from sdgraph.core.errors import FormatError, naming, warn
+from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.node_table import RecordTable
@@ -62,10 +62,8 @@ def _find_params(source: Source, is_needed: bool) -> str | None:
     candidates = [params_beside(home) for home in source.homes()]
     path = next((path for path, exists in candidates if exists), None)
     if path is None and is_needed:
-        warn(
-            f"{source.path}: has no weights, since there is no {candidates[0][0]}; name another "
-            "file with --params"
-        )
+        missing = f"has no weights, since there is no {candidates[0][0]}"
+        source.report.add("", f"{missing}; name another file with --params", "warning")
     return path
 
 

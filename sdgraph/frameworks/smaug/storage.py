@@ -12,7 +12,7 @@ from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import FormatError, UnsupportedError, counted
 from sdgraph.core.payload import Array, Chunk, regroup
 from sdgraph.core.shapes import Shape, c_strides, spell_shape
-from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.core.tensors import DecodedTensor, Tensor, drain
 from sdgraph.io.mapping import MappedTensor
 from sdgraph.io.packed import Run, encode_varints
 
@@ -118,6 +118,9 @@ class _PaddedTensor(MappedTensor):
             rows = np.frombuffer(chunk, self.element.dtype).reshape(-1, width)
             _require_zeros(rows[:, self.shape[-1] :])
             yield rows[:, : self.shape[-1]].tobytes()
+
+    def verify(self) -> None:
+        drain(self.chunks())
 
 
 def encode_tensor(tensor: Tensor, alignment: int) -> tuple[int, Iterator[Chunk]]:

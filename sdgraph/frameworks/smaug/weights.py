@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sdgraph.core import limits
 from sdgraph.core.errors import Error, FormatError, naming
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.problems import Report
@@ -49,6 +50,10 @@ def read_weights(
             residue.entries.append(residue.entries[place])
             continue
         try:
+            shapes = len(readers.get(entry.name, ()))
+            limits.enforce(
+                "the number of shapes that it is read in", shapes, limits.MAX_SHARING_RATIO
+            )
             # SMAUG reads the first entry of a name. Any other is kept as a flat tensor.
             for want in readers.pop(entry.name, None) or [_as_stored(entry)]:
                 key = wanted[want] if first is entry and want in wanted else names.claim(entry.name)

@@ -1,0 +1,15 @@
+"""What a dialect says about the shape of its graphs, apart from its operators' signatures."""
+
+from typing import Literal, NamedTuple
+
+
+class Dialect(NamedTuple):
+    name: str
+    # How bad it is for two nodes to have one name; None if it is normal.
+    repeated_names: Literal["error", "warning"] | None = None
+    # The ops whose outputs may lead back to an earlier node.
+    loop_ops: tuple[str, ...] = ()
+    # The ops whose payload is the tensor of their output's name.
+    constant_ops: tuple[str, ...] = ()
+    # The ops that read a stored tensor, which a model without its weights lacks.
+    data_ops: tuple[str, ...] = ()

@@ -1,0 +1,136 @@
+"""Checking a model: first its bytes, and then what they mean."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
+
+from sdgraph.core import limits
+from sdgraph.core.attributes import find_nested
+from sdgraph.core.content import Audit, Content
+from sdgraph.core.errors import Error
+from sdgraph.core.graph import Graph, content_of, nested_in_nodes, origin_of
+from sdgraph.core.node import NodeColumns, node_label
+from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
+from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.table import dialect_named
+from sdgraph.io.source import Source
+from sdgraph.tools.check_edges import EdgeCheck
+from sdgraph.tools.opening import PathLike, path_text, read_graph
+
+
+def check(
+    model: Graph | PathLike,
+    *,
+    format: str | None = None,
+    params: PathLike | None = None,
+    warnings: bool = False,
+) -> list[Problem]:
+    """Every error in a graph or a file; none if all is well. `warnings` adds warnings and notes.
+
+    A damaged file gives problems. Only a path that leads to no readable file raises.
+    """
+    if isinstance(model, Graph):
+        origin = origin_of(model)
+        content, report = content_of(model), ProblemList(origin.path if origin else "")
+    else:
+        report = ProblemList(path_text(model))
+        source = Source(report.path, None if params is None else path_text(params), False, report)
+    try:
+        with _reporting(report, ""):
+            if isinstance(model, Graph):
+                _check(content, origin.audit() if origin and origin.audit else None, report)
+            else:
+                _check_file(source, format, report)
+    except TooManyProblems:
+        report.problems.append(Problem("", f"has more problems than the {report.errors:,} listed"))
+    return [problem for problem in report.problems if warnings or problem.severity == "error"]
+
+
+@contextmanager
+def _reporting(report: Report, item: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        report.add(item, error)
+
+
+def _check_file(source: Source, format_name: str | None, report: Report) -> None:
+    content = content_of(read_graph(source, format_name))
+    if not source.has_checksums:
+        report.add("", "has no checksums, so a changed weight cannot be found", "note")
+    _check(content, source.audit() if source.audit else None, report)
+
+
+def _check(content: Content, audit: Audit | None, report: Report) -> None:
+    if audit is None or audit.check_structure(report):
+        with _reporting(report, ""):
+            _Walk(audit).graph(content, report, [], content.dialect)
+    if audit:
+        audit.check_rest(report)
+
+
+class _Walk:
+    """Visits a graph, and those nested in it."""
+
+    def __init__(self, audit: Audit | None) -> None:
+        self._audit = audit
+        # The tensors are kept, so that no identity is reused.
+        self._verified: dict[Hashable, Tensor] = {}
+
+    def graph(
+        self,
+        content: Content,
+        report: Report,
+        outer: Sequence[Collection[str]],
+        dialect: str | None,
+    ) -> set[str]:
+        """Gives the names that the graph reads from the graphs around it."""
+        limits.enforce("the nesting of graphs", len(outer), limits.MAX_GRAPH_NESTING)
+        dialect = content.dialect or dialect
+        self._values(content, report)
+        nodes = content.nodes.all_columns()
+        if self._audit and not self._audit.check_graph(content, nodes, report):
+            return set()
+        self._attribute_tensors(nodes, report)
+
+        edges = EdgeCheck(content, nodes, dialect_named(dialect), report)
+        captured: dict[int, set[str]] = {}
+        for row, path, graph in nested_in_nodes(content, nodes):
+            inner = report.within(path)
+            with _reporting(inner, ""):
+                names = self.graph(content_of(graph), inner, [*outer, edges.defined], dialect)
+                captured.setdefault(row, set()).update(names)
+        for name, function in content.functions.items():
+            inner = report.within(name)
+            with _reporting(inner, ""):
+                self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
+        return edges.run(outer, captured)
+
+    def _verify(self, tensor: Tensor) -> None:
+        if tensor.identity not in self._verified:
+            self._verified[tensor.identity] = tensor
+            tensor.verify()
+
+    def _values(self, content: Content, report: Report) -> None:
+        for name in content.tensors:
+            try:
+                self._verify(content.tensors[name])
+            except Error as error:
+                report.add(f"tensor {name!r}", error)
+        for name in content.declared:
+            try:
+                content.declared[name]
+            except Error as error:
+                report.add(f"value {name!r}", error)
+        for field in ("name", "metadata", "opsets", "residue", "value_residues"):
+            with _reporting(report, ""):
+                getattr(content, field)
+
+    def _attribute_tensors(self, nodes: NodeColumns, report: Report) -> None:
+        # Most nodes share their attributes with others.
+        distinct = {id(attrs): row for row, attrs in compress(enumerate(nodes.attrs), nodes.attrs)}
+        for row in distinct.values():
+            for path, tensor in find_nested(nodes.attrs[row], Tensor):
+                label = node_label(nodes.names[row], nodes.ops[row], row)
+                with _reporting(report, f"{label}, attribute {path!r}"):
+                    self._verify(tensor)

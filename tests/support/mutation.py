@@ -1,0 +1,126 @@
+"""Damaging files, and putting them through all that sdgraph does."""
+
+import re
+import shutil
+import struct
+import warnings
+from contextlib import suppress
+
+import xxhash
+
+import sdgraph
+from support.compare import plain
+
+_NUMBERS = [
+    0,
+    1,
+    2,
+    4,
+    0x7F,
+    0x80,
+    0xFF,
+    0xFFFF,
+    0x7FFFFFFF,
+    0x80000000,
+    (1 << 32) - 4,
+    1 << 40,
+    -1,
+]
+_WORDS = [
+    b"-1",
+    b"0",
+    b"1e999",
+    b"99999999999999999999",
+    b"null",
+    b'""',
+    b"[]",
+    b"{}",
+    b'"\\ud800"',
+    b"true",
+]
+
+
+def mutated(data, random):
+    data = bytearray(data)
+    if random.random() < 0.1:
+        return bytes(data[: random.randrange(len(data))])
+    for _ in range(random.choice([1, 1, 1, 2, 3, 8])):
+        at, other = (random.randrange(len(data) or 1) for _ in range(2))
+        size, way = random.choice([1, 2, 4, 4, 8]), random.randrange(9)
+        tokens = list(re.finditer(rb'"[^"]*"|\d+', data)) if way == 8 else []
+        if tokens:
+            old = random.choice(tokens)
+            data[old.start() : old.end()] = random.choice([*_WORDS, random.choice(tokens)[0]])
+        elif way < 2:
+            data[at : at + 1] = bytes(b ^ 1 << random.randrange(8) for b in data[at : at + 1])
+        elif way == 2:
+            data[at : at + 1] = random.randbytes(1)
+        elif way < 6:
+            at -= at % size
+            old = int.from_bytes(data[at : at + size], "little")
+            new = (
+                random.choice(_NUMBERS)
+                if way == 3
+                else old + random.choice([-8, -4, -1, 1, 4, 8, 24])
+            )
+            data[at : at + size] = (new % (1 << 8 * size)).to_bytes(size, "little")
+        elif way == 6:
+            data[at : at + size] = data[other : other + size]
+        else:
+            data[at : at + random.choice([0, size])] = data[other : other + random.choice([0, 30])]
+    return bytes(data)
+
+
+def resealed(data):
+    """A .fb file with the checksum that its structure now has, as an attacker would send it."""
+    if data[4:8] != b"SDGR" or len(data) < 48:
+        return data
+    annex, _, structure = struct.unpack_from("<3Q", data, 16)
+    checksum = xxhash.xxh3_64_intdigest(data[:40] + data[48:structure] + data[annex:])
+    return data[:40] + struct.pack("<Q", checksum) + data[48:]
+
+
+def damaged(specimens, random):
+    files = dict(random.choice(specimens))
+    name = random.choice([next(iter(files)), *files])
+    files[name] = mutated(files[name], random)
+    if random.random() < 0.7:
+        files[name] = resealed(files[name])
+    return files
+
+
+def laid_out(files, folder):
+    """The model's path, in a folder that holds nothing else."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder / next(iter(files))
+
+
+def exercise(path):
+    """Open, walk, check and convert. Only sdgraph.Error may stop any of them. Gives check's errors."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        problems, seen = sdgraph.check(path), None
+        try:
+            graph = sdgraph.open(path)
+            seen = plain(graph)
+            graph.op_counts()
+        except sdgraph.FormatError:
+            assert problems, "check passed a file that cannot be read"
+        except sdgraph.Error:
+            pass
+        with suppress(sdgraph.Error):
+            graph = sdgraph.open(path)
+            for node in graph.nodes[:2]:
+                graph.node(node.name)
+        for name in ("out.fb", "out.onnx", "out_topo.pb", "out.npz", f"out {path.name}"):
+            with suppress(sdgraph.Error):
+                sdgraph.convert(path, path.with_name(name))
+        assert not list(path.parent.glob(".*")), "a temporary file was left"
+        if path.with_name("out.fb").exists() and not problems and seen:
+            assert plain(sdgraph.open(path.with_name("out.fb"))) == seen, (
+                "storing changed the graph"
+            )
+    return problems

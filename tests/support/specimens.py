@@ -1,0 +1,85 @@
+"""Small sound models of every format, to be damaged. Each is its files' bytes, the model's first."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save
+
+import sdgraph
+from support import onnx_files, samediff_files
+from support.graphs import chain, varied_graph
+from support.paths import TINY
+
+ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.int8([1]), "e": np.zeros(0)}
+
+
+def _files(*paths):
+    return {Path(path).name: Path(path).read_bytes() for path in paths}
+
+
+def _fb(folder):
+    onnx_files.write(onnx_files.varied_model(), folder / "varied.onnx")
+    (folder / "java.fb").write_bytes(samediff_files.build(samediff_files.training_graph()))
+    opened = map(sdgraph.open, (TINY, folder / "varied.onnx", folder / "java.fb"))
+    for graph in (varied_graph(), chain(30), *opened):
+        yield _files(*sdgraph.save(graph, folder / "m.fb"))
+
+
+def _samediff(folder):
+    arrays = samediff_files.constants(
+        columns=samediff_files.flat_array(ARRAYS["w"], "F"),
+        words=samediff_files.string_array(["a", "名"]),
+        early=samediff_files.string_array(["bc"], early=True),
+    )
+    for root in (samediff_files.training_graph(), arrays):
+        yield {"m.fb": samediff_files.build(root)}
+
+
+def _smaug(folder):
+    graph = sdgraph.open(TINY)
+    small = graph.replace(
+        nodes=graph.nodes[:3], tensors=dict(list(graph.tensors.items())[:2]), outputs=[]
+    )
+    halves = small.replace(
+        nodes=[node.replace(attrs={**node.attrs, "alignment": 8}) for node in small.nodes],
+        tensors={name: array.astype(np.float16) for name, array in small.tensors.items()},
+        values={
+            name: sdgraph.Value("float16", value.shape) for name, value in small.values.items()
+        },
+    )
+    for model, name in ((small, "m_topo.pbtxt"), (halves, "m_topo.pb"), (graph, "m_topo.pb")):
+        yield _files(*sdgraph.save(model, folder / name))
+
+
+def _onnx(folder):
+    yield {"m.onnx": onnx_files.varied_model().SerializeToString()}
+    tensors = [onnx_files.external(f"t{n}", "data", offset=8 * n, length=8) for n in range(2)]
+    yield {
+        "m.onnx": onnx_files.model_of(initializers=tensors).SerializeToString(),
+        "data": bytes(16),
+    }
+
+
+def _safetensors(folder):
+    data = save(ARRAYS, {"k": "v"})
+    yield {"m.safetensors": data}
+    index = {"metadata": {"total_size": 25}, "weight_map": dict.fromkeys(ARRAYS, "shard")}
+    yield {"m.index.json": json.dumps(index).encode(), "shard": data}
+
+
+def _npz(folder):
+    for write in (np.savez, np.savez_compressed):
+        write(folder / "m.npz", **ARRAYS, f=ARRAYS["w"].T, s=np.array(["名", "ab"]))
+        yield _files(folder / "m.npz")
+
+
+MAKERS = {
+    maker.__name__[1:]: maker for maker in (_fb, _samediff, _smaug, _onnx, _safetensors, _npz)
+}
+
+
+def specimens(kind, folder):
+    folder = folder / "specimens"
+    folder.mkdir(exist_ok=True)
+    return list(MAKERS[kind](folder))

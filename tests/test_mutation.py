@@ -1,0 +1,35 @@
+"""A seeded sample of what `make mutate` does."""
+
+from random import Random
+
+import pytest
+from support.mutation import damaged, exercise, laid_out, mutated, resealed
+from support.specimens import MAKERS, specimens
+
+import sdgraph
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_damage_gives_success_or_our_error(tmp_path, kind):
+    sound = specimens(kind, tmp_path)
+    for files in sound:
+        exercise(laid_out(files, tmp_path / "case"))
+        assert (tmp_path / "case/out.fb").exists()
+    found = [
+        exercise(laid_out(damaged(sound, Random(seed)), tmp_path / "case")) for seed in range(100)
+    ]
+    assert sum(map(bool, found)) > 20
+
+
+@pytest.mark.parametrize("kind", ["fb", "samediff"])
+def test_the_cpp_verifier_accepts_what_ours_does(tmp_path, cpp_verifier, kind):
+    sound, accepted = specimens(kind, tmp_path), []
+    for seed in range(700):
+        random, path = Random(seed), tmp_path / f"{seed}.fb"
+        path.write_bytes(resealed(mutated(random.choice(sound)["m.fb"], random)))
+        if not sdgraph.check(path, format="fb"):
+            accepted.append(path)
+    assert len(accepted) > 30
+    assert [
+        path for path, ok in zip(accepted, cpp_verifier(*accepted), strict=True) if not ok
+    ] == []
