@@ -27,7 +27,7 @@ $(BIN)/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/flatc -c conda-forge flatbuffers=$(FLATC_VERSION)
 
 $(REAL)/bin/python:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*'
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*' openjdk=17 maven
 
 $(REAL)/installed: pyproject.toml setup.cfg | $(REAL)/bin/python
 	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore -e '.[real]'

@@ -16,18 +16,27 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 @click.command()
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 @reading_options
+@click.option(
+    "--op-list", type=PATH, metavar="OPLIST.pb", help="Custom operators, as a TensorFlow OpList."
+)
 @json_option
 def check(
-    files: tuple[str, ...], from_format: str | None, params: str | None, as_json: bool
+    files: tuple[str, ...],
+    from_format: str | None,
+    params: str | None,
+    op_list: str | None,
+    as_json: bool,
 ) -> None:
-    """Find damage and faults: in the bytes, the checksums and the graph.
+    """Find damage and faults: in the bytes, the checksums, the graph and its operators.
 
     The exit status is 1 if any file has an error. Warnings alone do not count.
     """
     results = []
     for file in files:
         try:
-            problems = sdgraph.check(file, format=from_format, params=params, warnings=True)
+            problems = sdgraph.check(
+                file, format=from_format, params=params, op_list=op_list, warnings=True
+            )
         except sdgraph.Error as error:
             problems = [sdgraph.Problem("", str(error).removeprefix(f"{file}: "))]
         errors = sum(problem.severity == "error" for problem in problems)

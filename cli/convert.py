@@ -39,6 +39,10 @@ def convert(
       X.fb            sd.graph FlatBuffers; holds any model, losslessly
       X.onnx          ONNX, with X.onnx.data beside it if it needs external data
       X_topo.pbtxt    SMAUG, with X_params.pb beside it (X_topo.pb for a binary topology)
+      X.pb            TensorFlow GraphDef (X.pbtxt for text)
+      X-symbol.json   MXNet, with X-0000.params beside it
+      X.json          NNVM or TVM, with X.params beside it
+      X.params        MXNet's or TVM's weights alone
       X.safetensors   the weights alone (X.safetensors.index.json for shards)
       X.npz           the weights alone
 

@@ -15,18 +15,21 @@ from .describe import (
     tensors_json,
     value_json,
 )
-from .options import PATH, json_option, reading_options
+from .options import PATH, Shapes, json_option, reading_options, shape_option
 from .terminal import print_json, print_table, say, styled
 
 
 @click.command()
 @click.argument("file", type=PATH)
 @reading_options
+@shape_option
 @json_option
-def info(file: str, from_format: str | None, params: str | None, as_json: bool) -> None:
+def info(
+    file: str, from_format: str | None, params: str | None, shapes: Shapes, as_json: bool
+) -> None:
     """Summarise a model: format, inputs, outputs, ops and weights."""
     with sdgraph.open(file, format=from_format, params=params) as graph:
-        summary = {"file": file} | _summary(graph)
+        summary = {"file": file} | _summary(sdgraph.infer(graph, shapes) if shapes else graph)
     if as_json:
         print_json(summary)
     else:
@@ -43,6 +46,7 @@ def _summary(graph: sdgraph.Graph) -> Json:
         "tensors": len(tensors),
         "parameters": sum(math.prod(tensor["shape"]) for tensor in tensors),
         "tensor_bytes": sum(tensor["bytes"] or 0 for tensor in tensors),
+        "peak_activation_bytes": sdgraph.peak_memory(graph),
         "inputs": [value_json(name, values.get(name)) for name in graph.inputs],
         "outputs": [value_json(name, values.get(name)) for name in graph.outputs],
         "ops": dict(graph.op_counts().most_common()),
@@ -59,6 +63,7 @@ def _print_summary(summary: Json) -> None:
             count_text(summary["parameters"], "parameter"),
             size_text(summary["tensor_bytes"]),
         ]
+    peak = summary["peak_activation_bytes"]
     facts = {
         "file": summary["file"],
         "format": summary["format"],
@@ -70,6 +75,7 @@ def _print_summary(summary: Json) -> None:
         "nodes": f"{summary['nodes']:,}",
         "functions": f"{len(summary['functions']):,}" if summary["functions"] else "",
         "weights": ", ".join(weights),
+        "memory": "" if peak is None else f"{size_text(peak)} of activations at the peak",
     }
     print_table([key, text] for key, text in facts.items() if text)
     sections = {

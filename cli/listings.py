@@ -13,8 +13,9 @@ from .describe import (
     shape_text,
     size_text,
     tensors_json,
+    value_json,
 )
-from .options import PATH, json_option, reading_options
+from .options import PATH, Shapes, json_option, reading_options, shape_option
 from .terminal import complain, print_json, print_table
 
 
@@ -49,9 +50,15 @@ def tensors(
 @click.argument("file", type=PATH)
 @click.argument("pattern", required=False)
 @reading_options
+@shape_option
 @json_option
 def nodes(
-    file: str, pattern: str | None, from_format: str | None, params: str | None, as_json: bool
+    file: str,
+    pattern: str | None,
+    from_format: str | None,
+    params: str | None,
+    shapes: Shapes,
+    as_json: bool,
 ) -> None:
     """List a model's nodes, with their edges and attributes.
 
@@ -59,35 +66,40 @@ def nodes(
     """
     with sdgraph.open(file, format=from_format, params=params) as graph:
         found = [
-            (prefix + node.name, node)
-            for prefix, holder in all_graphs(graph)
+            (prefix + node.name, node, list(map(holder.values.get, node.outputs)))
+            for prefix, holder in all_graphs(sdgraph.infer(graph, shapes) if shapes else graph)
             for node in holder.nodes
             if _matches(pattern, prefix + node.name, node.op)
         ]
     if as_json:
-        print_json([_node_json(name, node) for name, node in found])
+        print_json([_node_json(*entry) for entry in found])
         return
-    rows = ([name or "-", node.op, _node_text(node)] for name, node in found)
+    rows = ([name or "-", node.op, _node_text(node, types)] for name, node, types in found)
     print_table(rows, header=["name", "op", "inputs -> outputs, attributes"])
     if pattern and not found:
         complain("warning", f"no node matches {pattern!r}")
 
 
-def _node_json(name: str, node: sdgraph.Node) -> dict[str, object]:
+def _node_json(
+    name: str, node: sdgraph.Node, types: list[sdgraph.Value | None]
+) -> dict[str, object]:
     return {
         "name": name,
         "op": node.op,
         "domain": node.domain,
         "inputs": node.inputs,
         "outputs": node.outputs,
+        "output_values": list(map(value_json, node.outputs, types)),
         "after": node.after,
         "attrs": attribute_json(node.attrs),
     }
 
 
-def _node_text(node: sdgraph.Node) -> str:
-    inputs, outputs = (
-        ", ".join(name or "-" for name in names) for names in (node.inputs, node.outputs)
+def _node_text(node: sdgraph.Node, types: list[sdgraph.Value | None]) -> str:
+    inputs = ", ".join(name or "-" for name in node.inputs)
+    outputs = ", ".join(
+        f"{name} [{shape_text(value.shape)}]" if value and value.shape is not None else name or "-"
+        for name, value in zip(node.outputs, types, strict=True)
     )
     parts = [f"{inputs} -> {outputs}".strip()]
     parts += [f"after {', '.join(node.after)}"] if node.after else []

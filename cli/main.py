@@ -14,6 +14,7 @@ from .check import check
 from .convert import convert
 from .info import info
 from .listings import nodes, tensors
+from .ops import ops
 from .terminal import complain
 
 
@@ -55,7 +56,7 @@ def commands() -> None:
     """
 
 
-for command in (convert, info, tensors, nodes, check):
+for command in (convert, info, tensors, nodes, check, ops):
     commands.add_command(command)
 
 

@@ -8,7 +8,9 @@ from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.flat.generated.enums import InputType, OpClass, OpType
 from sdgraph.tools.checking import check
+from sdgraph.tools.inferring import infer, peak_memory
 from sdgraph.tools.opening import open
+from sdgraph.tools.operators import export_operators, operators
 from sdgraph.tools.saving import convert, save
 
 __all__ = [
@@ -25,6 +27,10 @@ __all__ = [
     "Value",
     "check",
     "convert",
+    "export_operators",
+    "infer",
     "open",
+    "operators",
+    "peak_memory",
     "save",
 ]

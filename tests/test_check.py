@@ -66,10 +66,12 @@ def test_all_faults_of_a_graph_are_listed_and_storing_keeps_them(tmp_path):
 
 
 def test_repeated_node_names_count_where_the_format_forbids_them():
-    nodes = [Node("n", "custom", [], ["a"], domain="d"), Node("n", "custom", [], ["b"], domain="d")]
+    nodes = [Node("n", "custom", [], ["a"]), Node("n", "custom", [], ["b"])]
     severities = {
         dialect: [
-            p.severity for p in sdgraph.check(graph_of(*nodes, dialect=dialect), warnings=True)
+            p.severity
+            for p in sdgraph.check(graph_of(*nodes, dialect=dialect, opsets={"": 1}), warnings=True)
+            if p.item
         ]
         for dialect in ("samediff", "onnx", "custom")
     }

@@ -11,7 +11,8 @@ from sdgraph import Graph, Node, Value
 
 def test_public_names():
     assert set(sdgraph.__all__) == {
-        *("open", "save", "convert", "check", "Problem"),
+        *("open", "save", "convert", "check", "Problem", "infer", "peak_memory"),
+        *("operators", "export_operators"),
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }

@@ -294,7 +294,7 @@ def test_what_onnx_cannot_say_is_refused(tmp_path, changes, message):
         ({"dims": [1 << 40], "data_type": 8}, "has 0 values in string_data"),
         ({"dims": [-1]}, "negative dim"),
         ({"data_type": 99}, "data_type 99"),
-        ({"data_type": 2, "int32_data": [256]}, "does not fit uint8"),
+        ({"data_type": 2, "int32_data": [256]}, "does not fit in 8 bits"),
         ({"segment": {"begin": 0}}, "segment"),
     ],
 )

@@ -8,6 +8,8 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 from support.onnx_files import stored_and_back
 
+import sdgraph
+
 
 def test_the_node_cases(tmp_path):
     with warnings.catch_warnings():
@@ -18,6 +20,13 @@ def test_the_node_cases(tmp_path):
         c.name for c in cases if stored_and_back(c.model, tmp_path) != c.model.SerializeToString()
     ]
     assert changed == []
+    faulted = []
+    for case in cases:
+        (tmp_path / f"{case.name}.onnx").write_bytes(case.model.SerializeToString())
+        faulted += [
+            (case.name, problem) for problem in sdgraph.check(tmp_path / f"{case.name}.onnx")
+        ]
+    assert faulted == []
 
 
 @pytest.mark.parametrize(
@@ -28,3 +37,4 @@ def test_the_node_cases(tmp_path):
 def test_the_packaged_models(tmp_path, path):
     model = onnx.load(path)
     assert stored_and_back(model, tmp_path) == model.SerializeToString()
+    assert sdgraph.check(path) == []

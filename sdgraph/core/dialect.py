@@ -5,11 +5,15 @@ from typing import Literal, NamedTuple
 
 class Dialect(NamedTuple):
     name: str
+    # Holds `ops.py`, `meaning.py` and the rules; None for a dialect that is not ours.
+    package: str | None = None
     # How bad it is for two nodes to have one name; None if it is normal.
     repeated_names: Literal["error", "warning"] | None = None
     # The ops whose outputs may lead back to an earlier node.
     loop_ops: tuple[str, ...] = ()
     # The ops whose payload is the tensor of their output's name.
     constant_ops: tuple[str, ...] = ()
+    # The ops whose output is an input of the graph.
+    input_ops: tuple[str, ...] = ()
     # The ops that read a stored tensor, which a model without its weights lacks.
     data_ops: tuple[str, ...] = ()

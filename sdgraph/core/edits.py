@@ -11,7 +11,7 @@ from sdgraph.core.errors import Error, name_error
 from sdgraph.core.node import checked_names, checked_text, record_of
 from sdgraph.core.node_table import NodeList, NodeTable, RecordTable
 from sdgraph.core.tensors import Tensor, as_tensor
-from sdgraph.core.value import Value, element_in
+from sdgraph.core.value import Value, refined
 from sdgraph.core.views import TensorView
 
 T = TypeVar("T")
@@ -40,24 +40,11 @@ def _declared(
                 del declared[name]
                 continue
             value = declared[name] = old.declared[name]
-        if tensor is not old.tensors.get(name) and not _admits(value, tensor):
+        if tensor is not old.tensors.get(name) and not refined(value, tensor_type(tensor)):
             if values is not old.declared and value != old.declared.get(name):
                 raise Error(f"values[{name!r}] is {value}, but its tensor is {tensor}")
             declared[name] = tensor_type(tensor)
     return declared
-
-
-def _admits(value: Value, tensor: Tensor) -> bool:
-    element = element_in(value) or tensor.element
-    if element is not tensor.element and not (element.is_text and tensor.element.is_text):
-        return False
-    return value.shape is None or (
-        len(value.shape) == len(tensor.shape)
-        and all(
-            dim == size or not isinstance(dim, int)
-            for dim, size in zip(value.shape, tensor.shape, strict=True)
-        )
-    )
 
 
 def _nodes(nodes: Iterable[Any]) -> NodeTable:

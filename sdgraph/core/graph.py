@@ -185,6 +185,12 @@ def graph_from(content: Content, origin: Origin | None = None, *, opened: bool =
     return graph
 
 
+def require_graph(graph: object) -> Graph:
+    if not isinstance(graph, Graph):
+        raise Error(f"expected a Graph, not {type(graph).__name__}")
+    return graph
+
+
 def content_of(graph: Graph) -> Content:
     return graph._content
 

@@ -3,6 +3,7 @@
 from sdgraph.core.errors import UnsupportedError
 
 MAX_NODES = 10_000_000
+MAX_UNLISTED_OUTPUTS = 100_000
 MAX_RANK = 32
 MAX_GRAPH_NESTING = 24
 MAX_VALUE_NESTING = 16
@@ -25,3 +26,15 @@ def enforce_expansion(stored_bytes: int, expanded_bytes: int) -> None:
     """Refuse to turn a few stored bytes into a great many."""
     limit = max(MAX_EXPANDED_BYTES, MAX_EXPANSION_RATIO * stored_bytes)
     enforce(f"the expanded size of {stored_bytes:,} stored bytes", expanded_bytes, limit)
+
+
+class OutputBudget:
+    """A few bytes can say that a node has any number of outputs, and each gets a name."""
+
+    def __init__(self, file_size: int) -> None:
+        self._limit = MAX_UNLISTED_OUTPUTS + file_size
+        self._spent = 0
+
+    def spend(self, count: int, name: str) -> None:
+        self._spent += count * (1 + len(name) // 64)
+        enforce("the number of outputs", self._spent, self._limit)

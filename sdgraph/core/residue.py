@@ -15,3 +15,9 @@ def residue_for(format_name: str, residue: object) -> bytes:
         return b""
     tag, _, data = residue.partition(b"\0")
     return data if tag == format_name.encode() else b""
+
+
+def format_of(residue: object) -> str | None:
+    return (
+        residue.partition(b"\0")[0].decode(errors="replace") if isinstance(residue, bytes) else None
+    )

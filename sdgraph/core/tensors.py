@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.core import limits
 from sdgraph.core.elements import BYTES, STRING, Element, element_of
-from sdgraph.core.errors import Error, FormatError
+from sdgraph.core.errors import Error
 from sdgraph.core.payload import Array, Chunk, array_chunks
-from sdgraph.core.shapes import Shape, c_strides, checked_shape, spell_shape
+from sdgraph.core.shapes import Shape, checked_shape, spell_shape
 
 
 class Tensor:
@@ -131,53 +130,6 @@ class DecodedTensor(Tensor):
 
     def verify(self) -> None:
         drain(self.chunks())
-
-
-class SparseTensor(Tensor):
-    """Zero, except for `values` at `indices`: flat positions, or one row of coordinates each."""
-
-    __slots__ = ("indices", "values")
-
-    def __init__(self, shape: Shape, values: Tensor, indices: Tensor) -> None:
-        count = values.size
-        fits = len(values.shape) == 1 and indices.shape in ((count,), (count, len(shape)))
-        if not fits or indices.element.name not in ("int32", "int64"):
-            raise FormatError(
-                f"sparse shape {spell_shape(shape)} cannot take values {values} at indices "
-                f"{indices}"
-            )
-        self.element = values.element
-        self.shape = shape
-        self.values = values
-        self.indices = indices
-
-    def load(self) -> Array:
-        stored = self.values.nbytes + self.indices.nbytes
-        limits.enforce_expansion(stored, self.size * self.element.dtype.itemsize)
-        dense = np.zeros(self.size, self.element.dtype)
-        if self.element.is_text:
-            dense[:] = b"" if self.element is BYTES else ""
-        dense[self._positions()] = self.values.load()
-        return frozen(dense.reshape(self.shape))
-
-    def _positions(self) -> Array:
-        indices = self.indices.load().astype(np.int64)
-        bounds = (self.size,) if indices.ndim == 1 else self.shape
-        if ((indices < 0) | (indices >= bounds)).any():
-            raise FormatError(f"a sparse index lies outside shape {spell_shape(self.shape)}")
-        return indices if indices.ndim == 1 else indices @ np.array(c_strides(self.shape), np.int64)
-
-    def chunks(self) -> Iterator[Chunk]:
-        self.verify()
-        return super().chunks()
-
-    def verify(self) -> None:
-        self.values.verify()
-        self.indices.verify()
-        self._positions()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SparseTensor, (self.shape, self.values, self.indices)
 
 
 class LazyTensor:

@@ -73,4 +73,20 @@ def element_in(value: Value) -> Element | None:
     return value._element
 
 
+def refined(first: Value, second: Value) -> Value | None:
+    """All that two accounts of one value say; None if they contradict each other."""
+    elements = {first._element, second._element} - {None}
+    if len(elements) > 1 and not all(element and element.is_text for element in elements):
+        return None
+    element = first._element or second._element
+    if first.shape is None or second.shape is None:
+        return Value(element, first.shape if second.shape is None else second.shape)
+    pairs = list(zip(first.shape, second.shape, strict=False))
+    if len(first.shape) != len(second.shape) or any(
+        type(a) is type(b) is int and a != b for a, b in pairs
+    ):
+        return None
+    return Value(element, [b if a is None or isinstance(b, int) else a for a, b in pairs])
+
+
 UNKNOWN = Value()

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from sdgraph.core.compact import CompactTensor
 from sdgraph.core.errors import Error, UnsupportedError, name_error, naming
-from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.flat.arrays import EmptyTensor
 from sdgraph.flat.builder import REACH, Handle
 from sdgraph.flat.dtypes import ANNEX_CODES, dtype_code
@@ -67,7 +68,7 @@ class PayloadWriter:
 
     def fits_flat_array(self, tensor: Tensor, label: str) -> bool:
         """Places a dense tensor, and says whether a FlatArray can point at it."""
-        if isinstance(tensor, SparseTensor):
+        if isinstance(tensor, CompactTensor):
             return False
         if _needs_no_buffer(tensor):
             return True

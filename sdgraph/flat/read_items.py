@@ -6,15 +6,17 @@ from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import EmptyList
+from sdgraph.core.compact import COMPACT_KINDS, CompactTensor
 from sdgraph.core.errors import Error, FormatError, name_error
 from sdgraph.core.shapes import checked_shape
-from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.flat.generated.enums import ItemKind
 from sdgraph.flat.payload_table import PayloadTable
 from sdgraph.flat.region import Region
 from sdgraph.flat.rows import Rows
 
 _EMPTY_LISTS = {int(ItemKind[kind.name]): kind for kind in EmptyList}
+_COMPACT = {int(ItemKind[kind]): cls for kind, cls in COMPACT_KINDS.items()}
 
 
 class ItemReader:
@@ -87,8 +89,8 @@ class ItemReader:
             case ItemKind.TENSOR:
                 shape = checked_shape(item.numbers("dims")[0] or ())
                 return self._payloads.tensor(number, shape, math.prod(shape))
-            case ItemKind.SPARSE_TENSOR:
+            case _ if kind in _COMPACT:
                 parts = [self._value(i, None, depth + 1) for i in self._children(item, "items")]
-                if len(parts) == 2 and all(isinstance(part, Tensor) for part in parts):
-                    return SparseTensor(checked_shape(item.numbers("dims")[0] or ()), *parts)
+                if all(isinstance(p, Tensor) and not isinstance(p, CompactTensor) for p in parts):
+                    return _COMPACT[kind](checked_shape(item.numbers("dims")[0] or ()), *parts)
         raise self._region.damaged(f"the annex has a malformed item of kind {kind}")

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sdgraph.core.attributes import EmptyList, NestedGraph
+from sdgraph.core.compact import CompactTensor
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import encode_text
-from sdgraph.core.tensors import SparseTensor
 from sdgraph.flat.generated.enums import ItemKind
 from sdgraph.flat.payload_writer import PayloadWriter
 from sdgraph.flat.tables import Record
@@ -47,8 +47,8 @@ class ItemWriter:
                 }
             case NestedGraph():
                 return {"kind": ItemKind.GRAPH, "number": self._add_graph(value)}
-            case SparseTensor():
-                parts = [self.item(value.values, label), self.item(value.indices, label)]
-                return {"kind": ItemKind.SPARSE_TENSOR, "dims": value.shape, "items": parts}
+            case CompactTensor():
+                parts = [self.item(part, label) for part in value.parts]
+                return {"kind": ItemKind[value.kind], "dims": value.shape, "items": parts}
         row = self._payloads.place(value, label).row
         return {"kind": ItemKind.TENSOR, "dims": value.shape, "number": row}

@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sdgraph.core.content import Content
 from sdgraph.core.dialect import Dialect
@@ -26,6 +26,8 @@ class Format(NamedTuple):
     takes_params: bool = False
     # Whether it holds tensors that no node reads, with their shapes.
     takes_bare_weights: bool = False
+    # Formats of one container can be mistaken for each other, so --from may overrule.
+    container: str = ""
 
     def recognises(self, source: Source) -> bool:
         return bool(_module(f"{self.package}.recognise").recognises(source.file))
@@ -38,6 +40,7 @@ class Format(NamedTuple):
         _module(f"{self.package}.writer").write(content, output)
 
 
+_NNVM: dict[str, Any] = {"takes_params": True, "takes_bare_weights": True, "container": "nnvm"}
 # In the order in which they are tried on a file: those with the surest signs first.
 FORMATS = {
     entry.name: entry
@@ -48,6 +51,21 @@ FORMATS = {
         ),
         Format("npz", "sdgraph.frameworks.npz", (".npz",), ()),
         Format("onnx", "sdgraph.frameworks.onnx", (".onnx",), ("onnx",), takes_bare_weights=True),
+        Format(
+            "tensorflow",
+            "sdgraph.frameworks.tensorflow",
+            (".pb", ".pbtxt"),
+            ("tensorflow",),
+            takes_bare_weights=True,
+        ),
+        Format(
+            "mxnet",
+            "sdgraph.frameworks.mxnet",
+            ("-symbol.json", ".json", ".params"),
+            ("mxnet",),
+            **_NNVM,
+        ),
+        Format("nnvm", "sdgraph.frameworks.nnvm", (".json", ".params"), ("nnvm", "tvm"), **_NNVM),
         Format(
             "smaug",
             "sdgraph.frameworks.smaug",
@@ -61,11 +79,29 @@ FORMATS = {
 DIALECTS = {
     entry.name: entry
     for entry in (
-        Dialect("samediff", "error", loop_ops=("next_iteration",)),
-        Dialect("smaug", "error", data_ops=("Data",)),
-        Dialect("onnx", "warning", constant_ops=("Constant",)),
+        Dialect("samediff", "samediff", "error", loop_ops=("next_iteration",)),
+        Dialect("smaug", "smaug", "error", data_ops=("Data",)),
+        Dialect("onnx", "onnx", "warning", constant_ops=("Constant",)),
+        Dialect(
+            "tensorflow",
+            "tensorflow",
+            "error",
+            loop_ops=("NextIteration", "RefNextIteration"),
+            constant_ops=("Const", "HostConst"),
+            input_ops=("Placeholder", "PlaceholderV2"),
+        ),
+        *(
+            Dialect(name, package, constant_ops=("null",), input_ops=("null",))
+            for name, package in (("nnvm", "nnvm"), ("mxnet", "mxnet"), ("tvm", "nnvm"))
+        ),
     )
 }
+
+
+def module_of(dialect: str | None, name: str) -> Any:
+    """One of a dialect's modules; None for a dialect that is not ours."""
+    package = dialect_named(dialect).package
+    return package and _module(f"sdgraph.frameworks.{package}.{name}")
 
 
 def dialect_named(name: str | None) -> Dialect:

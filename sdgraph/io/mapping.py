@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from sdgraph.core import limits
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import CHUNK_BYTES, Array, Chunk, array_chunks, decode_payload
@@ -64,13 +65,26 @@ class MappedFile:
 
     def in_memory(self, data: bytes) -> "MappedFile":
         """Bytes put together from this file, behind the same interface."""
-        copy = object.__new__(MappedFile)
+        copy = MappedFile.of_bytes(data)
         copy.path, copy.signature, copy.writable = self.path, self.signature, self.writable
-        copy.data, copy.size, copy._original = data, len(data), None
         if self.writable and data:
             copy.data = mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY)
             copy.data.write(data)
         return copy
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> "MappedFile":
+        file = object.__new__(cls)
+        file.path, file.signature, file.writable, file._original = "", (), False, None
+        file.data, file.size = data, len(data)
+        return file
+
+    def text(self) -> str:
+        limits.enforce("the size of the text", self.size, limits.MAX_TEXT_BYTES)
+        try:
+            return str(self.data, "utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise FormatError(f"is not UTF-8 text: byte {error.start:,} is not valid") from None
 
     def read(self, start: int, size: int) -> bytes:
         """A few bytes from among many, without keeping the pages around them."""

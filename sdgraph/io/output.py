@@ -120,13 +120,16 @@ class Output:
         self._side_files: list[OutputFile] = []
         self._obsolete: list[str] = []
         # Saving over the source replaces all of its files. Saving elsewhere may touch none.
-        source_files = [os.path.realpath(source) for source in sources]
+        self._source_files = source_files = [os.path.realpath(source) for source in sources]
         try:
             self.model = OutputFile(path, self._count)
         except (OSError, ValueError) as error:
             raise file_error(path, error) from None
         self._protected = set() if source_files[:1] == [self.model.target] else set(source_files)
         self._refuse_protected(self.model)
+
+    def is_source(self, path: str) -> bool:
+        return os.path.realpath(path) in self._source_files
 
     def _refuse_protected(self, file: OutputFile) -> None:
         if file.target in self._protected and file.old:

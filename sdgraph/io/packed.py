@@ -54,6 +54,14 @@ class Run(NamedTuple):
                 values, rest = _decode(rest + chunk[start : start + _BLOCK])
                 yield values.astype(dtype)
 
+    def words(self, wide: Any, word: str, bits: int) -> Iterator[Chunk]:
+        """From a field of type `wide`. Each value must fit in `bits`, with or without a sign."""
+        for block in self.varint_blocks(wide):
+            is_narrow = bits < 8 * block.itemsize and len(block)
+            if is_narrow and (block.min() < -(1 << bits - 1) or block.max() >= 1 << bits):
+                raise FormatError(f"it holds a number that does not fit in {bits} bits")
+            yield block.astype(word).view(np.uint8).data
+
     def varints(self, dtype: Any) -> Array:
         return np.concatenate([np.empty(0, dtype), *self.varint_blocks(dtype)])
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 
-from sdgraph.core import limits
 from sdgraph.core.content import Audit
 from sdgraph.core.errors import FormatError
 from sdgraph.core.problems import Report
@@ -28,13 +27,6 @@ class Source:
         file = MappedFile(path, self.writable)
         self.files[path] = file.signature
         return file
-
-    def text(self, limit: int = limits.MAX_TEXT_BYTES) -> str:
-        limits.enforce("the size of the text", self.file.size, limit)
-        try:
-            return str(self.file.data, "utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise FormatError(f"is not UTF-8 text: byte {error.start:,} is not valid") from None
 
     def homes(self) -> list[str]:
         """The paths beside which side files may lie: the model's, and what it links to."""

@@ -30,11 +30,12 @@ class Pieces(NamedTuple):
 def route_through(root: Any, fields: Mapping[str, Iterable[str]]) -> Route:
     """`fields` lists the fields to follow in each message. A message that it lacks is a tensor."""
     routes: dict[str, Route] = {name: {} for name in fields}
-    descriptors = root.DESCRIPTOR.file.message_types_by_name
-    for message, names in fields.items():
-        for name in names:
-            field = descriptors[message].fields_by_name[name]
-            routes[message][field.number] = routes.get(field.message_type.name)
+    pending = [root.DESCRIPTOR]
+    for message in pending:
+        for name in fields.get(message.name, ()) if not routes.get(message.name) else ():
+            field = message.fields_by_name[name]
+            routes[message.name][field.number] = routes.get(field.message_type.name)
+            pending.append(field.message_type)
     return routes[root.DESCRIPTOR.name]
 
 
@@ -84,3 +85,12 @@ class StandIns(list[Any]):
 
     def item_for(self, token: bytes) -> Any:
         return self[int.from_bytes(token[-4:], "little")]
+
+    def swapped(self, message: bytes, route: Route, swap: Callable[[Any], Pieces]) -> Pieces:
+        """For a message whose tensors each end in a token."""
+        return splice(
+            message,
+            route,
+            lambda start, stop: swap(self.item_for(message[start:stop])),
+            lambda start, stop: message.find(self.mark, start, stop) >= 0,
+        )

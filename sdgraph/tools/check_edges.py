@@ -12,6 +12,7 @@ from sdgraph.core.errors import some_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
+from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import Edges, find_cycles
 
 # In place of a node's row: a value that the graph is given, and one that it lacks.
@@ -87,7 +88,9 @@ class EdgeCheck:
         for name, row in zip(self._outputs, self._output_rows, strict=True):
             origin = origins.get(name)
             is_payload = origin == "a tensor" and ops[row] in self._dialect.constant_ops
-            if name and origin and not (is_payload and "value" not in self._nodes.attrs[row]):
+            is_payload = is_payload and not isinstance(self._nodes.attrs[row].get("value"), Tensor)
+            is_input = origin == "an input" and ops[row] in self._dialect.input_ops
+            if name and origin and not is_payload and not is_input:
                 self._report.add(
                     f"value {name!r}", f"is {origin}, and is produced again by {self._label(row)}"
                 )
@@ -97,7 +100,7 @@ class EdgeCheck:
         """The control edges. SameDiff's name values, and the other dialects' name nodes."""
         nodes, edges = self._nodes, []
         if any(nodes.after):
-            known = self.defined | {name: row for row, name in enumerate(nodes.names)}
+            known = {name: row for row, name in enumerate(nodes.names)} | self.defined
             for row, names in compress(enumerate(nodes.after), nodes.after):
                 for name in names:
                     if name not in known:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
+from itertools import count
+from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import find_nested
@@ -12,10 +13,11 @@ from sdgraph.core.graph import Graph, content_of, nested_in_nodes, origin_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.table import dialect_named
+from sdgraph.frameworks.table import dialect_named, module_of
 from sdgraph.io.source import Source
 from sdgraph.tools.check_edges import EdgeCheck
-from sdgraph.tools.opening import PathLike, path_text, read_graph
+from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
+from sdgraph.tools.operators import custom_operators
 
 
 def check(
@@ -23,24 +25,27 @@ def check(
     *,
     format: str | None = None,
     params: PathLike | None = None,
+    op_list: PathLike | None = None,
     warnings: bool = False,
 ) -> list[Problem]:
     """Every error in a graph or a file; none if all is well. `warnings` adds warnings and notes.
 
-    A damaged file gives problems. Only a path that leads to no readable file raises.
+    `op_list` is a TensorFlow OpList of custom operators. A damaged file gives problems.
+    Only a path that leads to no readable file raises.
     """
+    custom = custom_operators(op_list)
     if isinstance(model, Graph):
         origin = origin_of(model)
         content, report = content_of(model), ProblemList(origin.path if origin else "")
     else:
         report = ProblemList(path_text(model))
-        source = Source(report.path, None if params is None else path_text(params), False, report)
+        source = source_at(report, params)
     try:
         with _reporting(report, ""):
             if isinstance(model, Graph):
-                _check(content, origin.audit() if origin and origin.audit else None, report)
+                _check(content, origin.audit() if origin and origin.audit else None, report, custom)
             else:
-                _check_file(source, format, report)
+                _check_file(source, format, report, custom)
     except TooManyProblems:
         report.problems.append(Problem("", f"has more problems than the {report.errors:,} listed"))
     return [problem for problem in report.problems if warnings or problem.severity == "error"]
@@ -54,17 +59,17 @@ def _reporting(report: Report, item: str) -> Iterator[None]:
         report.add(item, error)
 
 
-def _check_file(source: Source, format_name: str | None, report: Report) -> None:
+def _check_file(source: Source, format_name: str | None, report: Report, custom: Any) -> None:
     content = content_of(read_graph(source, format_name))
     if not source.has_checksums:
         report.add("", "has no checksums, so a changed weight cannot be found", "note")
-    _check(content, source.audit() if source.audit else None, report)
+    _check(content, source.audit() if source.audit else None, report, custom)
 
 
-def _check(content: Content, audit: Audit | None, report: Report) -> None:
+def _check(content: Content, audit: Audit | None, report: Report, custom: Any) -> None:
     if audit is None or audit.check_structure(report):
         with _reporting(report, ""):
-            _Walk(audit).graph(content, report, [], content.dialect)
+            _Walk(content, audit, custom).graph(content, report, [], content.dialect)
     if audit:
         audit.check_rest(report)
 
@@ -72,8 +77,9 @@ def _check(content: Content, audit: Audit | None, report: Report) -> None:
 class _Walk:
     """Visits a graph, and those nested in it."""
 
-    def __init__(self, audit: Audit | None) -> None:
-        self._audit = audit
+    def __init__(self, main: Content, audit: Audit | None, custom: Any) -> None:
+        self._main, self._audit, self._custom = main, audit, custom
+        self._checkers: dict[str | None, Any] = {}
         # The tensors are kept, so that no identity is reused.
         self._verified: dict[Hashable, Tensor] = {}
 
@@ -104,7 +110,12 @@ class _Walk:
             inner = report.within(name)
             with _reporting(inner, ""):
                 self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
-        return edges.run(outer, captured)
+        from_outside = edges.run(outer, captured)
+        if len(content.nodes) and (meaning := module_of(dialect, "meaning")):
+            if dialect not in self._checkers:
+                self._checkers[dialect] = meaning.Checker(self._main, self._custom)
+            self._checkers[dialect].check(content, nodes, report)
+        return from_outside
 
     def _verify(self, tensor: Tensor) -> None:
         if tensor.identity not in self._verified:
@@ -128,7 +139,7 @@ class _Walk:
 
     def _attribute_tensors(self, nodes: NodeColumns, report: Report) -> None:
         # Most nodes share their attributes with others.
-        distinct = {id(attrs): row for row, attrs in compress(enumerate(nodes.attrs), nodes.attrs)}
+        distinct = dict(zip(map(id, nodes.attrs), count()))
         for row in distinct.values():
             for path, tensor in find_nested(nodes.attrs[row], Tensor):
                 label = node_label(nodes.names[row], nodes.ops[row], row)

@@ -1,5 +1,6 @@
 """Choosing a format: by content for a file to read, and by name for one to write."""
 
+import os
 import re
 
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
@@ -22,6 +23,21 @@ _NOT_MODELS: dict[bytes | tuple[bytes, ...], str] = {
 _SDZ_MEMBER = re.compile(r"(^|/)model(\.sdnb)?$|\.sdnb$")
 
 
+_SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt")
+_FREEZE_IT = (
+    "is a TensorFlow SavedModel, whose weights lie in a checkpoint. Freeze it first, in TensorFlow: "
+    "from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2; "
+    "model = tf.saved_model.load(FOLDER); "
+    "frozen = convert_variables_to_constants_v2(model.signatures['serving_default']); "
+    "tf.io.write_graph(frozen.graph, '.', 'frozen.pb', as_text=False)"
+)
+
+
+def refuse_saved_model(path: str) -> None:
+    if any(os.path.isfile(os.path.join(path, name)) for name in _SAVED_MODEL):
+        raise UnsupportedError(f"{path}: {_FREEZE_IT}")
+
+
 def format_named(name: str) -> Format:
     if not isinstance(name, str) or name not in FORMATS:
         raise Error(f"there is no format {name!r}; there are {', '.join(FORMATS)}")
@@ -36,7 +52,7 @@ def input_format(source: Source, name: str | None) -> Format:
     if chosen and chosen.recognises(source):
         return chosen
     found = next((entry for entry in FORMATS.values() if entry.recognises(source)), None)
-    if chosen and found:
+    if chosen and found and not (chosen.container and chosen.container == found.container):
         raise FormatError(f"is in the format {found.name}, not {chosen.name}")
     if result := chosen or found:
         return result
@@ -66,6 +82,8 @@ def _unrecognised(source: Source) -> Error:
     for start, what in _NOT_MODELS.items():
         if head.startswith(start):
             return FormatError(f"is {what}")
+    if source.path.lower().endswith(_SAVED_MODEL):
+        return UnsupportedError(_FREEZE_IT)
     if source.path.lower().endswith("_params.pb"):
         return FormatError("is not a model: if these are SMAUG's params, name the topology instead")
     return FormatError(
@@ -73,19 +91,28 @@ def _unrecognised(source: Source) -> Error:
     )
 
 
-def output_format(path: str, name: str | None, dialect: str | None) -> Format:
+def output_format(
+    path: str, name: str | None, dialect: str | None, source_format: str | None
+) -> Format:
+    """Where an ending serves two formats, the dialect decides; for weights alone, their source."""
     if name is not None:
         return format_named(name)
     lowered = path.lower()
-    matches = [
-        (len(ending), dialect in (entry.dialects or ()), entry)
-        for entry in FORMATS.values()
-        for ending in entry.endings
-        if lowered.endswith(ending)
-    ]
-    if not matches:
-        usual = ", ".join(entry.endings[0] for entry in FORMATS.values())
-        raise Error(
-            f"{path}: its name says no format; end it in one of {usual}, or choose with --to"
+    ranks = {
+        entry: (
+            len(ending),
+            dialect in (entry.dialects or ()) if dialect else entry.name == source_format,
         )
-    return max(matches, key=lambda match: match[:2])[2]
+        for entry in FORMATS.values()
+        for ending in reversed(entry.endings)
+        if lowered.endswith(ending)
+    }
+    best = [entry for entry, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) == 1:
+        return best[0]
+    if best:
+        raise Error(
+            f"{path}: could be {' or '.join(entry.name for entry in best)}; choose with --to"
+        )
+    usual = ", ".join(entry.endings[0] for entry in FORMATS.values())
+    raise Error(f"{path}: its name says no format; end it in one of {usual}, or choose with --to")

@@ -8,7 +8,7 @@ from sdgraph.core.graph import Graph, graph_from, origin_of
 from sdgraph.core.problems import Report
 from sdgraph.io.mapping import Signature
 from sdgraph.io.source import Source
-from sdgraph.tools.detect import input_format
+from sdgraph.tools.detect import input_format, refuse_saved_model
 
 PathLike = str | os.PathLike[str]
 
@@ -31,8 +31,15 @@ def open(
     `params` is the second file of a pair, where it is not in the usual place. With `writable`,
     arrays can be written to; the changes stay in this process, and never reach the file.
     """
-    name, second = path_text(path), None if params is None else path_text(params)
-    return read_graph(Source(name, second, writable, Report(name)), format)
+    return read_graph(source_at(Report(path_text(path)), params, writable), format)
+
+
+def source_at(report: Report, params: PathLike | None, writable: bool = False) -> Source:
+    try:
+        return Source(report.path, None if params is None else path_text(params), writable, report)
+    except Error:
+        refuse_saved_model(report.path)
+        raise
 
 
 def read_graph(source: Source, format_name: str | None) -> Graph:

@@ -7,6 +7,7 @@ from typing import Any
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, warn
 from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, origin_of
+from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.table import Format
 from sdgraph.tools.detect import output_format
@@ -31,7 +32,7 @@ def save(
         raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")
     graph = graph if isinstance(graph, Graph) else Graph(tensors=graph)
     target, content, origin = path_text(path), content_of(graph), origin_of(graph)
-    chosen = output_format(target, format, content.dialect)
+    chosen = output_format(target, format, content.dialect, format_of(content.residue))
     try:
         if origin:
             origin.require_sound()

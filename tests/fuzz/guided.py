@@ -32,7 +32,9 @@ def fuzz(kind, seconds, folder):
         exercise(laid_out(files | {name: resealed(data[1:])}, folder / "case"))
 
     Path("build/findings").mkdir(parents=True, exist_ok=True)
-    flags = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", "-verbosity=0"]
+    flags = [f"-max_total_time={seconds}", "-timeout=10", "-verbosity=0"]
+    # atheris itself grows with each run, so this is wider than the cap of `make mutate`.
+    flags += ["-rss_limit_mb=6144"]
     flags += ["-print_final_stats=1", f"-artifact_prefix=build/findings/{kind}-"]
     atheris.Setup([sys.argv[0], *flags, str(folder / "corpus")], try_one)
     atheris.Fuzz()

@@ -113,9 +113,20 @@ def exercise(path):
             pass
         with suppress(sdgraph.Error):
             graph = sdgraph.open(path)
+            sdgraph.peak_memory(graph)
             for node in graph.nodes[:2]:
                 graph.node(node.name)
-        for name in ("out.fb", "out.onnx", "out_topo.pb", "out.npz", f"out {path.name}"):
+        with suppress(sdgraph.Error):
+            sdgraph.infer(sdgraph.open(path))
+        for name in (
+            "out.fb",
+            "out.onnx",
+            "out_topo.pb",
+            "out.npz",
+            "out.pb",
+            "out.json",
+            f"out {path.name}",
+        ):
             with suppress(sdgraph.Error):
                 sdgraph.convert(path, path.with_name(name))
         assert not list(path.parent.glob(".*")), "a temporary file was left"

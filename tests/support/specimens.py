@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save
 
 import sdgraph
-from support import onnx_files, samediff_files
+from support import nnvm_files, onnx_files, samediff_files, tensorflow_files
 from support.graphs import chain, varied_graph
 from support.paths import TINY
 
@@ -21,7 +21,12 @@ def _files(*paths):
 def _fb(folder):
     onnx_files.write(onnx_files.varied_model(), folder / "varied.onnx")
     (folder / "java.fb").write_bytes(samediff_files.build(samediff_files.training_graph()))
-    opened = map(sdgraph.open, (TINY, folder / "varied.onnx", folder / "java.fb"))
+    (folder / "tf.pbtxt").write_text(tensorflow_files.VARIED)
+    mxnet = nnvm_files.write(folder, *nnvm_files.small_mxnet())
+    opened = map(
+        sdgraph.open,
+        (TINY, mxnet, *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt"))),
+    )
     for graph in (varied_graph(), chain(30), *opened):
         yield _files(*sdgraph.save(graph, folder / "m.fb"))
 
@@ -74,8 +79,27 @@ def _npz(folder):
         yield _files(folder / "m.npz")
 
 
+def _tensorflow(folder):
+    yield {"m.pb": tensorflow_files.parsed(tensorflow_files.VARIED).SerializeToString()}
+    yield {"m.pbtxt": tensorflow_files.VARIED.encode()}
+
+
+def _mxnet(folder):
+    graph, arrays = nnvm_files.small_mxnet()
+    params = nnvm_files.mxnet_params(arrays | {"arg:rows": nnvm_files.row_sparse()})
+    yield {"m-symbol.json": json.dumps(graph).encode(), "m-0000.params": params}
+    yield {"m.params": params}
+
+
+def _nnvm(folder):
+    graph, arrays = nnvm_files.small_nnvm()
+    graph["attrs"] = {"shape": ["list_shape", [[1, 3], [2, 3], [1, 2], [2]]]}
+    yield {"m.json": json.dumps(graph).encode(), "m.params": nnvm_files.tvm_params(arrays)}
+
+
 MAKERS = {
-    maker.__name__[1:]: maker for maker in (_fb, _samediff, _smaug, _onnx, _safetensors, _npz)
+    maker.__name__[1:]: maker
+    for maker in (_fb, _samediff, _smaug, _onnx, _safetensors, _npz, _tensorflow, _mxnet, _nnvm)
 }
 
 

@@ -24,5 +24,12 @@ class ItemKind(object):
     GRAPH = 9
     # A dense array of shape `dims`. `number` indexes the payload vectors.
     TENSOR = 10
-    # An array of shape `dims`, zero except for the values items[0] at the indices items[1].
+    # The rest are arrays of shape `dims`, made of the TENSORs in `items`. This one is zero, except
+    # for the values items[0] at items[1]: flat positions, or a row of coordinates for each.
     SPARSE_TENSOR = 11
+    # In C order, the values items[0], and then the last of them repeated. With no values, zeros.
+    REPEATED_TENSOR = 12
+    # Zero, except for the slices items[0] at the positions items[1] of the first axis.
+    ROW_SPARSE_TENSOR = 13
+    # A matrix of the values items[0], each row's start among them items[1], and their columns items[2].
+    CSR_TENSOR = 14

@@ -101,6 +101,9 @@ class ItemKind(IntEnum):
     GRAPH = 9
     TENSOR = 10
     SPARSE_TENSOR = 11
+    REPEATED_TENSOR = 12
+    ROW_SPARSE_TENSOR = 13
+    CSR_TENSOR = 14
 
 
 class OpClass(IntEnum):

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 
 from sdgraph.core.attributes import Attrs, EmptyList
+from sdgraph.core.compact import SparseTensor
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.payload import decode_payload
-from sdgraph.core.tensors import DecodedTensor, SparseTensor, Tensor
+from sdgraph.core.tensors import DecodedTensor, Tensor
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 
 # The attributes that spell a tensor as plain values: its element type, their type and its rank.

@@ -19,7 +19,7 @@ def retire_old_data(output: Output) -> None:
 def _extents(model: str) -> dict[str, int]:
     """Each data file that a model names, and where its last tensor there ends."""
     extents: dict[str, int] = {}
-    for located in read_skeleton(MappedFile(model))[1]:
+    for located in read_skeleton(MappedFile(model))[1].located:
         if place := parse_head(located.head).place:
             extents[place.location] = max(extents.get(place.location, 0), place.offset + place.size)
     return extents

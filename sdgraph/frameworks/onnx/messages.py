@@ -10,6 +10,8 @@ from sdgraph.io.splice import route_through
 ONNX = "onnx"
 pb = messages(ONNX)
 
+# The location of weights that stay in memory. No file can have it, since it leaves its folder.
+IN_MEMORY = "#/../weights"
 DEFAULT_DOMAINS = ("", "ai.onnx")
 TENSOR_ROUTE = route_through(
     pb.ModelProto,

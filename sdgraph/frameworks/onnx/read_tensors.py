@@ -3,76 +3,41 @@
 import math
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from sdgraph.core.compact import SparseTensor
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.core.shapes import Shape, checked_shape
-from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, DataType
-from sdgraph.frameworks.onnx.messages import TENSOR_ROUTE, pb, require_text
-from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, Spans, read_typed
+from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb, require_text
+from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, read_typed
 from sdgraph.io import wire
 from sdgraph.io.mapping import MappedFile, raw_tensor
+from sdgraph.io.payload_fields import Located, TensorCutter
 from sdgraph.io.protobuf import Message, parse
-from sdgraph.io.side_files import SideFiles
-from sdgraph.io.splice import Pieces, StandIns, splice
 
-_RAW, _STRINGS, _NAME = (FIELD_NUMBERS[name] for name in ("raw_data", "string_data", "name"))
-# The wire type of each payload field's values, where they are not packed.
-_UNPACKED = {
-    FIELD_NUMBERS[f"{name}_data"]: wire_type
-    for name, wire_type in {
-        "float": wire.FIXED32,
-        "double": wire.FIXED64,
-        **dict.fromkeys(("int32", "int64", "uint64"), wire.VARINT),
-        **dict.fromkeys(("string", "raw"), wire.DELIMITED),
-    }.items()
-}
+_RAW, _NAME = FIELD_NUMBERS["raw_data"], FIELD_NUMBERS["name"]
+# With the name apart, many tensors have the same head.
+_PAYLOADS = [
+    "name",
+    *(name for name in FIELD_NUMBERS if name.endswith("_data") and name != "external_data"),
+]
 # These describe the old file, and would be wrong for a new one.
 _PLACE_KEYS = ("location", "offset", "length", "checksum", "basepath")
-_SMALL_NODE = 1024
 # raw_data's tag, an attribute's type TENSOR or GRAPH, and an external tensor's key.
 _TENSOR_SIGN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
 
 
-class Located(NamedTuple):
-    """A TensorProto in a file."""
-
-    file: MappedFile
-    name: bytes | None
-    # Its other fields, but for the payloads.
-    head: bytes
-    payloads: dict[int, Spans]
+def read_skeleton(file: MappedFile) -> tuple[Message, TensorCutter]:
+    """The ModelProto, with a stand-in for each tensor."""
+    cutter = TensorCutter(file, pb.TensorProto, _PAYLOADS, "string_data")
+    return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_SIGN), cutter
 
 
-def _locate(file: MappedFile, position: int, end: int) -> Located:
-    data, name, head = file.data, None, []
-    payloads: dict[int, Spans] = {}
-    for number, wire_type, start, body, stop in wire.scan(data, position, end):
-        if number in _UNPACKED and wire_type in (wire.DELIMITED, _UNPACKED[number]):
-            payloads.setdefault(number, []).append((body, stop))
-        elif number == _NAME and wire_type == wire.DELIMITED:
-            name = data[body:stop]
-        else:
-            head.append(data[start:stop])
-    file.release(position, end - position)
-    return Located(file, name, b"".join(head), payloads)
-
-
-def read_skeleton(file: MappedFile) -> tuple[Message, StandIns]:
-    """The ModelProto, with a stand-in for each tensor, and where those tensors are."""
-    data, located = file.data, StandIns()
-
-    def stand_in(start: int, stop: int) -> Pieces:
-        token = located.token_for(_locate(file, start, stop))
-        return Pieces(2 + len(token), [wire.field_head(_STRINGS, len(token)) + token])
-
-    def may_hold_weights(start: int, stop: int) -> bool:
-        # What this misses is small, and is read from the library's copy.
-        return stop - start > _SMALL_NODE or _TENSOR_SIGN.search(data, start, stop) is not None
-
-    pieces = splice(data, TENSOR_ROUTE, stand_in, may_hold_weights)
-    return parse(pb.ModelProto, b"".join(pieces.chunks())), located
+def _name_in(located: Located) -> bytes | None:
+    spans = located.payloads.get(_NAME)
+    return located.file.data[slice(*spans[-1])] if spans else None
 
 
 class Place(NamedTuple):
@@ -126,26 +91,14 @@ def _take_place(head: Message, kind: DataType, shape: Shape) -> Place:
 
 
 class TensorReader:
-    def __init__(self, file: MappedFile, located: StandIns, side_files: SideFiles) -> None:
-        self._file = file
-        self._located = located
+    def __init__(self, cutter: TensorCutter, side_files: Any) -> None:
+        """`side_files` is a SideFiles, or stands in for one."""
+        self._locate = cutter.locate
         self._side_files = side_files
-
-    def locate(self, message: Message) -> Located:
-        """Where a TensorProto's bytes are, whether it is a stand-in or not."""
-        data = message.SerializeToString()
-        mark = self._located.mark
-        if mark not in data:
-            copy = self._file.in_memory(data)
-            return _locate(copy, 0, copy.size)
-        if data.rfind(mark) != 2 or len(data) != 6 + len(mark):
-            raise FormatError("a tensor is given twice in one field")
-        found: Located = self._located.item_for(data)
-        return found
 
     def name_of(self, message: Message) -> str:
         values = message.values if isinstance(message, pb.SparseTensorProto) else message
-        name = self.locate(values).name or b""
+        name = _name_in(self._locate(values)) or b""
         try:
             return name.decode()
         except UnicodeDecodeError:
@@ -154,10 +107,10 @@ class TensorReader:
     def read(self, message: Message, key: str = "") -> tuple[Tensor, Message | None]:
         """A dense or sparse tensor, and its TensorResidue. A name equal to `key` needs none."""
         if not isinstance(message, pb.SparseTensorProto):
-            return self._dense(self.locate(message), key)
-        values, residue = self._dense(self.locate(message.values), key)
+            return self._dense(self._locate(message), key)
+        values, residue = self._dense(self._locate(message.values), key)
         with naming("its indices"):
-            indices, indices_residue = self._dense(self.locate(message.indices), "")
+            indices, indices_residue = self._dense(self._locate(message.indices), "")
         tensor = SparseTensor(checked_shape(message.dims), values, indices)
         for field in ("values", "indices", "dims"):
             message.ClearField(field)
@@ -166,11 +119,14 @@ class TensorReader:
         return tensor, residue
 
     def _dense(self, located: Located, key: str) -> tuple[Tensor, Message | None]:
-        file, name, head, payloads = located
+        (file, head, payloads), name = located, _name_in(located)
         kind, shape, place, rest = parse_head(head)
         used, encoding = _RAW, pb.TensorResidue.RAW
         if place:
-            used, encoding = 0, pb.TensorResidue.EXTERNAL
+            used, encoding = (
+                0,
+                pb.TensorResidue.EXTERNAL if place.location != IN_MEMORY else encoding,
+            )
             side_file = self._side_files[place.location]
             tensor = side_file.tensor(place.offset, place.size, kind.element, shape)
         elif _RAW in payloads and not kind.element.is_text:
@@ -183,16 +139,12 @@ class TensorReader:
 
         if name is not None and (not key or name != key.encode()):
             rest += wire.field_head(_NAME, len(name)) + name
-        for number in payloads.keys() - {used}:
-            rest += _unused_field(file, number, payloads[number])
+        # ONNX passes over a second payload.
+        for number in payloads.keys() - {used, _NAME}:
+            rest += located.copy_of(number)
         if not rest and not encoding:
             return tensor, None
         residue = pb.TensorResidue(encoding=encoding or None)
         if rest:
             residue.rest.CopyFrom(parse(pb.TensorProto, rest))
         return tensor, residue
-
-
-def _unused_field(file: MappedFile, number: int, spans: Spans) -> bytes:
-    """A second payload, which ONNX passes over."""
-    return b"".join(wire.field_head(number, b - a) + file.data[a:b] for a, b in spans)

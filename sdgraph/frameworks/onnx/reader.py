@@ -13,6 +13,7 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError, naming
 from sdgraph.core.graph import Graph, graph_from
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node_table import RecordTable
+from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
 from sdgraph.frameworks.onnx.entries import take_entries
 from sdgraph.frameworks.onnx.messages import ONNX, pb, require_text, take_text
@@ -25,20 +26,20 @@ from sdgraph.io.source import Source
 
 
 def read(source: Source) -> Content:
-    model, located = read_skeleton(source.file)
+    model, cutter = read_skeleton(source.file)
     if not model.HasField("graph"):
         raise FormatError("has no graph; the file may be cut short")
     if model.ir_version >= 3 and not model.opset_import:
         source.report.add("", "imports no opset, which ONNX needs; the file may be cut short")
-    reader = _GraphReader(source, TensorReader(source.file, located, SideFiles(source)))
+    reader = GraphReader(source.report, TensorReader(cutter, SideFiles(source)), source.writable)
     return reader.model(model)
 
 
-class _GraphReader:
-    def __init__(self, source: Source, tensors: TensorReader) -> None:
-        self._report = source.report
+class GraphReader:
+    def __init__(self, report: Report, tensors: TensorReader, writable: bool) -> None:
+        self._report = report
         self._tensors = tensors
-        self._nodes = NodeReader(tensors, self._nested, source.writable)
+        self._nodes = NodeReader(tensors, self._nested, writable)
         self._depth = 0
 
     def model(self, model: Message) -> Content:

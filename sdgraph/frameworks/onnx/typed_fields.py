@@ -12,21 +12,16 @@ from sdgraph.core.payload import (
     Chunk,
     decode_payload,
     pack_chunks,
-    regroup,
-    split_text,
     text_array,
-    unpack_bits,
 )
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor
 from sdgraph.frameworks.onnx.dtypes import DataType
 from sdgraph.frameworks.onnx.messages import pb
-from sdgraph.io import wire
 from sdgraph.io.mapping import MappedFile, raw_tensor
-from sdgraph.io.packed import Run, encode_varints
+from sdgraph.io.packed import Run
+from sdgraph.io.payload_fields import Spans, loose_codes, strings_field, varints_field
 from sdgraph.io.splice import Pieces
-
-Spans = list[tuple[int, int]]
 
 FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 # How every negative varint ends.
@@ -71,41 +66,17 @@ def _strings(file: MappedFile, spans: Spans, kind: DataType, shape: Shape) -> Ar
 
 
 def _canonical_chunks(run: Run, kind: DataType) -> Iterator[Chunk]:
-    words = _words(run, kind)
+    wide = np.int32 if kind.field == "int32_data" else np.int64
+    words = run.words(wide, kind.word(), 6 if kind.is_loose else 8 * kind.element.itemsize)
     return pack_chunks(words, kind.element.bits) if kind.is_loose else words
-
-
-def _words(run: Run, kind: DataType) -> Iterator[Chunk]:
-    bits = 6 if kind.is_loose else 8 * kind.element.itemsize
-    for block in run.varint_blocks(np.int32 if kind.field == "int32_data" else np.int64):
-        is_narrow = bits < 8 * block.itemsize and len(block)
-        if is_narrow and (block.min() < -(1 << bits - 1) or block.max() >= 1 << bits):
-            raise FormatError(f"its {kind.field} holds a number that does not fit {kind.element}")
-        yield block.astype(kind.word()).view(np.uint8).data
 
 
 def write_typed(tensor: Tensor, kind: DataType, signed: bool) -> Pieces:
     """A whole field of strings or varints, with its tag."""
-    number, word = FIELD_NUMBERS[kind.field], kind.word(signed)
+    number = FIELD_NUMBERS[kind.field]
     if kind.element.is_text:
-        items = split_text(b"".join(tensor.chunks()), tensor.size)
-        data = b"".join([wire.field_head(number, len(item)) + item for item in items])
-        return Pieces(len(data), [data])
+        return strings_field(number, tensor)
     if not tensor.size:
         return Pieces(0, [])
-    if kind.is_loose:
-        codes = unpack_bits(b"".join(tensor.chunks()), kind.element.bits, tensor.size)
-        encoded = encode_varints([codes.data], word)
-    else:
-        encoded = encode_varints(regroup(tensor.chunks(), kind.element.itemsize), word)
-    size = sum(map(len, encoded))
-    head = wire.field_head(number, size)
-    return Pieces(len(head) + size, [head, *encoded])
-
-
-def streamed_field(number: int, tensor: Tensor) -> Pieces:
-    def chunks() -> Iterator[Chunk]:
-        yield from tensor.chunks()
-
-    head = wire.field_head(number, tensor.nbytes)
-    return Pieces(len(head) + tensor.nbytes, [head, chunks()])
+    chunks = [loose_codes(tensor)] if kind.is_loose else tensor.chunks()
+    return varints_field(number, chunks, kind.word(signed))

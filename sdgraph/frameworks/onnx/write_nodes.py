@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from sdgraph.core.attributes import Attrs, same_value
+from sdgraph.core.compact import SparseTensor
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, name_error
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord, node_label
 from sdgraph.core.residue import residue_for
-from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.onnx.attributes import (
     KIND_OF_FIELD,
     LIST_FIELDS,

@@ -1,20 +1,21 @@
 """Writing tensors: in the model's own file, in the encoding that they had, or as external data."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable
 from typing import NamedTuple
 
+from sdgraph.core.compact import SparseTensor
 from sdgraph.core.errors import UnsupportedError, naming
-from sdgraph.core.payload import Chunk
-from sdgraph.core.tensors import SparseTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.onnx.dtypes import DataType, data_type_for
 from sdgraph.frameworks.onnx.external_files import fresh_data_path
-from sdgraph.frameworks.onnx.messages import TENSOR_ROUTE, pb
-from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, streamed_field, write_typed
-from sdgraph.io import protobuf, wire
+from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb
+from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, write_typed
+from sdgraph.io import protobuf
 from sdgraph.io.output import Output
+from sdgraph.io.payload_fields import raw_field, with_payload
 from sdgraph.io.protobuf import Message
-from sdgraph.io.splice import Pieces, StandIns, splice
+from sdgraph.io.splice import Pieces, StandIns
 
 # Smaller tensors stay in the model, since shape inference needs their values.
 _EXTERNAL_BYTES = 1024
@@ -53,7 +54,9 @@ class TensorWriter:
         message.CopyFrom(kept.sparse_rest)
         message.dims.extend(tensor.shape)
         self._fill_dense(message.values, tensor.values, kept, name, label, is_movable=False)
-        self._fill_dense(message.indices, tensor.indices, kept.indices, "", label, is_movable=False)
+        self._fill_dense(
+            message.indices, tensor.parts[1], kept.indices, "", label, is_movable=False
+        )
 
     def _fill_dense(
         self,
@@ -89,14 +92,32 @@ class TensorWriter:
         output.model.write_all(pieces.chunks())
         data.write()
 
-    def _spliced(self, skeleton: bytes, data: "_DataFile") -> Pieces:
-        def swap(start: int, stop: int) -> Pieces:
-            slot = self._slots.item_for(skeleton[start:stop])
-            with naming(slot.label):
-                return _external(slot, data) if data.takes(slot) else _inline(slot, self._typed)
+    def bare(self, model: Message, only: Container[int] | None) -> tuple[bytes, list[Tensor]]:
+        """The model with its large weights as references into the list. `only` has those that may be."""
+        weights: list[Tensor] = []
 
-        mark = self._slots.mark
-        return splice(skeleton, TENSOR_ROUTE, swap, lambda a, b: skeleton.find(mark, a, b) >= 0)
+        def swap(slot: _Slot) -> Pieces:
+            is_allowed = only is None or id(slot.tensor) in only
+            if not (is_allowed and slot.is_movable and slot.tensor.nbytes >= _EXTERNAL_BYTES):
+                return _inline(slot, self._typed)
+            weights.append(slot.tensor)
+            return _external(slot, IN_MEMORY, len(weights) - 1)
+
+        pieces = self._slots.swapped(model.SerializeToString(), TENSOR_ROUTE, swap)
+        if pieces.size > protobuf.MAX_MESSAGE_BYTES:
+            raise UnsupportedError(
+                "the model is past protobuf's limit of 2 GiB, even without its weights"
+            )
+        return b"".join(pieces.chunks()), weights
+
+    def _spliced(self, skeleton: bytes, data: "_DataFile") -> Pieces:
+        def swap(slot: _Slot) -> Pieces:
+            with naming(slot.label):
+                if data.takes(slot):
+                    return _external(slot, data.location, data.place(slot))
+                return _inline(slot, self._typed)
+
+        return self._slots.swapped(skeleton, TENSOR_ROUTE, swap)
 
 
 def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
@@ -105,7 +126,7 @@ def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
     is_typed = encoding in (pb.TensorResidue.TYPED, pb.TensorResidue.TYPED_SIGNED)
     field = kind.field if kind.element.is_text or is_typed else "raw_data"
     if field == "raw_data" or (kind.holds_raw_bytes and tensor.size):
-        payload = streamed_field(FIELD_NUMBERS[field], tensor)
+        payload = raw_field(FIELD_NUMBERS[field], tensor)
     else:
         key = tensor.identity, is_signed
         payload = typed[key] = typed.get(key) or write_typed(tensor, kind, is_signed)
@@ -113,23 +134,11 @@ def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
     head.ClearField(field)
     if not kind.element.is_text:
         head.ClearField("raw_data")
-    data = head.SerializeToString()
-    # Fields go in the order of their numbers, as every protobuf library writes them.
-    later = (
-        at for number, _, at, _, _ in wire.scan(data, 0, len(data)) if number > FIELD_NUMBERS[field]
-    )
-    middle = next(later, len(data))
-    parts = [data[:middle], _named(payload.chunks(), label), data[middle:]]
-    return Pieces(len(data) + payload.size, parts)
+    return with_payload(head.SerializeToString(), FIELD_NUMBERS[field], payload, label)
 
 
-def _named(chunks: Iterable[Chunk], label: str) -> Iterator[Chunk]:
-    with naming(label):
-        yield from chunks
-
-
-def _external(slot: _Slot, data: "_DataFile") -> Pieces:
-    place = {"location": data.location, "offset": data.place(slot), "length": slot.tensor.nbytes}
+def _external(slot: _Slot, location: str, offset: int) -> Pieces:
+    place = {"location": location, "offset": offset, "length": slot.tensor.nbytes}
     head = pb.TensorProto(external_data=[{"key": k, "value": str(v)} for k, v in place.items()])
     head.MergeFrom(slot.head)
     head.data_location = pb.TensorProto.EXTERNAL

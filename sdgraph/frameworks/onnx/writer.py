@@ -5,12 +5,12 @@ from itertools import chain
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import find_nested
+from sdgraph.core.compact import SparseTensor
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of, graph_from
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.residue import residue_for
-from sdgraph.core.tensors import SparseTensor
 from sdgraph.frameworks.onnx.entries import put_entries
 from sdgraph.frameworks.onnx.external_files import retire_old_data
 from sdgraph.frameworks.onnx.messages import ONNX, pb, put_text
@@ -24,12 +24,22 @@ from sdgraph.io.protobuf import Message, parse
 
 def write(content: Content, output: Output) -> None:
     tensors = TensorWriter()
+    model = model_message(content, tensors)
+    tensors.write(model, output)
+    retire_old_data(output)
+    is_new = not _residue_of(content).HasField("model_rest")
+    if is_new and (
+        untyped := [info.name for info in model.graph.input if not info.HasField("type")]
+    ):
+        warn(f"input {some_of(untyped)} has no type in `values`, which ONNX runtimes need")
+
+
+def model_message(content: Content, tensors: TensorWriter) -> Message:
+    """With a stand-in for each tensor."""
     try:
-        model = _GraphWriter(content, tensors).model()
-        tensors.write(model, output)
+        return _GraphWriter(content, tensors).model()
     except UnicodeEncodeError as error:
         raise UnsupportedError(f"{error.object!r} is not valid Unicode") from None
-    retire_old_data(output)
 
 
 def _residue_of(content: Content) -> Message:
@@ -64,8 +74,6 @@ class _GraphWriter:
                 opsets, bool(content.functions), self._tensors.ir_version
             )
             model.producer_name = "sdgraph"
-            if untyped := [info.name for info in model.graph.input if not info.HasField("type")]:
-                warn(f"input {some_of(untyped)} has no type in `values`, which ONNX runtimes need")
         put_entries(model, "opset_import", opsets)
         put_entries(model, "metadata_props", content.metadata)
         return model

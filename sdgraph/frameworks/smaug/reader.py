@@ -26,7 +26,7 @@ from sdgraph.io.source import Source
 def read(source: Source) -> Content:
     residue = pb.GraphResidue()
     if is_text(source.file) or source.path.lower().endswith("txt"):
-        text = source.text()
+        text = source.file.text()
         graph, residue.utf8 = parse_text(pb.GraphProto, text), not text.isascii()
     else:
         graph = parse(pb.GraphProto, source.file.span(0, source.file.size))

@@ -1,21 +1,15 @@
 """Telling a SMAUG topology by its content."""
 
-import re
 from itertools import islice
 
 from sdgraph.core.errors import FormatError
 from sdgraph.io import wire
 from sdgraph.io.mapping import MappedFile
+from sdgraph.io.text_start import starts_with_field
 
-_SPACE = rb"(?:\s|#[^\n]*+)*+"
-_TEXT = re.compile(
-    rb"(?:\xef\xbb\xbf)?%b(?:name|nodes|backend|mem_policy)%b[:{<]" % (_SPACE, _SPACE)
-)
+is_text = starts_with_field("name", "nodes", "backend", "mem_policy")
+
 _GRAPH_FIELDS = {(1, wire.DELIMITED), (2, wire.DELIMITED), (3, wire.DELIMITED), (4, wire.VARINT)}
-
-
-def is_text(file: MappedFile) -> bool:
-    return _TEXT.match(file.data) is not None
 
 
 def recognises(file: MappedFile) -> bool:

@@ -38,7 +38,7 @@ def write(content: Content, output: Output) -> None:
                         f"another Data node stores {record.inputs[0]!r} at another alignment"
                     )
         graph.nodes.append(node)
-    _set_backend(graph, content, is_aligned=any(alignments.values()))
+    _set_backend(graph, content)
 
     is_binary = output.path.lower().endswith(".pb")
     output.model.write(
@@ -63,9 +63,14 @@ def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecor
     )
 
 
-def _set_backend(graph: Message, content: Content, is_aligned: bool) -> None:
+def backend_of(content: Content) -> str:
+    aligned = (node.attrs.get("alignment") for node in content.nodes.records() if node.op == DATA)
+    return content.metadata.get("backend", "SMV" if any(aligned) else "Reference")
+
+
+def _set_backend(graph: Message, content: Content) -> None:
     policy = content.metadata.get("mem_policy", "AllDma")
-    assign(graph, "backend", content.metadata.get("backend", "SMV" if is_aligned else "Reference"))
+    assign(graph, "backend", backend_of(content))
     assign(
         graph,
         "mem_policy",

@@ -1,0 +1,1 @@
+"""MXNet's operators. Its files are NNVM's."""

@@ -1,0 +1,1 @@
+"""NNVM's container, graph JSON and .params, which MXNet shares; and the nnvm.top operators."""

@@ -1,0 +1,71 @@
+"""Checking and inferring a graph, for any of the container's dialects."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from sdgraph.core.content import Content
+from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.node import NodeColumns
+from sdgraph.core.problems import Report
+from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.spelling import typed_attrs
+from sdgraph.ops.definition import OpDef
+from sdgraph.ops.inference import Inference, Step
+from sdgraph.ops.signatures import Signatures
+
+
+class Checker:
+    def __init__(self, flavour: Flavour, main: Content, custom: Mapping[str, OpDef]) -> None:
+        self._ops = {**custom, **flavour.ops}
+        self._signatures = Signatures(lambda op, _: self._ops.get(op), typed_attrs)
+
+    def check(self, content: Content, nodes: NodeColumns, report: Report) -> Inference:
+        faulty = self._signatures.check(nodes, report)
+        self._check_traits(nodes, report)
+        inference = Inference(content, self._steps(nodes, faulty), report)
+        inference.run()
+        return inference
+
+    def _steps(self, nodes: NodeColumns, faulty: Collection[int]) -> Iterator[Step]:
+        for row, name in enumerate(nodes.ops):
+            if (
+                name in self._ops
+                and name != VARIABLE
+                and row not in faulty
+                and all(nodes.inputs[row])
+            ):
+                op = self._ops[name]
+                attrs = op.with_defaults(typed_attrs(op, nodes.attrs[row]))
+                yield Step(
+                    f"node {nodes.names[row]!r}", op, attrs, nodes.inputs[row], nodes.outputs[row]
+                )
+
+    def _check_traits(self, nodes: NodeColumns, report: Report) -> None:
+        computed, hidden = set[str](), set[str]()
+        for name, outputs in zip(nodes.ops, nodes.outputs, strict=True):
+            op = self._ops.get(name)
+            computed.update(outputs if name != VARIABLE else ())
+            hidden.update(outputs[op.visible_outputs :] if op and op.visible_outputs else ())
+        for name, op_name, inputs in zip(nodes.names, nodes.ops, nodes.inputs, strict=True):
+            op, item = self._ops.get(op_name), f"node {name!r}"
+            for index, value in enumerate(inputs):
+                if op and index in op.mutated_inputs and value in computed:
+                    report.add(item, f"writes to its input {value!r}, which is not a variable")
+                if op and value in hidden:
+                    report.add(
+                        item,
+                        f"reads {value!r}, a hidden output that only training fills",
+                        "warning",
+                    )
+
+
+def infer(flavour: Flavour, content: Content, report: Report) -> Content:
+    inference = Checker(flavour, content, {}).check(content, content.nodes.all_columns(), report)
+    # As in both frameworks, a variable that nothing gives a type is float32.
+    for name in content.inputs:
+        if inference.slot(name).element is None:
+            inference.slot(name).expect_element(ELEMENTS["float32"])
+            inference.run()
+    found = {
+        name: value for name, value in inference.values().items() if name not in content.tensors
+    }
+    return content.changed(declared={**content.declared, **found})

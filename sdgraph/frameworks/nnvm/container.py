@@ -1,0 +1,94 @@
+"""Reading and writing a graph and its weights, for any of the container's dialects."""
+
+import os
+
+from sdgraph.core import limits
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
+from sdgraph.frameworks.nnvm.flavour import Flavour
+from sdgraph.frameworks.nnvm.notes import Json, Notes
+from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
+from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed
+from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
+from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
+from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
+from sdgraph.io.json_text import parse_json
+from sdgraph.io.output import Output
+from sdgraph.io.source import Source
+
+
+def read_model(source: Source, flavour: Flavour) -> Content:
+    file = source.file
+    if file.data[:8] in (MXNET_MAGIC, TVM_MAGIC):
+        if source.params:
+            raise Error("is itself a .params file; name the graph's JSON instead")
+        content, notes = Content(), Json()
+        add_weights(content, notes, file, flavour)
+        return sealed(content, notes)
+    limits.enforce("the size of the text", file.size, limits.MAX_TEXT_BYTES)
+    graph = parse_json(file.span(0, file.size))
+    content, notes = GraphReader(
+        graph, flavour, limits.OutputBudget(file.size), source.report
+    ).content()
+    if path := source.params or _find_params(source):
+        with naming(path):
+            add_weights(content, notes, source.map(path), flavour)
+        if unused := _unused_tensors(content):
+            source.report.add(path, f"no node reads its tensor {some_of(unused)}", "warning")
+    return sealed(content, notes)
+
+
+def _unused_tensors(content: Content) -> list[str]:
+    used = {
+        name for record in content.nodes.records() for name in (*record.inputs, *record.outputs)
+    }
+    return [name for name in content.tensors if name not in used]
+
+
+def _find_params(source: Source) -> str | None:
+    """A graph need not have weights. Without them, all its variables are inputs."""
+    paths = next(filter(None, map(params_beside, source.homes())), [])
+    if len(paths) > 1:
+        names = ", ".join(map(os.path.basename, paths))
+        raise FormatError(f"any of {names} could hold its weights; choose with --params")
+    return paths[0] if paths else None
+
+
+def write_model(content: Content, output: Output, flavour: Flavour) -> None:
+    if content.dialect is None or output.path.lower().endswith(".params"):
+        records = list(content.nodes.records())
+        write_weights(content, records, flavour, output.model, output)
+        if records:
+            warn(f"{output.path}: holds only weights; the nodes ({len(records):,}) were left out")
+    else:
+        writer = GraphWriter(content, flavour)
+        output.model.write(as_text(writer.json()))
+        beside = params_beside(output.path)
+        if content.tensors or ("params" in Notes(content.residue).entries):
+            write_weights(
+                content,
+                writer.records,
+                flavour,
+                output.side_file(_params_path(output, beside)),
+                output,
+            )
+        elif beside:
+            raise Error(
+                f"the graph has no weights, and would be read with those of {beside[0]}; remove that "
+                "file or choose another name"
+            )
+    if content.metadata:
+        warn(f"NNVM has no place for metadata; {some_of(list(content.metadata))} was left out")
+
+
+def _params_path(output: Output, beside: list[str]) -> str:
+    """A model that is replaced keeps its epoch."""
+    own = beside if len(beside) == 1 else [path for path in beside if output.is_source(path)]
+    path = own[0] if own and output.model.old else usual_params(output.path)
+    if not own and output.model.old and path in beside:
+        raise Error(
+            f"several epochs lie beside it, and {path} would be overwritten; choose another name"
+        )
+    if set(beside) - {path}:
+        warn(f"{output.path}: other epochs lie beside it, so opening it needs --params {path}")
+    return path

@@ -1,0 +1,180 @@
+"""The arithmetic of shapes that nnvm.top and MXNet share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, differ, require
+
+
+def at_least_1d(dims: Dims) -> Dims:
+    """There are no scalars."""
+    return dims or (1,)
+
+
+def reduced_axes(rank: int, axis: Sequence[int] | None, exclude: bool) -> list[int]:
+    listed = axes_in(axis or (), rank)
+    return [n for n in range(rank) if not listed or (n in listed) != exclude]
+
+
+def reduced(shape: Dims, axes: list[int], keepdims: bool) -> Dims:
+    kept = (1 if n in axes else dim for n, dim in enumerate(shape) if keepdims or n not in axes)
+    return at_least_1d(tuple(kept))
+
+
+def squeezed(shape: Dims, axis: Sequence[int] | None) -> Dims | None:
+    if not axis and not are_known(*shape):
+        return None
+    axes = axes_in(axis, len(shape)) if axis else [n for n, dim in enumerate(shape) if dim == 1]
+    require(not any(differ(shape[n], 1) for n in axes), f"axis {axis} of {shape} is not of size 1")
+    return reduced(shape, axes, keepdims=False)
+
+
+def permutation(rank: int, axes: Sequence[int]) -> list[int]:
+    order = axes_in(axes or range(rank)[::-1], rank)
+    require(len(order) == rank, f"axes {axes} do not fit rank {rank}")
+    return order
+
+
+def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
+    """0 copies a dim, -1 is what is left, -2 copies the rest, -3 joins two, and -4 splits one."""
+    rest, pending, result = list(shape), list(codes), list[Any]()
+    problem = f"shape {tuple(codes)} does not fit {shape}"
+    require(pending, problem)
+    while pending:
+        code = pending.pop(0)
+        require(code >= -4 and len(rest) >= {0: 1, -3: 2, -4: 1}.get(code, 0), problem)
+        taken = {-2: len(rest), -3: 2}.get(code, 1)
+        old, rest = rest[:taken], rest[taken:]
+        if code == -4:
+            parts, pending = pending[:2], pending[2:]
+            require(len(parts) == 2 and min(parts) >= -1 and 0 not in parts, problem)
+            result += _with_leftover(old, parts, problem)
+        else:
+            result += {0: old, -2: old, -3: [math.prod(old)]}.get(code, [code])
+    return _with_leftover(shape, result, problem)
+
+
+def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims:
+    """With any -1 worked out. Open dims that both sides have cancel."""
+    opens = [dim for dim in old if isinstance(dim, Open)]
+    for dim in new:
+        if isinstance(dim, Open) and dim in opens:
+            opens.remove(dim)
+        elif isinstance(dim, Open):
+            return tuple(OPEN if d == -1 else d for d in new)
+    total, given = (math.prod(d for d in dims if are_known(d) and d != -1) for dims in (old, new))
+    free = list(new).count(-1)
+    require(
+        free < 2 and (opens or (given and not total % given if free else total == given)), problem
+    )
+    leftover = (
+        (opens[0] if len(opens) == 1 and total == given else OPEN)
+        if opens
+        else total // (given or 1)
+    )
+    return tuple(leftover if dim == -1 else dim for dim in new)
+
+
+def sliced(size: Any, begin: int | None, end: int | None, step: int | None) -> Any:
+    require(step != 0, "a step cannot be 0")
+    if not are_known(size):
+        return size if not begin and end is None and step in (None, 1) else OPEN
+    return len(range(size)[begin:end:step])
+
+
+def slices(
+    rank: int, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
+) -> list[tuple[Any, ...]]:
+    require(
+        max(map(len, (begin, end, step))) <= rank,
+        f"it slices more than the {rank} axes that there are",
+    )
+    return list(
+        zip(*([*part, *[None] * (rank - len(part))] for part in (begin, end, step)), strict=True)
+    )
+
+
+def sliced_shape(
+    shape: Dims, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
+) -> Dims:
+    result = tuple(
+        sliced(n, *s) for n, s in zip(shape, slices(len(shape), begin, end, step), strict=True)
+    )
+    require(0 not in result, f"the slice of {shape} is empty")
+    return result
+
+
+def like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
+    found = axes_in(axes, rank) or list(range(min(rank, other_rank)))
+    require(all(axis < other_rank for axis in found), f"axes {axes} do not fit the second input")
+    return found
+
+
+def sliced_like(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
+    found = like_axes(len(shape), len(other), axes)
+    grows = (are_known(shape[n], other[n]) and other[n] > shape[n] for n in found)
+    require(not any(grows), f"{shape} cannot be sliced to {other}")
+    return tuple(other[n] if n in found else dim for n, dim in enumerate(shape))
+
+
+def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
+    result = tuple(old if new == 0 else new for old, new in zip(shape, target, strict=False))
+    fits = (
+        not differ(old, 1) or not differ(old, new) for old, new in zip(shape, result, strict=False)
+    )
+    require(
+        len(shape) == len(target) and all(fits), f"{shape} does not broadcast to {tuple(target)}"
+    )
+    return result
+
+
+def joined(shapes: Sequence[Dims], axis: int) -> Dims:
+    first = shapes[0]
+    axis = axis_in(axis, len(first))
+    for shape in shapes:
+        others = (
+            differ(a, b) for n, (a, b) in enumerate(zip(first, shape, strict=False)) if n != axis
+        )
+        require(
+            len(shape) == len(first) and not any(others),
+            f"{first} and {shape} differ off axis {axis}",
+        )
+    return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
+
+
+def equal_parts(size: Any, count: int) -> list[Any]:
+    require(count > 0 and not size % count, f"size {size} does not split into {count} equal parts")
+    return [size // count] * count
+
+
+def parts_between(size: Any, cuts: Sequence[int]) -> list[Any]:
+    parts = [stop - start for start, stop in zip((0, *cuts), (*cuts, size), strict=True)]
+    require(
+        all(part > 0 for part in parts if are_known(part)), f"size {size} cannot be cut at {cuts}"
+    )
+    return parts
+
+
+def window_count(
+    size: Any, kernel: int, stride: int, padding: int, dilation: int = 1, ceil: bool = False
+) -> Any:
+    """`padding` is that of both sides together."""
+    require(min(kernel, stride, dilation) > 0, "its kernel, strides and dilations must be positive")
+    room = size + padding - dilation * (kernel - 1) - 1
+    require(not are_known(room) or room >= 0, f"its kernel of {kernel} is larger than size {size}")
+    return (room + (stride - 1) * ceil) // stride + 1
+
+
+def per_axis(values: Sequence[int], count: int, default: int) -> tuple[int, ...]:
+    require(len(values) in (0, count), f"{values} does not have an entry for each of {count} axes")
+    return tuple(values) or (default,) * count
+
+
+def relaid(dims: Dims, layout: str, target: str) -> Dims:
+    """From one order of the same letters to another."""
+    require(
+        len(dims) == len(layout) and sorted(layout) == sorted(target),
+        f"layout {layout} does not fit {dims}",
+    )
+    return tuple(dims[layout.index(letter)] for letter in target)

@@ -1,0 +1,9 @@
+"""Checking and inferring an nnvm.top or compiled TVM graph."""
+
+from functools import partial
+
+from sdgraph.frameworks.nnvm import analysis
+from sdgraph.frameworks.nnvm.ops import NNVM
+
+Checker = partial(analysis.Checker, NNVM)
+infer = partial(analysis.infer, NNVM)

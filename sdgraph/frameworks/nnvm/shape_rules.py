@@ -1,0 +1,94 @@
+"""Shape rules that serve both nnvm.top and MXNet."""
+
+import math
+from typing import Any
+
+from sdgraph.frameworks.nnvm import geometry
+from sdgraph.ops.dims import Dims, axis_in, broadcast, differ, replaced, require
+from sdgraph.ops.inference import Slot
+
+
+def first(data: Slot, *_: Slot, **__: Any) -> Dims:
+    return data.shape
+
+
+def second(data: Slot, like: Slot, **_: Any) -> Dims:
+    return like.shape
+
+
+def given(*, shape: Dims | None, **_: Any) -> Dims | None:
+    return shape if shape and min(shape) > 0 else None
+
+
+def broadcasting(lhs: Slot, rhs: Slot) -> Dims:
+    return broadcast(lhs.shape, rhs.shape)
+
+
+def flatten(data: Slot) -> Dims:
+    require(data.rank, "a scalar cannot be flattened")
+    return data.shape[0], math.prod(data.shape[1:])
+
+
+def reshape_like(data: Slot, like: Slot) -> Dims:
+    require(
+        not differ(math.prod(data.shape), math.prod(like.shape)),
+        f"{data.shape} cannot become {like.shape}",
+    )
+    return like.shape
+
+
+def reduce(data: Slot, *, axis: Any, keepdims: bool, exclude: bool = False, **_: Any) -> Dims:
+    axes = geometry.reduced_axes(data.rank, (axis,) if isinstance(axis, int) else axis, exclude)
+    return geometry.reduced(data.shape, axes, keepdims)
+
+
+def squeeze(data: Slot, *, axis: Dims | None) -> Dims | None:
+    return geometry.squeezed(data.shape, axis)
+
+
+def transpose(data: Slot, *, axes: Dims) -> Dims:
+    return tuple(data.shape[axis] for axis in geometry.permutation(data.rank, axes))
+
+
+def expand_dims(data: Slot, *, axis: int, num_newaxis: int = 1) -> Dims:
+    axis = axis_in(axis, data.rank + 1)
+    return (*data.shape[:axis], *(1,) * min(num_newaxis, 99), *data.shape[axis:])
+
+
+def broadcast_to(data: Slot, *, shape: Dims) -> Dims:
+    return geometry.broadcast_to(data.shape, shape)
+
+
+def take(data: Slot, indices: Slot, *, axis: int | None, **_: Any) -> Dims:
+    return indices.shape if axis is None else replaced(data.shape, axis, *indices.shape)
+
+
+def along_axis(data: Slot, *_: Slot, axis: int | Dims, **__: Any) -> Dims:
+    for each in (axis,) if isinstance(axis, int) else axis:
+        axis_in(each, data.rank)
+    return data.shape
+
+
+def where(condition: Slot, x: Slot, y: Slot) -> Dims:
+    """The condition has the others' shape, or one entry for each of their rows."""
+    y.expect(*x.shape)
+    condition.expect(*(y.shape[:1] if condition.rank == 1 else y.shape))
+    return y.shape
+
+
+def gather_nd(data: Slot, indices: Slot) -> Dims | None:
+    require(indices.rank, "its indices cannot be a scalar")
+    depth = indices.shape[0]
+    return (
+        geometry.at_least_1d(indices.shape[1:] + data.shape[depth:])
+        if isinstance(depth, int)
+        else None
+    )
+
+
+def per_channel(data: Slot, *parameters: Slot, axis: int = 1, **_: Any) -> list[Dims]:
+    """For normalisations: the data, and then statistics for each channel."""
+    channels = data.shape[axis_in(axis, data.rank)]
+    for parameter in parameters:
+        parameter.expect(channels)
+    return [data.shape, (channels,), (channels,)]

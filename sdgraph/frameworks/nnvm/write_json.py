@@ -1,0 +1,179 @@
+"""Writing graph JSON."""
+
+import json
+from itertools import accumulate, chain
+from typing import Any
+
+from sdgraph.core import limits
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
+from sdgraph.core.graph import Graph, content_of
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.order import in_order
+from sdgraph.core.value import element_in
+from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.notes import Json, Notes, Versions, digest, implied_statistics
+from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, spelled
+
+_MXNET_VERSION = 10901
+_KEYS = ["nodes", "arg_nodes", "node_row_ptr", "heads"]
+# The graph's attributes that have an item for each node or for each entry.
+_LISTS = ("list_int", "list_str", "list_shape", "list_layout")
+
+
+def as_text(graph: Json) -> bytes:
+    """With a line for each node."""
+    members = []
+    for key, value in graph.items():
+        lines = ",".join(f"\n    {json.dumps(node)}" for node in value) if key == "nodes" else ""
+        members.append(
+            f"  {json.dumps(key)}: " + (f"[{lines}\n  ]" if lines else json.dumps(value))
+        )
+    return ("{\n" + ",\n".join(members) + "\n}\n").encode()
+
+
+class GraphWriter:
+    def __init__(self, content: Content, flavour: Flavour, depth: int = 0) -> None:
+        limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
+        if content.functions or (depth and content.tensors):
+            raise UnsupportedError("NNVM has no functions, and no weights in a nested graph")
+        self._content, self._flavour, self._depth = content, flavour, depth
+        self._notes = Notes(content.residue)
+        self._map, self._width = self._notes.get("map", "attrs"), self._notes.get("width", 3)
+        records = list(content.nodes.records())
+        self._is_intact = self._notes.get("digest", -1) == digest(
+            records, sorted(content.declared.items())
+        )
+        self._listed = {id(record): self._listed_inputs(record) for record in records}
+        produced = set(chain.from_iterable(record.outputs for record in records))
+        wanted = chain(
+            *self._listed.values(), content.outputs, () if self._is_intact else content.inputs
+        )
+        given = {*content.inputs, *content.tensors} - produced
+        variables = [NodeRecord(n, VARIABLE, (), (n,)) for n in dict.fromkeys(wanted) if n in given]
+        self.records = records if self._is_intact else in_order(variables + records)
+        self._entries = {
+            name: [row, index]
+            for row, record in enumerate(self.records)
+            for index, name in enumerate(record.outputs)
+        }
+        self._rows = {record.name: row for row, record in enumerate(self.records)}
+        self._rows |= {name: row for name, (row, _) in self._entries.items()}
+        self._versions = Versions()
+
+    @staticmethod
+    def _listed_inputs(record: NodeRecord) -> tuple[str, ...]:
+        is_implied = record.inputs[3:] == implied_statistics(record.name, record.op)
+        return (
+            record.inputs[:3]
+            if is_implied and Notes(record.residue).get("implied", False)
+            else record.inputs
+        )
+
+    def _entries_for(
+        self, values: tuple[str, ...], versions: list[int], notes: Notes
+    ) -> list[list[int]]:
+        if missing := [name for name in values if name not in self._entries or not name]:
+            raise UnsupportedError(f"nothing produces {some_of(missing)}, and NNVM cannot say so")
+        tails = notes.get("tails", [], list)
+        if len(tails) != len(values):
+            tails = [[version][: self._width - 2] for version in versions]
+        return [self._entries[name] + tail for name, tail in zip(values, tails, strict=False)]
+
+    def _node(self, record: NodeRecord) -> Json:
+        if record.domain:
+            raise UnsupportedError("NNVM has no operator domains")
+        notes, attrs = Notes(record.residue), dict(record.attrs)
+        nested = attrs.pop(SUBGRAPHS) if _are_graphs(attrs.get(SUBGRAPHS)) else ()
+        node: Json = {"op": record.op, "name": record.name, **self._maps(attrs, notes)}
+        versions = self._versions.of_inputs(record.inputs, self._flavour.mutated_inputs(record.op))
+        node["inputs"] = self._entries_for(self._listed.get(id(record), ()), versions, notes)
+        node |= notes.get("rest", {"backward_source_id": -1} if self._map == "param" else {})
+        if missing := [name for name in record.after if name not in self._rows]:
+            raise UnsupportedError(f"waits for {some_of(missing)}, which does not exist")
+        if record.after:
+            node["control_deps"] = [self._rows[name] for name in record.after]
+        if nested:
+            node[SUBGRAPHS] = [
+                GraphWriter(content_of(g), self._flavour, self._depth + 1).json() for g in nested
+            ]
+        return node
+
+    def _maps(self, attrs: dict[str, Any], notes: Notes) -> Json:
+        texts = {name: spelled(value) for name, value in attrs.items()}
+        usual: Json = {self._map: {}} if self._map == "param" else {}
+        maps = {
+            key: {
+                name: texts[name] if lost is None else lost
+                for name, lost in entries.items()
+                if name in texts
+            }
+            for key, entries in notes.get("maps", usual, dict).items()
+        }
+        placed = set(chain.from_iterable(maps.values()))
+        if fresh := {name: text for name, text in texts.items() if name not in placed}:
+            maps.setdefault(self._map, {}).update(fresh)
+        return maps
+
+    def json(self) -> Json:
+        nodes, outputs = [], self._content.outputs
+        for record in self.records:
+            with naming(f"node {record.name!r}"):
+                nodes.append(self._node(record))
+        made = {
+            "nodes": nodes,
+            "arg_nodes": [row for row, record in enumerate(self.records) if record.op == VARIABLE],
+            "node_row_ptr": list(accumulate((len(r.outputs) for r in self.records), initial=0)),
+            "heads": self._entries_for(outputs, [0] * len(outputs), self._notes),
+        }
+        rest = self._notes.get("rest", {})
+        graph = made | rest if self._is_intact else rest | made
+        graph = {key: graph[key] for key in self._notes.get("keys", _KEYS, str) if key in graph}
+        if attrs := self._attrs(graph.get("attrs", {})):
+            graph["attrs"] = attrs
+        elif graph.get("attrs"):
+            del graph["attrs"]
+        return graph
+
+    def _attrs(self, kept: Any) -> Json:
+        attrs = dict(kept) if isinstance(kept, dict) else {}
+        is_new = not self._notes.entries and not self._depth
+        version = self._content.opsets.get("", _MXNET_VERSION if is_new else None)
+        if (
+            self._flavour.is_mxnet
+            and version is not None
+            and attrs.get("mxnet_version", [0])[1:] != [version]
+        ):
+            attrs["mxnet_version"] = ["int", version]
+        stale = [
+            k for k, v in attrs.items() if isinstance(v, list) and v[:1] in ([t] for t in _LISTS)
+        ]
+        if self._is_intact or not stale:
+            return attrs
+        fresh = self._entry_lists()
+        if lost := [key for key in stale if key not in fresh]:
+            warn(
+                f"the graph's attribute {some_of(lost)} no longer fits its nodes, and was left out"
+            )
+        return {key: fresh.get(key, value) for key, value in attrs.items() if key not in lost}
+
+    def _entry_lists(self) -> Json:
+        values = [self._content.type_of(name) for record in self.records for name in record.outputs]
+        names, flags = (
+            [(e := element_in(value)) and e.name for value in values],
+            self._flavour.flags,
+        )
+        shapes = [[dim if isinstance(dim, int) else 0 for dim in v.shape or ()] for v in values]
+        lists = {
+            "shape": ["list_shape", shapes],
+            "dtype": ["list_int", [flags.index(name) if name in flags else -1 for name in names]],
+            # A buffer for each entry is always right.
+            "storage_id": ["list_int", list(range(len(values)))],
+        }
+        return lists | {"dltype": ["list_str", names]} if all(names) else lists
+
+
+def _are_graphs(value: Any) -> bool:
+    return (
+        isinstance(value, tuple) and bool(value) and all(isinstance(item, Graph) for item in value)
+    )

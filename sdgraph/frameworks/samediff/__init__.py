@@ -1,0 +1,1 @@
+"""SameDiff's operators. Its files are .fb files."""

@@ -1,0 +1,190 @@
+"""The shape that each of SMAUG's operators gives. Its runtime trusts the file's instead."""
+
+import math
+from collections.abc import Callable
+
+from sdgraph.frameworks.smaug.calls import Call, Described
+from sdgraph.frameworks.smaug.ops import ACTIVATIONS
+from sdgraph.ops.dims import Dims, axis_in, replaced, require
+
+# For each Reorder: the permutation, and whether it flattens first.
+REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
+    ("NCHW", "NHWC"): ((0, 2, 3, 1), False),
+    ("NHWC", "NCHW"): ((0, 3, 1, 2), False),
+    **{(image, "NC"): ((0, 1), True) for image in ("NCHW", "NHWC")},
+    **{(image, "CN"): ((1, 0), True) for image in ("NCHW", "NHWC")},
+    **dict.fromkeys((("NCT", "NTC"), ("NTC", "NCT")), ((0, 2, 1), False)),
+    **dict.fromkeys((("NC", "CN"), ("CN", "NC")), ((1, 0), False)),
+}
+
+
+def as_nchw(image: Described) -> Dims:
+    require(len(image.dims) == 4, f"{image.name!r} has shape {image.dims}, but needs rank 4")
+    return tuple(
+        image.dims[axis] for axis in ((0, 3, 1, 2) if image.layout == "NHWC" else range(4))
+    )
+
+
+def _require_shape(tensor: Described, *dims: int) -> None:
+    require(tensor.dims == dims, f"{tensor.name!r} has shape {tensor.dims}, but needs {dims}")
+
+
+def _windows(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> Dims:
+    data, stride = call.inputs[0], call.attrs["stride"]
+    require(min(*stride, *kernel) > 0, "its stride and its window must be positive")
+    require(
+        call.outputs[0].layout == data.layout,
+        f"its output must have its input's layout, {data.layout}",
+    )
+    batch, _, *sizes = as_nchw(data)
+    sizes = [
+        (n - (1 if is_same else k)) // s + 1 for n, k, s in zip(sizes, kernel, stride, strict=True)
+    ]
+    return (batch, *sizes, channels) if data.layout == "NHWC" else (batch, channels, *sizes)
+
+
+def _convolution(call: Call) -> Dims:
+    data, weights = call.inputs
+    require(
+        weights.layout == data.layout, f"its filter must have its input's layout, {data.layout}"
+    )
+    (filters, depth, *kernel), channels = as_nchw(weights), as_nchw(data)[1]
+    is_depthwise = call.op == "ConvolutionDepthwise"
+    require(
+        depth == channels and (filters == 1 or not is_depthwise),
+        f"{weights.name!r} has shape {weights.dims}, which does not fit {channels} channels",
+    )
+    return _windows(
+        call,
+        channels if is_depthwise else filters,
+        tuple(kernel),
+        call.attrs["padding"] == "SamePadding",
+    )
+
+
+def _inner_product(call: Call) -> Dims:
+    data, weights = call.inputs
+    require(
+        len(data.dims) == len(weights.dims) == 2 and weights.layout in ("NC", "CN"),
+        "it needs two matrices, its weights as NC or CN",
+    )
+    units = weights.dims[weights.layout == "CN"]
+    _require_shape(weights, *(units, data.dims[1])[:: -1 if weights.layout == "CN" else 1])
+    return data.dims[0], units
+
+
+def _batch_norm(call: Call) -> Dims:
+    data, *parameters = call.inputs
+    for parameter in parameters:
+        _require_shape(parameter, 1, (data.dims if len(data.dims) == 2 else as_nchw(data))[1])
+    return data.dims
+
+
+def _elementwise(call: Call) -> Dims:
+    for tensor in (*call.inputs, *call.outputs):
+        _require_shape(tensor, *call.inputs[0].dims)
+        require(
+            tensor.layout == call.inputs[0].layout,
+            f"{tensor.name!r} must have the layout {call.inputs[0].layout}",
+        )
+    return call.inputs[0].dims
+
+
+def _softmax(call: Call) -> Dims:
+    require(len(call.inputs[0].dims) == 2, "it gives garbage unless its input has rank 2")
+    return call.inputs[0].dims
+
+
+def _reorder(call: Call) -> Dims:
+    (data,), layouts = call.inputs, (call.inputs[0].layout, call.outputs[0].layout)
+    require(layouts in REORDERS, "it cannot go from {} to {}".format(*layouts))
+    order, flattens = REORDERS[layouts]
+    dims = (data.dims[0], math.prod(data.dims[1:])) if flattens else data.dims
+    require(
+        len(dims) == len(order), f"{data.name!r} has shape {data.dims}, which is not {data.layout}"
+    )
+    return tuple(dims[axis] for axis in order)
+
+
+def _reshape(call: Call) -> Dims:
+    old, new = call.inputs[0].dims, call.outputs[0].dims
+    require(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
+    return new
+
+
+def _repeat(call: Call) -> Dims:
+    old, new = call.inputs[0].dims, call.outputs[0].dims
+    require(
+        len(old) == len(new) and not any(n % o for o, n in zip(old, new, strict=False)),
+        f"shape {old} does not tile {new}",
+    )
+    return new
+
+
+def _joined(parts: list[Described], axis: int) -> Dims:
+    first = parts[0].dims
+    for part in parts:
+        _require_shape(part, *replaced(first, axis, part.dims[axis_in(axis, len(part.dims))]))
+    return replaced(first, axis, sum(part.dims[axis] for part in parts))
+
+
+def _split(call: Call) -> None:
+    _require_shape(call.inputs[0], *_joined(call.outputs, call.attrs["split_axis"]))
+
+
+def _padding(call: Call) -> Dims:
+    dims, sizes = call.inputs[0].dims, call.attrs["padding_size"]
+    require(
+        len(sizes) == 2 * len(dims) and min(sizes) >= 0,
+        "its padding_size needs two counts for each axis",
+    )
+    return tuple(n + sum(sizes[2 * axis : 2 * axis + 2]) for axis, n in enumerate(dims))
+
+
+def _switch(call: Call) -> Dims:
+    require(math.prod(call.inputs[1].dims) == 1, "its predicate must have one element")
+    return call.inputs[0].dims
+
+
+def _merge(call: Call) -> Dims:
+    for each in call.inputs:
+        _require_shape(each, *call.inputs[0].dims)
+    return call.inputs[0].dims
+
+
+_RULES: dict[str, Callable[[Call], Dims | None]] = {
+    **dict.fromkeys(("Convolution3d", "ConvolutionDepthwise"), _convolution),
+    **dict.fromkeys(
+        ("MaxPooling", "AveragePooling"),
+        lambda call: _windows(call, as_nchw(call.inputs[0])[1], call.attrs["pool_size"]),
+    ),
+    **dict.fromkeys(
+        (*ACTIVATIONS, "EltwiseAdd", "EltwiseMul", "Less", "LessEqual", "Greater", "GreaterEqual"),
+        _elementwise,
+    ),
+    "Data": lambda _: None,
+    "InnerProduct": _inner_product,
+    "BatchNorm": _batch_norm,
+    "Softmax": _softmax,
+    "Reorder": _reorder,
+    "Reshape": _reshape,
+    "Repeat": _repeat,
+    "Concat": lambda call: _joined(call.inputs, call.attrs["concat_axis"]),
+    "Split": _split,
+    "Padding": _padding,
+    "Switch": _switch,
+    "Merge": _merge,
+}
+
+
+def require_shapes(call: Call) -> None:
+    for tensor in (*call.outputs, *call.inputs):
+        is_whole = tensor.dims and all(isinstance(dim, int) and dim > 0 for dim in tensor.dims)
+        require(
+            is_whole,
+            f"{tensor.name!r} has shape {tensor.dims}, but SMAUG has no scalars, and no empty or "
+            f"open dims",
+        )
+    if dims := _RULES[call.op](call):
+        for output in call.outputs:
+            _require_shape(output, *dims)

@@ -1,0 +1,1 @@
+"""TensorFlow's GraphDef, read and written without TensorFlow."""

@@ -1,0 +1,81 @@
+"""Checking what a TensorFlow graph means: signatures, and the types along its edges."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sdgraph.core.content import Content
+from sdgraph.core.graph import content_of
+from sdgraph.core.node import NodeColumns
+from sdgraph.core.problems import Report
+from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.tensorflow.messages import element_named
+from sdgraph.frameworks.tensorflow.naming import CONSTS, definition
+from sdgraph.frameworks.tensorflow.op_list import definition_of
+from sdgraph.frameworks.tensorflow.writer import function_head
+from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
+from sdgraph.ops.signatures import Signatures, plain_attrs
+
+
+def function_signatures(main: Content) -> dict[str, OpDef]:
+    heads = (function_head(name, content_of(body)) for name, body in main.functions.items())
+    return {head.signature.name: definition_of(head.signature) for head in heads}
+
+
+def typed_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
+    """Annotations aside. A Const's value may be among the graph's tensors."""
+    own = {
+        name: value for name, value in plain_attrs(op, attrs).items() if not name.startswith("_")
+    }
+    return {"value": b""} | own if op.name in CONSTS else own
+
+
+def types_of(args: tuple[Arg, ...], attrs: Attrs, count: int) -> Iterator[Any]:
+    """Each tensor's type, with "_ref" for a reference; None where the caller of a function decides."""
+    for arg, place in spread(args, attrs, count):
+        kind = arg.type or attrs.get(arg.type_attr or arg.type_list_attr)
+        kind = kind[place] if arg.type_list_attr and isinstance(kind, tuple) else kind
+        yield (f"{kind}_ref" if arg.is_ref else kind) if isinstance(kind, str) else None
+
+
+class Checker:
+    def __init__(self, main: Content, custom: Mapping[str, OpDef]) -> None:
+        self._known = {**custom, **function_signatures(main)}
+        version = main.opsets.get("", 0)
+        self._signatures = Signatures(
+            lambda op, _: definition(op, self._known), typed_attrs, "warning", version
+        )
+
+    def check(self, content: Content, nodes: NodeColumns, report: Report) -> None:
+        faulty = self._signatures.check(nodes, report)
+        produced: dict[str, Any] = {}
+        wanted = []
+        for row, name in enumerate(nodes.ops):
+            op = definition(name, self._known)
+            if op is None or row in faulty:
+                continue
+            attrs, outputs = op.with_defaults(typed_attrs(op, nodes.attrs[row])), nodes.outputs[row]
+            produced.update(zip(outputs, types_of(op.outputs, attrs, len(outputs)), strict=False))
+            wanted.append((row, list(types_of(op.inputs, attrs, len(nodes.inputs[row])))))
+            if name in CONSTS:
+                value = nodes.attrs[row].get("value", content.tensors.get(outputs[0]))
+                if fault := _const_fault(value, attrs["dtype"]):
+                    report.add(f"node {nodes.names[row]!r}", fault)
+        for row, kinds in wanted:
+            for value, kind in zip(nodes.inputs[row], kinds, strict=False):
+                found = produced.get(value)
+                if kind and found and kind not in (found, found.removesuffix("_ref")):
+                    needs = "a variable's reference" if kind == f"{found}_ref" else kind
+                    report.add(
+                        f"node {nodes.names[row]!r}",
+                        f"its input {value!r} is {found}, but needs to be {needs}",
+                    )
+
+
+def _const_fault(value: object, dtype: object) -> str | None:
+    if isinstance(value, Tensor) and isinstance(dtype, str) and not value.element.is_text:
+        return (
+            None
+            if element_named(dtype) is value.element
+            else f"its value is {value.element}, not {dtype}"
+        )
+    return "has no value" if value is None else None

@@ -1,0 +1,78 @@
+"""TensorFlow's messages and element types."""
+
+from typing import NamedTuple
+
+from sdgraph.core.elements import BYTES, ELEMENTS, Element
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.io.protobuf import messages
+from sdgraph.io.splice import route_through
+
+TENSORFLOW = "tensorflow"
+pb = messages(TENSORFLOW)
+
+TENSOR_ROUTE = route_through(
+    pb.GraphDef,
+    {
+        "GraphDef": ["node", "library"],
+        "FunctionDefLibrary": ["function"],
+        "FunctionDef": ["node_def"],
+        "NodeDef": ["attr"],
+        "AttrEntry": ["value"],
+        "AttrValue": ["tensor"],
+    },
+)
+
+_RESPELLED = {"float": "float32", "double": "float64", "half": "float16"}
+
+
+def _type_name(enum_name: str) -> str:
+    name = enum_name.removeprefix("DT_").lower()
+    base = name.removesuffix("_ref")
+    return _RESPELLED.get(base, base) + name[len(base) :]
+
+
+# As numpy spells them where it can, such as "float32"; a reference is "float32_ref".
+TYPE_NAMES = {
+    value.number: _type_name(value.name)
+    for value in pb.TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
+}
+TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
+
+
+class Storage(NamedTuple):
+    element: Element
+    # TensorProto's typed list.
+    field: str
+
+
+_FIELDS = {
+    **dict.fromkeys(("float16", "bfloat16"), "half"),
+    **{name: name for name in ("string", "bool", "int64", "uint32", "uint64")},
+    "float32": "float",
+    "float64": "double",
+    "complex64": "scomplex",
+    "complex128": "dcomplex",
+}
+
+
+def element_named(name: object) -> Element | None:
+    """None for a type that is no array's, such as a resource. A quantised type is its integer."""
+    return (
+        ELEMENTS.get(name.removesuffix("_ref").removeprefix("q")) if isinstance(name, str) else None
+    )
+
+
+def storage_of(code: int) -> Storage | None:
+    element = element_named(TYPE_NAMES.get(code)) if code < 100 else None
+    if element is None:
+        return None
+    field = _FIELDS.get(element.name, "float8" if "float" in element.name else "int")
+    return Storage(element, f"{field}_val")
+
+
+def code_for(element: Element) -> int:
+    name = "string" if element is BYTES else element.name
+    if name not in TYPE_CODES:
+        raise UnsupportedError(f"TensorFlow has no dtype {element}")
+    code: int = TYPE_CODES[name]
+    return code

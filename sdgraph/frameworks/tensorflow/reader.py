@@ -1,0 +1,86 @@
+"""Reading a GraphDef. Each message is taken apart, and what the graph has no place for is residue."""
+
+import re
+
+from sdgraph.core import limits
+from sdgraph.core.content import Content
+from sdgraph.core.errors import FormatError, naming
+from sdgraph.core.graph import Graph, graph_from
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.problems import Report
+from sdgraph.core.residue import tag_residue
+from sdgraph.core.tensors import Tensor
+from sdgraph.core.topology import sink_outputs
+from sdgraph.core.value import Value
+from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, element_named, pb
+from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, placeholder_type
+from sdgraph.frameworks.tensorflow.op_list import definition_of
+from sdgraph.frameworks.tensorflow.read_nodes import AttributeReader, NodeReader
+from sdgraph.frameworks.tensorflow.recognise import is_text
+from sdgraph.frameworks.tensorflow.tensors import cutter_for
+from sdgraph.io.protobuf import Message, parse_text
+from sdgraph.io.source import Source
+
+# The tag of AttrValue.tensor.
+_TENSOR_SIGN = re.compile(rb"\x42")
+
+
+def read(source: Source) -> Content:
+    file = source.file
+    if is_text(file) or source.path.lower().endswith("txt"):
+        file = file.in_memory(parse_text(pb.GraphDef, file.text()).SerializeToString())
+    cutter = cutter_for(file)
+    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, _TENSOR_SIGN)
+    signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
+    if len(signatures) < len(graph.library.function):
+        raise FormatError("two functions of its library have one name")
+    attributes, budget = AttributeReader(cutter, signatures), limits.OutputBudget(file.size)
+
+    tensors: dict[str, Tensor] = {}
+    records = NodeReader(graph.node, None, attributes, budget, source.report).records(tensors)
+    producer, declared = graph.versions.producer, {}
+    for record in records:
+        if record.op in PLACEHOLDERS and record.outputs:
+            with naming(f"node {record.name!r}"):
+                declared[record.outputs[0]] = placeholder_type(record.attrs, producer)
+    content = Content("", TENSORFLOW, RecordTable(records), tensors, declared, tuple(declared))
+    content.outputs = sink_outputs(content.nodes.all_columns())
+    content.opsets = {"": producer} if producer else {}
+    functions = {}
+    for name, function in zip(signatures, graph.library.function, strict=True):
+        with naming(f"function {name!r}"):
+            functions[name] = _function(function, attributes, budget, source.report)
+    content.functions = functions
+
+    graph.ClearField("node")
+    if functions:
+        graph.library.ClearField("function")
+    content.residue = _residue("graph_rest", graph)
+    return content
+
+
+def _function(
+    function: Message, attributes: AttributeReader, budget: limits.OutputBudget, report: Report
+) -> Graph:
+    signature = definition_of(function.signature)
+    inputs = tuple(arg.name for arg in signature.inputs)
+    if missing := [arg.name for arg in signature.outputs if arg.name not in function.ret]:
+        raise FormatError(f"does not say which value is its result {missing[0]!r}")
+    reader = NodeReader(function.node_def, inputs, attributes, budget, report)
+    outputs = tuple(reader.value_for(function.ret[arg.name]) for arg in signature.outputs)
+    tensors: dict[str, Tensor] = {}
+    nodes = RecordTable(reader.records(tensors))
+    declared = {arg.name: Value(element_named(arg.type)) for arg in signature.inputs}
+    for arg in signature.outputs:
+        function.ret.pop(arg.name, None)
+    function.ClearField("node_def")
+    content = Content(signature.name, TENSORFLOW, nodes, tensors, declared, inputs, outputs)
+    content.residue = _residue("function_rest", function)
+    return graph_from(content)
+
+
+def _residue(field: str, rest: Message) -> bytes | None:
+    residue = pb.GraphResidue()
+    getattr(residue, field).CopyFrom(rest)
+    getattr(residue, field).SetInParent()
+    return tag_residue(TENSORFLOW, residue.SerializeToString(deterministic=True))

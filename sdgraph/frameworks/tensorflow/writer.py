@@ -1,0 +1,102 @@
+"""Writing a GraphDef: each message is its residue, with the graph's fields put back."""
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
+from sdgraph.core.graph import content_of
+from sdgraph.core.residue import residue_for
+from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import element_in
+from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, code_for, pb
+from sdgraph.frameworks.tensorflow.op_list import definition_of
+from sdgraph.frameworks.tensorflow.tensors import write_tensor
+from sdgraph.frameworks.tensorflow.write_nodes import NodeWriter
+from sdgraph.io import protobuf
+from sdgraph.io.output import Output
+from sdgraph.io.protobuf import Message, assign, parse, to_text
+from sdgraph.io.splice import Pieces, StandIns
+
+# For a graph that states none: late enough that an empty shape is a scalar's.
+_PRODUCER = 27
+
+
+def write(content: Content, output: Output) -> None:
+    slots = StandIns()
+    try:
+        skeleton = _graph(content, slots).SerializeToString(deterministic=True)
+    except UnicodeEncodeError as error:
+        raise UnsupportedError(f"{error.object!r} is not valid Unicode") from None
+    pieces = slots.swapped(skeleton, TENSOR_ROUTE, _tensor_pieces)
+    if pieces.size > protobuf.MAX_MESSAGE_BYTES:
+        raise UnsupportedError(
+            "the graph is past protobuf's limit of 2 GiB, so TensorFlow could not load it"
+        )
+    if output.path.lower().endswith("txt"):
+        output.model.write(to_text(parse(pb.GraphDef, b"".join(pieces.chunks())), utf8=False))
+    else:
+        output.expect(pieces.size)
+        output.model.reserve(pieces.size)
+        output.model.write_all(pieces.chunks())
+    if content.metadata:
+        warn(
+            f"TensorFlow has no place for metadata; {some_of(list(content.metadata))} was left out"
+        )
+
+
+def _tensor_pieces(slot: tuple[Tensor | bytes, Message, str]) -> Pieces:
+    tensor, residue, label = slot
+    if isinstance(tensor, bytes):
+        return Pieces(len(tensor), [tensor])
+    with naming(label):
+        return write_tensor(tensor, residue, label)
+
+
+def residue_of(content: Content) -> Message:
+    return parse(pb.GraphResidue, residue_for(TENSORFLOW, content.residue))
+
+
+def _graph(content: Content, slots: StandIns) -> Message:
+    residue = residue_of(content)
+    graph = residue.graph_rest
+    producer = content.opsets.get("", 0 if residue.HasField("graph_rest") else _PRODUCER)
+    if producer != graph.versions.producer:
+        assign(graph.versions, "producer", producer)
+    bodies = {name: content_of(function) for name, function in content.functions.items()}
+    for name, body in bodies.items():
+        graph.library.function.append(function_head(name, body))
+    signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
+    NodeWriter(content, signatures, slots, producer).fill(graph.node)
+    for function, body in zip(graph.library.function, bodies.values(), strict=True):
+        with naming(f"function {function.signature.name!r}"):
+            nodes = NodeWriter(body, signatures, slots, producer, is_function=True)
+            nodes.fill(function.node_def)
+            for arg, name in zip(function.signature.output_arg, body.outputs, strict=True):
+                function.ret[arg.name] = nodes.reference(name)
+    return graph
+
+
+def function_head(name: str, body: Content) -> Message:
+    """The FunctionDef without its nodes and results."""
+    if body.dialect not in (None, TENSORFLOW) or body.functions:
+        raise UnsupportedError(
+            f"function {name!r} must have TensorFlow's nodes, and no functions of its own"
+        )
+    function = residue_of(body).function_rest
+    signature = function.signature
+    signature.name = name
+    if [arg.name for arg in signature.input_arg] != list(body.inputs):
+        del signature.input_arg[:]
+        signature.input_arg.extend(_argument(name, body, value, value) for value in body.inputs)
+    if len(signature.output_arg) != len(body.outputs):
+        del signature.output_arg[:]
+        signature.output_arg.extend(
+            _argument(name, body, value, f"output_{index}")
+            for index, value in enumerate(body.outputs)
+        )
+    return function
+
+
+def _argument(function: str, body: Content, value: str, name: str) -> Message:
+    element = element_in(body.type_of(value))
+    if element is None:
+        raise UnsupportedError(f"function {function!r} needs the dtype of {value!r} in its values")
+    return pb.OpDef.ArgDef(name=name, type=code_for(element))

@@ -1,0 +1,139 @@
+"""The types of one ONNX node's outputs, by the onnx package's own inference."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import defs, helper, numpy_helper, shape_inference
+
+from sdgraph.core.attributes import EmptyList
+from sdgraph.core.elements import BYTES, STRING, Element, element_of
+from sdgraph.core.errors import Error, UnsupportedError
+from sdgraph.core.payload import Array, encode_text
+from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import UNKNOWN, Value, element_in
+from sdgraph.ops.dims import Conflict
+
+# Inference looks into inputs such as shapes and axes, which are no larger than this.
+TELLING_SIZE = 64
+
+_FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError)
+
+
+class TypeConflict(Conflict):
+    """One of dtypes or of the signature, rather than of shapes."""
+
+
+@lru_cache(4096)
+def schema_of(op: str, domain: str, opset: int) -> Any:
+    """None for an op that ONNX does not define."""
+    try:
+        return defs.get_schema(
+            op, min(max(opset, 0), 1 << 30), "" if domain == "ai.onnx" else domain
+        )
+    except (defs.SchemaError, TypeError):
+        return None
+
+
+@cache
+def type_code(element: Element) -> int:
+    try:
+        return int(helper.np_dtype_to_tensor_dtype((STRING if element is BYTES else element).dtype))
+    except (KeyError, ValueError):
+        raise UnsupportedError(f"ONNX has no dtype {element}") from None
+
+
+@cache
+def element_of_code(code: int) -> Element | None:
+    try:
+        return element_of(helper.tensor_dtype_to_np_dtype(code))
+    except (KeyError, Error):
+        return None
+
+
+@lru_cache(4096)
+def type_proto(value: Value) -> onnx.TypeProto:
+    element = element_in(value)
+    return helper.make_tensor_type_proto(type_code(element) if element else 0, value.shape)
+
+
+def value_of(kind: onnx.TypeProto) -> Value:
+    if not kind.HasField("tensor_type"):
+        return UNKNOWN
+    tensor = kind.tensor_type
+    dims = [
+        d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim
+    ]
+    if any(isinstance(dim, int) and dim < 0 for dim in dims):
+        raise Conflict(f"its result would have the impossible shape {dims}")
+    return Value(element_of_code(tensor.elem_type), dims if tensor.HasField("shape") else None)
+
+
+def node_proto(schema: Any, attrs: Mapping[str, Any], present: Sequence[bool], outputs: int) -> Any:
+    """Its inputs are named i0, i1 and so on, and its outputs o0, o1."""
+    inputs = [f"i{index}" if is_there else "" for index, is_there in enumerate(present)]
+    node = helper.make_node(
+        schema.name, inputs, [f"o{n}" for n in range(outputs)], domain=schema.domain
+    )
+    known = schema.attributes
+    for name, value in attrs.items():
+        kind: Any = int(known[name].type) if name in known else None
+        value = [] if isinstance(value, EmptyList) else value
+        items = [
+            _attribute_item(item, kind)
+            for item in (value if isinstance(value, tuple | list) else [value])
+        ]
+        try:
+            is_list = isinstance(value, tuple | list)
+            node.attribute.append(
+                helper.make_attribute(name, items if is_list else items[0], attr_type=kind)
+            )
+        except (TypeError, ValueError):
+            raise Conflict(
+                f"attribute {name!r} is {value!r:.80}, which {schema.name} does not take"
+            ) from None
+    return node
+
+
+def _attribute_item(item: Any, kind: int | None) -> Any:
+    if isinstance(item, Tensor):
+        return tensor_proto(item.load())
+    is_float = kind in (onnx.AttributeProto.FLOAT, onnx.AttributeProto.FLOATS)
+    return float(item) if is_float and isinstance(item, int) else item
+
+
+def tensor_proto(array: Array) -> onnx.TensorProto:
+    if array.dtype.kind in "OUS":
+        items = list(map(encode_text, array.ravel().tolist()))
+        return onnx.TensorProto(
+            dims=array.shape, data_type=onnx.TensorProto.STRING, string_data=items
+        )
+    return numpy_helper.from_array(np.asarray(array, array.dtype.newbyteorder("=")))
+
+
+def output_types(
+    schema: Any,
+    attrs: Mapping[str, Any],
+    inputs: Sequence[Value | None],
+    data: Sequence[Array | None],
+    outputs: int,
+) -> list[Value]:
+    """None is an omitted input; every other must have a dtype. Raises Conflict if the node is wrong."""
+    node = node_proto(schema, attrs, [value is not None for value in inputs], outputs)
+    types = {f"i{n}": type_proto(value) for n, value in enumerate(inputs) if value is not None}
+    known = {f"i{n}": tensor_proto(array) for n, array in enumerate(data) if array is not None}
+    imports = [helper.make_opsetid(schema.domain, schema.since_version)]
+    try:
+        found = shape_inference.infer_node_outputs(
+            schema, node, types | {"": onnx.TypeProto()}, known, None, imports
+        )
+    except _FAILURES as error:
+        is_of_types = isinstance(
+            error, onnx.checker.ValidationError
+        ) or "[TypeInferenceError]" in str(error)
+        raise (TypeConflict if is_of_types else Conflict)(
+            str(error).rpartition("Error] ")[2].strip()[:300]
+        ) from None
+    return [value_of(found[name]) if name in found else UNKNOWN for name in node.output]

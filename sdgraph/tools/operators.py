@@ -1,0 +1,88 @@
+"""The registry of operators, for callers: described as plain data, or exported as an OpList."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sdgraph.core.errors import Error, naming
+from sdgraph.frameworks.table import DIALECTS, module_of
+from sdgraph.io.mapping import MappedFile
+from sdgraph.tools.opening import PathLike, path_text
+
+if TYPE_CHECKING:
+    from sdgraph.ops.definition import Arg, Attr, OpDef
+
+
+def _definitions(dialect: str) -> Mapping[str, "OpDef"]:
+    module = module_of(dialect, "ops") if isinstance(dialect, str) else None
+    if module is None:
+        raise Error(f"there is no dialect {dialect!r}; there are {', '.join(DIALECTS)}")
+    ops: Mapping[str, OpDef] = getattr(module, f"{dialect.upper()}_OPS", None) or module.OPS
+    return ops
+
+
+def operators(dialect: str) -> dict[str, dict[str, Any]]:
+    """A dialect's operators, by name, each as `sdgraph ops --json` prints it."""
+    ops = _definitions(dialect)
+    return {name: _described(ops[name]) for name in sorted(ops)}
+
+
+def _described(op: "OpDef") -> dict[str, Any]:
+    traits = (
+        "visible_outputs",
+        "mutated_inputs",
+        "ignored_inputs",
+        "in_place",
+        "layouts",
+        "graph_inputs",
+    )
+    return {
+        "name": op.name,
+        "inputs": list(map(_described_arg, op.inputs)),
+        "outputs": list(map(_described_arg, op.outputs)),
+        "attrs": list(map(_described_attr, op.attrs.values())),
+        "flags": list(op.flags),
+        "deprecation": op.deprecation
+        and dict(zip(("version", "explanation"), op.deprecation, strict=True)),
+        "op_type": op.op_type.name,
+        "op_class": op.op_class.name,
+        "traits": {name: getattr(op, name) for name in traits if getattr(op, name)}
+        | ({"shape_rule": True} if op.shape_rule else {}),
+    }
+
+
+def _described_arg(arg: "Arg") -> dict[str, Any]:
+    from sdgraph.ops.notation import spell_arg
+
+    return arg._asdict() | {"text": spell_arg(arg)}
+
+
+def _described_attr(attr: "Attr") -> dict[str, Any]:
+    from sdgraph.ops.notation import spell_attr
+
+    return attr._asdict() | {"input_type": attr.input_type.name, "text": spell_attr(attr)}
+
+
+def export_operators(dialect: str, path: PathLike) -> Path:
+    """Write a dialect's operators as a TensorFlow OpList; as text if the name ends in txt."""
+    from sdgraph.frameworks.tensorflow.op_list import op_list_of
+    from sdgraph.io.output import Output
+    from sdgraph.io.protobuf import to_text
+
+    ops, target = _definitions(dialect), path_text(path)
+    listed = op_list_of(ops[name] for name in sorted(ops))
+    with Output(target, {}) as output:
+        is_text = target.lower().endswith("txt")
+        output.model.write(
+            to_text(listed, utf8=False) if is_text else listed.SerializeToString(deterministic=True)
+        )
+    return Path(target)
+
+
+def custom_operators(path: PathLike | None) -> Mapping[str, "OpDef"]:
+    if path is None:
+        return {}
+    from sdgraph.frameworks.tensorflow.op_list import read_op_list
+
+    with naming(path_text(path)):
+        return read_op_list(MappedFile(path_text(path)))
