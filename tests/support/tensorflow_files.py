@@ -74,8 +74,8 @@ def const(name, dtype, dims, fields):
     shape = "".join(f"dim {{ size: {size} }} " for size in dims)
     return (
         f'node {{ name: "{name}" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }} '
-        f"attr "
-        f'{{ key: "value" value {{ tensor {{ dtype: {dtype} tensor_shape {{ {shape} }} {fields} }} }} }} }}\n'
+        f'attr {{ key: "value" value {{ tensor {{ dtype: {dtype} '
+        f"tensor_shape {{ {shape} }} {fields} }} }} }} }}\n"
     )
 
 
