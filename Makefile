@@ -27,7 +27,7 @@ $(BIN)/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/flatc -c conda-forge flatbuffers=$(FLATC_VERSION)
 
 $(REAL)/bin/python:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*' openjdk=17 maven
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*'
 
 $(REAL)/installed: pyproject.toml setup.cfg | $(REAL)/bin/python
 	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore -e '.[real]'
@@ -47,7 +47,11 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q
 
-test-real: $(REAL)/installed
+.tools/judge/Judge.class: $(wildcard tests/real/samediff/*)
+	mvn -q -B -f tests/real/samediff/pom.xml dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
+	javac -cp '$(@D)/*' -d $(@D) tests/real/samediff/Judge.java
+
+test-real: $(REAL)/installed .tools/judge/Judge.class
 	$(REAL)/bin/python -m pytest -q tests/real
 
 lint: .venv/installed-dev
@@ -58,6 +62,7 @@ lint: .venv/installed-dev
 
 generate: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC)
+	$(BIN)/python scripts/operators_page.py
 
 check-generated: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC) --check

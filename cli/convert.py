@@ -10,8 +10,8 @@ import click
 import sdgraph
 
 from .describe import size_text
-from .options import FORMAT, PATH, json_option, reading_options
-from .terminal import print_json, printable, say, styled
+from .options import DIALECT, FORMAT, PATH, json_option, reading_options, shape_option
+from .terminal import complain, print_json, printable, say, styled
 
 _QUIET_SECONDS = 0.4
 
@@ -23,6 +23,28 @@ _QUIET_SECONDS = 0.4
 @click.option(
     "--to", "to_format", type=FORMAT, help="The output's format. By default its name tells."
 )
+@click.option("--ops", type=DIALECT, help="Translate to this dialect, where the format holds any.")
+@shape_option
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME",
+    help="Cut the graph here, or make this weight an input. Repeatable.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="NAME",
+    help="Keep only what this value needs. Repeatable.",
+)
+@click.option("--opset", type=click.IntRange(1), metavar="N", help="The ONNX opset to write.")
+@click.option(
+    "--backend",
+    type=click.Choice(["reference", "smv"], case_sensitive=False),
+    help="SMAUG's backend; smv is the accelerator, in float16.",
+)
 @json_option
 def convert(
     src: str,
@@ -31,6 +53,9 @@ def convert(
     params: str | None,
     to_format: str | None,
     as_json: bool,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """Convert a model from one format to another.
 
@@ -46,6 +71,7 @@ def convert(
       X.safetensors   the weights alone (X.safetensors.index.json for shards)
       X.npz           the weights alone
 
+    Operators are translated where the format needs others, or on --ops.
     DST may be SRC. If anything fails, nothing is written.
     """
     with _ProgressBar() as bar:
@@ -55,14 +81,28 @@ def convert(
             from_format=from_format,
             to_format=to_format,
             params=params,
+            inputs=inputs or None,
+            outputs=outputs or None,
+            **options,
             progress=bar.update if sys.stderr.isatty() else None,
         )
+    if not options["ops"] and not as_json and (to_format == "fb" or dst.lower().endswith(".fb")):
+        _mention_dialect(dst)
     files = {str(path): path.stat().st_size for path in paths}
     if as_json:
         print_json({"files": [{"path": path, "bytes": size} for path, size in files.items()]})
         return
     for path, size in files.items():
         say(f"{styled('wrote', fg='green')} {printable(path)} ({size_text(size)})")
+
+
+def _mention_dialect(path: str) -> None:
+    dialect = sdgraph.open(path).dialect
+    if dialect not in (None, "samediff"):
+        complain(
+            "note",
+            f"it holds {dialect}'s operators; for a file that SameDiff runs, add --ops samediff",
+        )
 
 
 class _ProgressBar(ExitStack):

@@ -15,7 +15,8 @@ from .convert import convert
 from .info import info
 from .listings import nodes, tensors
 from .ops import ops
-from .terminal import complain
+from .run import run
+from .terminal import complain, printable, say
 
 
 class _Commands(click.Group):
@@ -31,7 +32,9 @@ class _Commands(click.Group):
                 sys.stdout.flush()
                 return result
             except sdgraph.Error as error:
-                complain("error", error)
+                complain("error", Exception.__str__(error))
+                for line in error.details:
+                    say(f"  {printable(line)}", sys.stderr)
             except MemoryError:
                 complain("error", "there is not enough memory")
             except BrokenPipeError:
@@ -56,7 +59,7 @@ def commands() -> None:
     """
 
 
-for command in (convert, info, tensors, nodes, check, ops):
+for command in (convert, info, tensors, nodes, check, run, ops):
     commands.add_command(command)
 
 

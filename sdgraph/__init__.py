@@ -8,10 +8,14 @@ from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.flat.generated.enums import InputType, OpClass, OpType
 from sdgraph.tools.checking import check
+from sdgraph.tools.converting import convert
+from sdgraph.tools.extracting import extract
 from sdgraph.tools.inferring import infer, peak_memory
 from sdgraph.tools.opening import open
 from sdgraph.tools.operators import export_operators, operators
-from sdgraph.tools.saving import convert, save
+from sdgraph.tools.running import run
+from sdgraph.tools.saving import save
+from sdgraph.tools.translating import translate
 
 __all__ = [
     "Error",
@@ -28,9 +32,12 @@ __all__ = [
     "check",
     "convert",
     "export_operators",
+    "extract",
     "infer",
     "open",
     "operators",
     "peak_memory",
+    "run",
     "save",
+    "translate",
 ]

@@ -12,7 +12,7 @@ from sdgraph import Graph, Node, Value
 def test_public_names():
     assert set(sdgraph.__all__) == {
         *("open", "save", "convert", "check", "Problem", "infer", "peak_memory"),
-        *("operators", "export_operators"),
+        *("operators", "export_operators", "extract", "translate", "run"),
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }

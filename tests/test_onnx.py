@@ -263,7 +263,7 @@ def test_weights_alone_make_a_valid_model(tmp_path):
     ("changes", "message"),
     [
         ({"opsets": {}}, "needs opsets"),
-        ({"dialect": "smaug"}, "holds only onnx graphs"),
+        ({"dialect": "other"}, "cannot translate from other"),
         ({"nodes": [Node("n", "Op", after=["m"])]}, "node 'n': ONNX has no control edges"),
         ({"nodes": [Node("n", "Op", attrs={"a": None})]}, "node 'n': attribute 'a'"),
         ({"nodes": [Node("n", "Op", attrs={"a": [[1]]})]}, "no kind of attribute"),

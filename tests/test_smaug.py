@@ -376,7 +376,7 @@ def test_a_topology_cut_between_nodes_is_refused(tmp_path):
             "node 'softmax': op cannot be 'Gelu'",
         ),
         (lambda g: g.replace(nodes=[g.nodes[0], *g.nodes[2:]]), "node 'conv': no node produces"),
-        (lambda g: g.replace(dialect="onnx"), "holds only smaug graphs"),
+        (lambda g: g.replace(dialect="other"), "cannot translate from other"),
     ],
 )
 def test_what_smaug_cannot_hold_is_refused(tmp_path, edit, message):

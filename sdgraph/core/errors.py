@@ -7,6 +7,12 @@ from types import TracebackType
 class Error(Exception):
     """Anything that sdgraph refuses. The message names the file, the item and the cause."""
 
+    # Further lines, such as one for each operator that could not be translated.
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n  ".join([Exception.__str__(self), *self.details])
+
 
 class FormatError(Error):
     """A file is damaged, or is not what it claims to be."""
@@ -42,7 +48,7 @@ class naming:
 
 def name_error(error: Error, item: object) -> Error:
     if not str(error).startswith(f"{item}: "):
-        error.args = (f"{item}: {error}",)
+        error.args = (f"{item}: {Exception.__str__(error)}",)
     return error
 
 

@@ -1,7 +1,7 @@
 """Putting nodes in an order in which they can run."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
 
 from sdgraph.core import limits
@@ -67,3 +67,18 @@ def in_order(
         row = next(row for row, rows in enumerate(needs) if rows)
         raise FormatError(f"{node_label(nodes[row].name, nodes[row].op, row)}: depends on a cycle")
     return ordered
+
+
+def ancestors(
+    nodes: Sequence[NodeRecord], values: Iterable[str], cut: Container[str] = ()
+) -> list[NodeRecord]:
+    """The nodes that the values depend on, in their given order. The values of `cut` are given."""
+    producers = Producers(nodes)
+    producers.of_value = {name: row for name, row in producers.of_value.items() if name not in cut}
+    pending = [producers.of_value[name] for name in values if name in producers.of_value]
+    found = set(pending)
+    while pending:
+        fresh = producers.of(nodes[pending.pop()]) - found
+        found |= fresh
+        pending += fresh
+    return [nodes[row] for row in sorted(found)]

@@ -31,7 +31,7 @@ _NUMBERED_FAMILIES = {
         "erf": 45,
     },
     OpType.TRANSFORM_FLOAT: {"sqrt": 1, "rsqrt": 3},
-    OpType.TRANSFORM_SAME: {"abs": 0, "neg": 3},
+    OpType.TRANSFORM_SAME: {"abs": 0, "sign": 1, "neg": 3, "ceil": 17, "floor": 18},
     OpType.REDUCE_FLOAT: {"reduce_mean": 0},
     OpType.REDUCE_SAME: {"reduce_sum": 0, "reduce_max": 1, "reduce_min": 2, "reduce_prod": 3},
     OpType.REDUCE_BOOL: {"all": 1},

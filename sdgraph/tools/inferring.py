@@ -10,6 +10,7 @@ from sdgraph.core.order import in_order
 from sdgraph.core.problems import Report
 from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.tools.translating import HUB, has_rules, lowering_of
 
 Shapes = Mapping[str, Sequence[int | str | None]]
 
@@ -37,8 +38,27 @@ def infer(
 
 def inferred(content: Content) -> Content:
     meaning = module_of(content.dialect, "meaning")
-    result: Content = meaning.infer(content, _Errors("")) if hasattr(meaning, "infer") else content
-    return result
+    if hasattr(meaning, "infer"):
+        result: Content = meaning.infer(content, _Errors(""))
+        return result
+    return _through_translation(content) if has_rules(content.dialect, "to_onnx") else content
+
+
+def inferred_if_possible(content: Content) -> Content:
+    try:
+        return inferred(content)
+    except Error:
+        return content
+
+
+def _through_translation(content: Content) -> Content:
+    """What follows an op that has no rule stays as the model states it."""
+    lowering = lowering_of(content, HUB)
+    scope = lowering.values(list(content.nodes.records()))
+    lowering.failures.raise_conflicts()
+    found = {name: bound.ref.type for name, bound in scope.items() if bound.ref and name[:1] != "^"}
+    produced = {name: value for name, value in found.items() if name not in content.tensors}
+    return content.changed(declared={**content.declared, **produced})
 
 
 def value_named(content: Content, name: str, known: Any) -> str:

@@ -1,4 +1,4 @@
-"""Saving a graph, and converting a file."""
+"""Saving a graph."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +11,8 @@ from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.table import Format
 from sdgraph.tools.detect import output_format
-from sdgraph.tools.opening import PathLike, open, path_text
+from sdgraph.tools.opening import PathLike, path_text
+from sdgraph.tools.translating import translated
 
 
 def save(
@@ -38,7 +39,7 @@ def save(
             origin.require_sound()
         fitted = _fitted(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
-            if origin and is_as_opened(graph):
+            if origin and is_as_opened(graph) and fitted.dialect in (content.dialect, None):
                 output.source_bytes = sum(size for _, _, size, _ in origin.files.values())
             chosen.write(fitted, output)
     except Error as error:
@@ -60,11 +61,11 @@ def _fitted(content: Content, chosen: Format) -> Content:
         return Content(tensors=_all_tensors(content), metadata=content.metadata)
     if chosen.takes_bare_weights and content.dialect is None and not len(content.nodes):
         return content
-    found = f"its nodes are {content.dialect}'s" if content.dialect else "it has no dialect"
-    raise UnsupportedError(
-        f"the format {chosen.name} holds only {' or '.join(chosen.dialects)} graphs, and {found}; "
-        "nothing was written. A .fb file holds any graph"
-    )
+    if content.dialect is None:
+        raise UnsupportedError(
+            f"the format {chosen.name} needs a dialect, and it has none; a .fb file holds any graph"
+        )
+    return translated(content, chosen.dialects[0])
 
 
 def _all_tensors(content: Content) -> dict[str, Tensor]:
@@ -75,17 +76,3 @@ def _all_tensors(content: Content) -> dict[str, Tensor]:
             if tensors.setdefault(f"{path}/{name}", tensor) is not tensor:
                 raise UnsupportedError(f"two tensors would be named {f'{path}/{name}'!r}")
     return tensors
-
-
-def convert(
-    src: PathLike,
-    dst: PathLike,
-    *,
-    from_format: str | None = None,
-    to_format: str | None = None,
-    params: PathLike | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> list[Path]:
-    """Open `src` and save it as `dst`, which may be the same file. Gives the paths written."""
-    with open(src, format=from_format, params=params) as graph:
-        return save(graph, dst, format=to_format, progress=progress)

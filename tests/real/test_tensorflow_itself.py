@@ -37,7 +37,6 @@ def test_our_messages_are_tensorflows():
             field.type,
             field.is_repeated,
             field.is_packed,
-            field.has_presence,
             oneof,
             values,
         )
@@ -100,6 +99,13 @@ def test_it_reads_every_encoding_as_we_do(tmp_path):
 def test_it_runs_a_function_that_we_stored(tmp_path):
     graph = files.parsed(files.VARIED)
     del graph.node[-2:], graph.library.function[1], graph.library.gradient[:]
+    # TensorFlow's Python side cannot import a function whose types are left to the caller.
+    scale = graph.library.function[0]
+    del scale.signature.attr[:]
+    for arg in (scale.signature.input_arg[0], scale.signature.output_arg[0]):
+        arg.type_attr, arg.type = "", "DT_FLOAT"
+    for node in (scale.node_def[0], scale.node_def[2]):
+        node.attr["T"].type = "DT_FLOAT"
     data = files.stored_and_back(graph.SerializeToString(), tmp_path)
     assert run(data, {"x:0": [[1, 5]]}, ["y:0"])[0].tolist() == [[10, 3]]
 

@@ -129,6 +129,9 @@ def exercise(path):
         ):
             with suppress(sdgraph.Error):
                 sdgraph.convert(path, path.with_name(name))
+        for dialect in ("samediff", "smaug"):
+            with suppress(sdgraph.Error):
+                sdgraph.convert(path, path.with_name(f"{dialect}.fb"), ops=dialect)
         assert not list(path.parent.glob(".*")), "a temporary file was left"
         if path.with_name("out.fb").exists() and not problems and seen:
             assert plain(sdgraph.open(path.with_name("out.fb"))) == seen, (

@@ -58,6 +58,7 @@ def _smaug(folder):
 
 
 def _onnx(folder):
+    yield _files(*sdgraph.convert(TINY, folder / "m.onnx"))
     yield {"m.onnx": onnx_files.varied_model().SerializeToString()}
     tensors = [onnx_files.external(f"t{n}", "data", offset=8 * n, length=8) for n in range(2)]
     yield {

@@ -20,12 +20,13 @@ class BareModel:
     data: bytes
     # Each is external data, whose offset is its place here.
     weights: list[Tensor]
+    dtypes_ir_version: int = 1
 
     @classmethod
     def of(cls, content: Content, only: Any = None) -> "BareModel":
-        """`only` has the ids of the tensors that may be left out; by default, any may."""
+        """`only` has the labels of the tensors that may be left out; by default, any may."""
         tensors = TensorWriter()
-        return cls(*tensors.bare(model_message(content, tensors), only))
+        return cls(*tensors.bare(model_message(content, tensors), only), tensors.ir_version)
 
     def __getitem__(self, location: str) -> "BareModel":
         return self

@@ -54,7 +54,7 @@ _ATTR_TYPES = {"sparse_tensor": "tensor", "type_proto": "any"}
 
 
 @cache
-def _type_name(spelled: str) -> str:
+def type_name(spelled: str) -> str:
     """From such as "tensor(float)". A sequence's or an optional's stays as it is."""
     import onnx
 
@@ -71,7 +71,7 @@ def _arg(formal: Any, ties: Mapping[str, Attr]) -> Arg:
     )
     if formal.type_str in ties:
         return Arg(formal.name, type_attr=formal.type_str, least=least, most=most)
-    return Arg(formal.name, _type_name(formal.type_str), least=least, most=most)
+    return Arg(formal.name, type_name(formal.type_str), least=least, most=most)
 
 
 def _attr(attribute: Any) -> Attr:
@@ -91,7 +91,7 @@ def definition_of(schema: Any) -> OpDef:
     """Each type constraint is an attribute that is never set."""
     ties = {
         tie.type_param_str: Attr(
-            tie.type_param_str, "type", False, allowed=tuple(map(_type_name, tie.allowed_type_strs))
+            tie.type_param_str, "type", False, allowed=tuple(map(type_name, tie.allowed_type_strs))
         )
         for tie in schema.type_constraints
     }

@@ -92,12 +92,12 @@ class TensorWriter:
         output.model.write_all(pieces.chunks())
         data.write()
 
-    def bare(self, model: Message, only: Container[int] | None) -> tuple[bytes, list[Tensor]]:
-        """The model with its large weights as references into the list. `only` has those that may be."""
+    def bare(self, model: Message, only: Container[str] | None) -> tuple[bytes, list[Tensor]]:
+        """The model with its large weights as references into the list. `only` has their labels."""
         weights: list[Tensor] = []
 
         def swap(slot: _Slot) -> Pieces:
-            is_allowed = only is None or id(slot.tensor) in only
+            is_allowed = only is None or slot.label in only
             if not (is_allowed and slot.is_movable and slot.tensor.nbytes >= _EXTERNAL_BYTES):
                 return _inline(slot, self._typed)
             weights.append(slot.tensor)

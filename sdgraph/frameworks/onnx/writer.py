@@ -27,7 +27,7 @@ def write(content: Content, output: Output) -> None:
     model = model_message(content, tensors)
     tensors.write(model, output)
     retire_old_data(output)
-    is_new = not _residue_of(content).HasField("model_rest")
+    is_new = not residue_of(content).HasField("model_rest")
     if is_new and (
         untyped := [info.name for info in model.graph.input if not info.HasField("type")]
     ):
@@ -42,7 +42,7 @@ def model_message(content: Content, tensors: TensorWriter) -> Message:
         raise UnsupportedError(f"{error.object!r} is not valid Unicode") from None
 
 
-def _residue_of(content: Content) -> Message:
+def residue_of(content: Content) -> Message:
     return parse(pb.GraphResidue, residue_for(ONNX, content.residue))
 
 
@@ -54,7 +54,7 @@ class _GraphWriter:
         self._depth = 0
 
     def model(self) -> Message:
-        content, residue = self._main, _residue_of(self._main)
+        content, residue = self._main, residue_of(self._main)
         model, is_new, opsets = (
             residue.model_rest,
             not residue.HasField("model_rest"),
@@ -84,7 +84,7 @@ class _GraphWriter:
             raise UnsupportedError("a nested ONNX graph cannot have other opsets than its model's")
         self._depth += 1
         limits.enforce("the nesting of graphs", self._depth, limits.MAX_GRAPH_NESTING)
-        self._fill_graph(message, content, _residue_of(content))
+        self._fill_graph(message, content, residue_of(content))
         self._depth -= 1
         put_entries(message, "metadata_props", content.metadata)
 
@@ -116,7 +116,7 @@ class _GraphWriter:
         _write_value_infos(graph, content, residue, {*inputs, *content.outputs})
 
     def _fill_function(self, function: Message, key: str, content: Content) -> None:
-        residue = _residue_of(content)
+        residue = residue_of(content)
         function.CopyFrom(residue.function_rest)
         put_text(function, "name", content.name if residue.function_key == key else key)
         function.input.extend(content.inputs)

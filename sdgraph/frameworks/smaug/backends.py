@@ -107,7 +107,7 @@ def _warnings(call: Call, backend: str) -> Iterator[str]:
         yield "with fewer than 8 columns, a far larger value just before a row spoils that row"
     if backend == "SMV" and call.op in ("Convolution3d", "InnerProduct"):
         for each in call.inputs:
-            if each.source == "Reorder" and _padded(each.dims[-1]) != each.dims[-1]:
+            if each.source in ("Reorder", "Reshape") and _padded(each.dims[-1]) != each.dims[-1]:
                 yield f"SMV leaves the padding of {each.name!r} uninitialised, which may give NaN"
 
 

@@ -1,5 +1,6 @@
 """Writing a SMAUG model."""
 
+import shlex
 from collections import Counter
 
 from sdgraph.core.content import Content
@@ -122,7 +123,8 @@ def _warn_of_losses(content: Content, stored: dict[str, int]) -> None:
     ]:
         warn(f"no Data node reads tensor {some_of(unused)}; it was written without its shape")
     if len(content.inputs) > 1:
-        warn(f"SMAUG cannot mark inputs; {some_of(list(content.inputs))} are its first Data nodes")
+        flags = " ".join(f"--input {shlex.quote(name)}" for name in content.inputs)
+        warn(f"SMAUG cannot mark several inputs; to convert it back, give {flags}")
     sinks = sink_outputs(content.nodes.all_columns())
     if content.outputs and set(content.outputs) != set(sinks):
         warn(

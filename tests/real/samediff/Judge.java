@@ -3,6 +3,7 @@ import java.util.*;
 import org.nd4j.autodiff.samediff.SameDiff;
 import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.ndarray.INDArray;
+import org.nd4j.linalg.api.ops.DynamicCustomOp;
 import org.nd4j.linalg.factory.Nd4j;
 
 /**
@@ -11,6 +12,7 @@ import org.nd4j.linalg.factory.Nd4j;
  *
  * <pre>
  * run MODEL FEEDS RESULTS OUTPUT...
+ * op NAME FEEDS RESULTS INTEGERS FLOATS BOOLS
  * arrays MODEL
  * </pre>
  *
@@ -25,6 +27,7 @@ public class Judge {
       String answer = "ok";
       try {
         if (words[0].equals("run")) run(words);
+        else if (words[0].equals("op")) runOp(words);
         else writeArrays(new File(words[1]));
       } catch (Throwable failure) {
         answer = "";
@@ -37,15 +40,32 @@ public class Judge {
   static void run(String[] words) throws IOException {
     SameDiff model = SameDiff.fromFlatFile(new File(words[1]));
     String[] outputs = Arrays.copyOfRange(words, 4, words.length);
-    Map<String, INDArray> results = model.output(read(words[2]), outputs);
+    write(words[3], outputs, model.output(read(words[2]), outputs));
+  }
+
+  /** For ops that this version runs, but cannot load from a file. Lists are parted by spaces. */
+  static void runOp(String[] words) throws IOException {
+    DynamicCustomOp op = DynamicCustomOp.builder(words[1]).build();
+    read(words[2]).values().forEach(op::addInputArgument);
+    for (String word : words[4].split(" ")) op.addIArgument(Long.parseLong(word));
+    for (String word : words[5].split(" ")) op.addTArgument(Double.parseDouble(word));
+    for (String word : words[6].split(" ")) op.addBArgument(word.equals("True"));
+    Map<String, INDArray> results = new LinkedHashMap<>();
+    for (INDArray array : Nd4j.exec(op)) results.put("out" + results.size(), array);
+    write(words[3], results.keySet().toArray(new String[0]), results);
+  }
+
+  static void write(String path, String[] outputs, Map<String, INDArray> results)
+      throws IOException {
     try (DataOutputStream file =
-        new DataOutputStream(new BufferedOutputStream(new FileOutputStream(words[3])))) {
+        new DataOutputStream(new BufferedOutputStream(new FileOutputStream(path)))) {
       for (String name : outputs) {
         INDArray array = results.get(name);
         file.writeUTF(name);
         file.writeUTF(array.dataType().name());
-        file.writeInt(array.rank());
-        for (long dim : array.shape()) file.writeLong(dim);
+        long[] shape = array.isEmpty() && array.rank() == 0 ? new long[] {0} : array.shape();
+        file.writeInt(shape.length);
+        for (long dim : shape) file.writeLong(dim);
         if (array.isEmpty()) continue;
         for (double item : array.dup('c').castTo(DataType.DOUBLE).dup('c').data().asDouble()) {
           file.writeDouble(item);
@@ -55,7 +75,7 @@ public class Judge {
   }
 
   static Map<String, INDArray> read(String path) throws IOException {
-    Map<String, INDArray> arrays = new HashMap<>();
+    Map<String, INDArray> arrays = new LinkedHashMap<>();
     try (DataInputStream file =
         new DataInputStream(new BufferedInputStream(new FileInputStream(path)))) {
       while (file.available() > 0) {

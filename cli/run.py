@@ -1,0 +1,56 @@
+"""sdgraph run"""
+
+from typing import Any
+
+import click
+import numpy as np
+
+import sdgraph
+
+from .describe import attribute_json, attribute_text, shape_text
+from .options import PATH, json_option, reading_options
+from .terminal import print_json, print_table
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option("--feed", type=PATH, metavar="IN.npz", help="The inputs, by name.")
+@click.option("--save", type=PATH, metavar="OUT.npz", help="Where to write the outputs.")
+@reading_options
+@json_option
+def run(
+    file: str,
+    feed: str | None,
+    save: str | None,
+    from_format: str | None,
+    params: str | None,
+    as_json: bool,
+) -> None:
+    """Run a model, through its translation to ONNX.
+
+    It runs on onnxruntime if that is installed, and else, slowly, on onnx.reference.
+    """
+    feeds = dict(sdgraph.open(feed).tensors) if feed else {}
+    with sdgraph.open(file, format=from_format, params=params) as graph:
+        results: dict[str, Any] = sdgraph.run(graph, feeds)
+    if save:
+        sdgraph.save(results, save)
+    if as_json:
+        print_json(attribute_json(results))
+        return
+    print_table(
+        (_row(name, result) for name, result in results.items()),
+        header=["output", "dtype", "shape", "values"],
+    )
+
+
+def _row(name: str, result: Any) -> list[str]:
+    if not isinstance(result, np.ndarray):
+        return [name, type(result).__name__, "", ""]
+    first = attribute_text(tuple(result.flat[:8].tolist())).removesuffix("]")
+    return [
+        name,
+        str(sdgraph.Value(result.dtype).dtype_name),
+        shape_text(result.shape),
+        first + (", ...]" if result.size > 8 else "]"),
+    ]

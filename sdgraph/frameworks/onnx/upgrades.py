@@ -1,0 +1,47 @@
+"""ONNX nodes of opset 9 and up, as opset 18 spells them."""
+
+from typing import Any
+
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import require
+
+_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare"
+# The attributes that became inputs, and the opset at which they did.
+_MOVED = {
+    **{f"Reduce{name}": (18, ["axes"]) for name in _REDUCTIONS.split()},
+    "ReduceSum": (13, ["axes"]),
+    "Squeeze": (13, ["axes"]),
+    "Unsqueeze": (13, ["axes"]),
+    "Split": (13, ["split"]),
+    "Clip": (11, ["min", "max"]),
+    "Pad": (11, ["pads", "value"]),
+    "Slice": (10, ["starts", "ends", "axes"]),
+}
+
+
+def add_node(
+    b: Builder, op: str, inputs: list[Any], attrs: dict[str, Any], count: int, opset: int
+) -> list[Ref]:
+    if op == "Dropout":
+        require(
+            len(inputs) < 3 or inputs[2] is None or not inputs[2].value.any(),
+            "it is in training mode",
+        )
+        return [inputs[0], b.Expand(b.const(True), b.Shape(inputs[0]))][:count]
+    if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
+        return [_over_trailing_axes(b, op, inputs[0], attrs.get("axis", 1))]
+    if op not in _MOVED:
+        return b.add(op, inputs, attrs, count, opset)
+    since, names = _MOVED[op]
+    if opset < since:
+        inputs = inputs + [attrs.pop(name, None) for name in names]
+    if op == "Split" and opset < 18 and not any(inputs[1:]):
+        attrs["num_outputs"] = count
+    return b.add(op, inputs, attrs, count, max(opset, 18))
+
+
+def _over_trailing_axes(b: Builder, op: str, x: Ref, axis: int) -> Ref:
+    if axis in (-1, x.rank - 1):
+        return b.add(op, [x], {"axis": -1})[0]
+    return b.Reshape(b.add(op, [b.Flatten(x, axis=axis)], {"axis": 1})[0], b.Shape(x))

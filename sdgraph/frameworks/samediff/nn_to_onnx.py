@@ -1,0 +1,186 @@
+"""SameDiff's neural-network operators in ONNX."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.nn import along, channels_first, channels_last, same_padding
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+Ints = tuple[int, ...]
+Floats = tuple[float, ...]
+rules = Rules()
+
+rules["softmax"] = lambda b, x, *, ints=(-1,): b.Softmax(x, axis=ints[0])
+rules["log_softmax"] = lambda b, x, *, ints=(-1,): b.LogSoftmax(x, axis=ints[0])
+
+
+def _window(x: Ref, ints: Ints, count: int) -> dict[str, Any]:
+    """The integers start with the kernel, the strides, the pads, the dilations and the padding mode."""
+    kernel, strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in range(4))
+    require(ints[4 * count] in (0, 1), "causal padding is not supported")
+    padding = same_padding(x, kernel, strides, dilations) if ints[4 * count] else {"pads": pads * 2}
+    return {
+        "kernel_shape": kernel,
+        "strides": strides,
+        "dilations": dilations if set(dilations) != {1} else None,
+        **padding,
+    }
+
+
+@rules.op("conv2d depthwise_conv2d conv3dnew")
+def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, ints: Ints) -> Ref:
+    count, groups = w.rank - 2, 1
+    is_last, layout = (*ints[4 * count + 1 :], 0, 0)[:2]
+    # The weights are HWIO, OIHW or OHWI.
+    orders = (
+        [count + 1, count, *range(count)],
+        range(count + 2),
+        [0, count + 1, *range(1, count + 1)],
+    )
+    x, w = channels_first(b, x, w.rank, is_last), b.Transpose(w, perm=list(orders[layout]))
+    if b.node_op == "depthwise_conv2d":
+        groups = w.size(1)
+        w = b.Reshape(b.Transpose(w, perm=[1, 0, 2, 3]), [-1, 1, *w.static[2:]])
+    window = _window(x, (*w.static[2:], *ints[count:]), count)
+    return channels_last(
+        b, b.Conv(x, w, bias and b.Reshape(bias, [-1]), group=groups, **window), w.rank, is_last
+    )
+
+
+@rules.op("maxpool2d avgpool2d maxpool3dnew avgpool3dnew")
+def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
+    count, is_max = 2 if b.node_op.endswith("2d") else 3, b.node_op.startswith("max")
+    counts_pads, is_last = (*ints[4 * count + 1 :], 0)[:2]
+    x = channels_first(b, x, count + 2, is_last)
+    window = _window(x, ints, count)
+    require(is_max or not window["dilations"], "a dilated average is not supported")
+    y = (
+        b.MaxPool(x, **window)
+        if is_max
+        else b.AveragePool(x, count_include_pad=counts_pads, **window)
+    )
+    return channels_last(b, y, count + 2, is_last)
+
+
+def _swapped(b: Builder, x: Ref, wanted: object) -> Ref:
+    return (
+        b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+        if wanted and x.rank > 1
+        else x
+    )
+
+
+@rules.op("matmul mmul")
+def _matmul(b: Builder, x: Ref, y: Ref, *, ints: Ints = (), floats: Floats = ()) -> Ref:
+    of_x, of_y, of_result = [*ints, 0, 0, 0][:3]
+    alpha, beta = [*floats, *[1.0, 0.0][len(floats) :]]
+    require(not beta, "it adds to its result's old contents")
+    product = _swapped(b, b.MatMul(_swapped(b, x, of_x), _swapped(b, y, of_y)), of_result)
+    return product if alpha == 1 else b.Mul(product, alpha)
+
+
+@rules.op("xw_plus_b")
+def _linear(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> Ref:
+    return b.Add(b.MatMul(x, _swapped(b, w, ints[0])), bias)
+
+
+@rules.op("biasadd")
+def _bias_add(b: Builder, x: Ref, bias: Ref, *, bools: Ints = (False,)) -> Ref:
+    return b.Add(x, along(b, bias, 1, x.rank) if bools[0] else b.Reshape(bias, [-1]))
+
+
+@rules.op("batchnorm")
+def _batch_norm(
+    b: Builder, x: Ref, mean: Ref, variance: Ref, *more: Ref, ints: Ints, floats: Floats
+) -> Ref:
+    has_gamma, has_beta, *axes = ints
+    rest, ones = list(more), b.Expand(b.const(1, x), b.Shape(mean))
+    gamma, beta = rest.pop(0) if has_gamma else ones, rest.pop(0) if has_beta else b.Sub(ones, ones)
+    if [axis % x.rank for axis in axes or [-1]] == [1]:
+        return b.BatchNormalization(x, gamma, beta, mean, variance, epsilon=floats[0])
+    if len(axes) < 2:
+        mean, variance, gamma, beta = (
+            along(b, p, (*axes, -1)[0], x.rank) for p in (mean, variance, gamma, beta)
+        )
+    return b.Add(b.Mul(b.Sub(x, mean), b.Div(gamma, b.Sqrt(b.Add(variance, floats[0])))), beta)
+
+
+@rules.op("layer_norm")
+def _layer_norm(
+    b: Builder, x: Ref, gain: Ref, bias: Ref | None = None, *, ints: Ints, bools: Ints = (True,)
+) -> Ref:
+    """It has no epsilon. Where all elements are equal, the result is 0."""
+    centred = b.Sub(x, b.ReduceMean(x, ints))
+    deviation = b.Sqrt(b.ReduceMean(b.Mul(centred, centred), ints))
+    axis, standard = 1 if bools[0] else -1, b.Div(centred, deviation)
+    scaled = b.Mul(
+        b.Where(b.IsNaN(standard), b.const(0, x), standard), along(b, gain, axis, x.rank)
+    )
+    return b.Add(scaled, along(b, bias, axis, x.rank)) if bias else scaled
+
+
+_ACTIVATIONS = {0: "Tanh", 1: "Relu", 2: "Sigmoid", 9: "Softsign", 10: "Softplus"}
+# By data format: the order that puts time first and the batch second.
+_TIME_FIRST = [0, 1, 2], [1, 0, 2], [2, 0, 1], [0, 1, 2]
+
+
+def _gates(b: Builder, x: Ref, order: Sequence[int]) -> Ref:
+    """The blocks of the last axis, in another order."""
+    size = x.size(-1) // len(order)
+    return b.Concat(*(b.Slice(x, [n * size], [(n + 1) * size], [-1]) for n in order), axis=-1)
+
+
+@rules.op("lstmLayer")
+def _lstm(
+    b: Builder, x: Ref, w: Ref, r: Ref, *more: Ref, ints: Ints, floats: Floats, bools: Ints
+) -> list[Ref]:
+    layout, mode, *activations = ints
+    require(not floats[0], "it clips its cell, which ONNX does otherwise")
+    require(_ACTIVATIONS.keys() >= set(activations), "it has an activation with parameters")
+    rest, is_both = list(more), mode > 1
+    bias, lengths, h0, c0, peepholes = (rest.pop(0) if is_given else None for is_given in bools[:5])
+
+    def directed(ref: Any, order: Sequence[int] = ()) -> Any:
+        ref = _gates(b, ref, order) if ref and order else ref
+        return ref and (ref if is_both else b.Unsqueeze(ref, [0]))
+
+    # SameDiff's gates are input, forget, cell and output; ONNX's are input, output, forget and cell.
+    w, r = (b.Transpose(directed(ref, (0, 3, 1, 2)), perm=[0, 2, 1]) for ref in (w, r))
+    bias = bias and directed(bias, (0, 3, 1, 2))
+    bias = bias and b.Concat(bias, b.Expand(b.const(0, x), b.Shape(bias)), axis=1)
+    inputs = [
+        b.Transpose(x, perm=_TIME_FIRST[layout]),
+        w,
+        r,
+        bias,
+        lengths and b.cast(lengths, "int32"),
+    ]
+    attrs = {
+        "hidden_size": r.size(2),
+        "direction": "bidirectional" if is_both else ("forward", "reverse")[mode],
+        "activations": [_ACTIVATIONS[code] for code in activations] * (1 + is_both),
+    }
+    y, *last = b.add(
+        "LSTM", [*inputs, directed(h0), directed(c0), directed(peepholes, (0, 2, 1))], attrs, 3
+    )
+    results = (
+        _lstm_sequence(b, y, layout, mode),
+        *(ref if is_both else b.Squeeze(ref, [0]) for ref in last),
+    )
+    return [result for result, is_wanted in zip(results, bools[5:8], strict=True) if is_wanted]
+
+
+def _lstm_sequence(b: Builder, y: Ref, layout: int, mode: int) -> Ref:
+    """From time, direction, batch and features. Modes 2 to 4 sum, join or keep the directions."""
+    if mode == 4:
+        return y
+    y = (
+        b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, -1])
+        if mode == 3
+        else b.ReduceSum(y, [1], keepdims=0)
+        if mode == 2
+        else b.Squeeze(y, [1])
+    )
+    return b.Transpose(y, perm=sorted(range(3), key=_TIME_FIRST[layout].__getitem__))

@@ -1,0 +1,154 @@
+"""SameDiff's shape operators in ONNX. Most take a list either among their integers or as an input."""
+
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.nn import strided_slice, symmetric_pad
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+Ints = tuple[int, ...]
+rules = Rules()
+_C_ORDER, _F_ORDER = -ord("c"), -ord("f")
+
+
+@rules.op("shape_of")
+def _shape_of(b: Builder, x: Ref, *, ints: Ints = ()) -> Ref:
+    return b.Shape(x)
+
+
+@rules.op("reshape")
+def _reshape(b: Builder, x: Ref, shape: Ref | None = None, *, ints: Ints = ()) -> Ref:
+    require(ints[:1] != (_F_ORDER,), "it is in Fortran order")
+    if shape is not None and shape.tensor is None:
+        return b.Reshape(x, b.as_indices(shape))
+    return b.reshape(x, shape.ints if shape else ints[ints[:1] == (_C_ORDER,) :])
+
+
+@rules.op("permute transpose")
+def _permute(b: Builder, x: Ref, order: Ref | None = None, *, ints: Ints = ()) -> Ref:
+    return b.Transpose(
+        x,
+        perm=[axis % x.rank for axis in (order.ints if order else ints)]
+        or list(range(x.rank))[::-1],
+    )
+
+
+@rules.op("expand_dims")
+def _expand_dims(b: Builder, x: Ref, axis: Ref | None = None, *, ints: Ints = ()) -> Ref:
+    return b.Unsqueeze(x, ints or (axis and axis.ints))
+
+
+@rules.op("squeeze")
+def _squeeze(b: Builder, x: Ref, axes: Ref | None = None, *, ints: Ints = ()) -> Ref:
+    """An axis that is not of size 1 stays."""
+    listed = ints or (axes.ints if axes else ()) or range(x.rank)
+    found = [axis for axis in listed if x.size(axis) == 1]
+    return b.Squeeze(x, found) if found else x
+
+
+@rules.op("concat")
+def _concat(b: Builder, *parts: Ref, ints: Ints = (), bools: Ints = (False,)) -> Ref:
+    axis, parts = (parts[-1].ints[0], parts[:-1]) if bools[0] else (ints[0], parts)
+    filled = [part for part in parts if part.dims != (0,)] or parts[:1]
+    return b.Concat(
+        *(b.Unsqueeze(part, [0]) if part.dims == () else part for part in filled), axis=axis
+    )
+
+
+@rules.op("stack")
+def _stack(b: Builder, *parts: Ref, ints: Ints = (0,)) -> Ref:
+    return b.Concat(*(b.Unsqueeze(part, ints[:1]) for part in parts), axis=ints[0])
+
+
+@rules.op("unstack")
+def _unstack(b: Builder, x: Ref, *, ints: Ints) -> list[Ref]:
+    return [b.Gather(x, b.const(index, "int64"), axis=ints[0]) for index in range(b.output_count)]
+
+
+@rules.op("split")
+def _split(b: Builder, *inputs: Ref, ints: Ints) -> list[Ref]:
+    x, *axis = sorted(inputs, key=lambda ref: ref.dims == ())
+    return b.add(
+        "Split",
+        [x],
+        {"axis": (*(axis[0].ints if axis else ints[1:]), 0)[0], "num_outputs": ints[0]},
+        ints[0],
+    )
+
+
+@rules.op("split_v")
+def _split_v(
+    b: Builder, x: Ref, sizes: Ref, axis: Ref | None = None, *, ints: Ints = ()
+) -> list[Ref]:
+    return b.add(
+        "Split",
+        [x, sizes.ints],
+        {"axis": (*(ints or (axis.ints if axis else ())), 0)[0]},
+        sizes.size(0),
+    )
+
+
+@rules.op("gather")
+def _gather(
+    b: Builder,
+    x: Ref,
+    indices: Ref | None = None,
+    axis: Ref | None = None,
+    *,
+    ints: Ints = (0,),
+    bools: Ints = (),
+) -> Ref:
+    listed = b.const(ints[1] if len(ints) == 2 else ints[1:], "int64")
+    return b.Gather(x, b.cast(indices or listed, "int64"), axis=axis.ints[0] if axis else ints[0])
+
+
+@rules.op("strided_slice stridedslice")
+def _strided_slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints) -> Ref:
+    (no_begin, ellipsis, no_end, new, shrink), count = ints[:5], (len(ints) - 5) // 3
+    begin, end, strides = [ref.ints for ref in bounds] or [
+        list(ints[5 + n * count :][:count]) for n in range(3)
+    ]
+    if min(strides, default=1) < 0:
+        b.warn(
+            "SameDiff 1.0.0-M2.1 gets a backward slice wrong; the translation does what the node says"
+        )
+    return strided_slice(b, x, begin, end, strides, (no_begin, no_end, ellipsis, new, shrink))
+
+
+@rules.op("slice")
+def _slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints = ()) -> Ref:
+    begin, sizes = [ref.ints for ref in bounds] or (ints[: len(ints) // 2], ints[len(ints) // 2 :])
+    return b.Slice(
+        x, begin, [(1 << 63) - 1 if n < 0 else at + n for at, n in zip(begin, sizes, strict=True)]
+    )
+
+
+@rules.op("pad")
+def _pad(
+    b: Builder,
+    x: Ref,
+    paddings: Ref,
+    value: Ref | None = None,
+    *,
+    ints: Ints,
+    floats: tuple[float, ...] = (0,),
+) -> Ref:
+    pairs = paddings.value.reshape(-1, 2)
+    if ints[0] == 2:
+        return symmetric_pad(b, x, pairs.tolist())
+    filler = b.reshape(b.cast(value, x), []) if value else floats[0]
+    return b.Pad(x, pairs.T.ravel().tolist(), filler, mode=("constant", "reflect")[ints[0]])
+
+
+@rules.op("tile")
+def _tile(b: Builder, x: Ref, repeats: Ref | None = None, *, ints: Ints = ()) -> Ref:
+    return b.Tile(x, b.as_indices(repeats) if repeats and len(ints) != x.rank else ints)
+
+
+@rules.op("broadcast_to")
+def _broadcast_to(b: Builder, x: Ref, shape: Ref) -> Ref:
+    return b.Expand(x, b.as_indices(shape))
+
+
+@rules.op("range")
+def _range(b: Builder, start: Ref, limit: Ref, delta: Ref) -> Ref:
+    return b.Range(*(b.reshape(b.cast(ref, start), []) for ref in (start, limit, delta)))

@@ -1,0 +1,127 @@
+"""What the rules to SameDiff write with. Its loader needs every variable's dtype, and no shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.tensors import ArrayTensor
+from sdgraph.core.value import Value, element_in
+from sdgraph.flat.builder import REACH
+from sdgraph.flat.dtypes import dtype_code
+from sdgraph.flat.flat_file import SAMEDIFF
+from sdgraph.ops.assembly import Assembler, schedule
+from sdgraph.ops.builder import INT64, constant
+from sdgraph.ops.dims import are_known
+from sdgraph.ops.refs import Ref, Step, reshaped
+from sdgraph.ops.rules import Failures, Rules, require
+from sdgraph.ops.targets import Target
+
+# Its loader throws on the wide unsigned types, and byte-swaps the other 16-bit ones.
+_DTYPES = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
+_SLOTS = {"ints": "extraInteger", "floats": "extraParams", "bools": "extraBools"}
+
+
+class _Assembler(Assembler):
+    def node_name(self, step: Step, outputs: tuple[str, ...]) -> str:
+        """SameDiff takes a variable that has a node's name for that node's output."""
+        return outputs[0]
+
+
+class SameDiff(Target):
+    title = "SameDiff"
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        self.rules = rules
+
+    def op(self, name: str, *inputs: Any, dtype: Any = None, **arguments: Any) -> Ref:
+        """A number has the first input's type, and so has the result unless `dtype` says."""
+        return self.ops(name, inputs, 1, dtype, **arguments)[0]
+
+    def ops(
+        self, name: str, inputs: Sequence[Any], count: int, dtype: Any = None, **arguments: Any
+    ) -> list[Ref]:
+        first = next(x for x in inputs if isinstance(x, Ref))
+        refs = [
+            x if isinstance(x, Ref) else self.const(x, first.element)
+            for x in inputs
+            if x is not None
+        ]
+        outputs = [Ref(dtype or first.element, None) for _ in range(count)]
+        for ref in (*refs, *outputs):
+            self.take_input(ref)
+        if "scalar" in arguments:
+            arguments["scalar"] = self.const(arguments["scalar"], first.element).tensor
+        if "floats" in arguments:
+            arguments["floats"] = tuple(map(float, arguments["floats"]))
+        return self.step(
+            name, refs, outputs, {_SLOTS.get(key, key): value for key, value in arguments.items()}
+        )
+
+    def take_input(self, ref: Ref) -> Ref:
+        require(ref.element.name in _DTYPES, f"SameDiff does not load {ref.element}")
+        require(
+            0 not in (ref.dims or ()),
+            "SameDiff's operators do not keep the shapes of empty tensors",
+        )
+        return ref
+
+    @staticmethod
+    def const(value: Any, element: Any = INT64) -> Ref:
+        return constant(ArrayTensor(np.asarray(value, element.dtype)))
+
+    def cast(self, x: Ref, element: Any) -> Ref:
+        return (
+            x
+            if x.element is element
+            else self.op("cast", x, dtype=element, ints=[dtype_code(element)])
+        )
+
+    def shape_of(self, x: Ref) -> Ref:
+        return self.const(x.static) if x.is_static else self.op("shape_of", x, dtype=INT64)
+
+    def sizes(self, x: Ref, entries: Sequence[Any]) -> Ref:
+        """A vector of numbers, and of x's dims, each given as a list of its axis."""
+        entries = [
+            x.shape[e[0]] if isinstance(e, list) and are_known(x.shape[e[0]]) else e
+            for e in entries
+        ]
+        if not any(isinstance(entry, list) for entry in entries):
+            return self.const(entries)
+        shape = self.shape_of(x)
+        parts = [
+            self.op("gather", shape, self.const(e), ints=[0])
+            if isinstance(e, list)
+            else self.const([e])
+            for e in entries
+        ]
+        return self.op("concat", *parts, ints=[0]) if len(parts) > 1 else parts[0]
+
+    def reshape(self, x: Ref, entries: Sequence[Any], like: Ref | None = None) -> Ref:
+        if x.tensor is not None and all(type(entry) is int and entry >= 0 for entry in entries):
+            return reshaped(x, *entries)
+        if not entries:
+            return self.op("squeeze", x)
+        return self.op("reshape", x, self.sizes(like or x, entries))
+
+    def permute(self, x: Ref, order: Sequence[int]) -> Ref:
+        return self.op("permute", x, ints=list(order))
+
+    def assemble(
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+    ) -> Content:
+        for ref in outputs.values():
+            self.take_input(ref)
+        steps = schedule(list(outputs.values()), self.most_steps)
+        content = _Assembler(SAMEDIFF, "identity", names).content(inputs, steps, outputs)
+        # Only placeholders have shapes. A symbol is an open dim.
+        content.declared = {
+            name: value if name in content.inputs else Value(element_in(value))
+            for name, value in content.declared.items()
+        }
+        if sum(tensor.nbytes for tensor in content.tensors.values()) >= REACH - (64 << 20):
+            raise UnsupportedError("its weights are past 2 GiB, and Java loads no larger file")
+        return content

@@ -1,0 +1,80 @@
+"""SameDiff's operators in ONNX.
+
+SameDiff runs an op from its positional arguments, and its properties can be stale. So a rule gets
+the slots, as `ints`, `floats`, `bools`, `types`, `dimensions` and `scalar`, and no properties.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from sdgraph.core.attributes import EmptyList
+from sdgraph.core.content import Content
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.value import element_in
+from sdgraph.frameworks.samediff import math_to_onnx, nn_to_onnx, shape_to_onnx
+from sdgraph.ops.builder import Builder, constant
+from sdgraph.ops.frames import PASS
+from sdgraph.ops.lowering import Frontend
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules
+
+rules = Rules(nn_to_onnx.rules | math_to_onnx.rules | shape_to_onnx.rules)
+ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}
+ROLES |= {"next_iteration": "next", "Assert": "control", "noop": "control"}
+
+_SLOTS = {
+    "extraInteger": "ints",
+    "extraParams": "floats",
+    "extraBools": "bools",
+    "extraTypes": "types",
+    "extraStrings": "strings",
+    "dimensions": "dimensions",
+    "scalar": "scalar",
+}
+
+
+def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    def finish(b: Builder, result: Ref, name: str) -> Ref:
+        """A result has its variable's dtype, whatever the op computed."""
+        return b.cast(result, element_in(content.type_of(name)) or result)
+
+    return Frontend(
+        _with_guarded_constants(content),
+        rules,
+        _call,
+        ROLES,
+        lambda node: node.attrs.get("frameName"),
+        finish,
+    )
+
+
+def _call(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str, ...]]:
+    slots = {
+        _SLOTS[k]: v
+        for k, v in node.attrs.items()
+        if k in _SLOTS and v != () and not isinstance(v, EmptyList)
+    }
+    if "scalar" in slots:
+        slots["scalar"] = constant(slots["scalar"])
+    # Java repeats a scalar among the floats, and an op's result type among the types.
+    return node.op, slots, ("floats", "types") if "scalar" in slots else ("types",)
+
+
+def _with_guarded_constants(content: Content) -> Content:
+    """A constant inside a branch waits for it. Here a node that passes it on does the waiting."""
+    waits = {
+        name: record["controlDeps"]
+        for name, record in content.value_residues.items()
+        if isinstance(record, dict) and record.get("controlDeps") and name in content.tensors
+    }
+    guarded = {name: f"^{name}" for name in waits}
+    passes = [
+        NodeRecord(guarded[name], PASS, (name,), (guarded[name],), after=after)
+        for name, after in waits.items()
+    ]
+    nodes = [
+        n._replace(inputs=tuple(guarded.get(name, name) for name in n.inputs))
+        for n in content.nodes.records()
+    ]
+    return content.changed(nodes=RecordTable(passes + nodes)) if waits else content

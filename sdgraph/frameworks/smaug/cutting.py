@@ -1,0 +1,53 @@
+"""Giving each input of a part of a graph its Data node."""
+
+import numpy as np
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.names import UniqueNames
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.tensors import ArrayTensor, Tensor
+from sdgraph.core.value import Value
+from sdgraph.frameworks.smaug.calls import described_outputs
+
+
+def zeros(value: Value) -> Tensor:
+    """What a new input holds, since SMAUG has no other way to be fed."""
+    if value.nbytes is None or value.nbytes >= 1 << 31:
+        raise UnsupportedError(
+            f"SMAUG needs every input's shape in full, and below 2 GiB, but one is {value}"
+        )
+    return ArrayTensor(np.broadcast_to(np.zeros((), value.dtype), value.shape))  # type: ignore[arg-type]
+
+
+def with_data_nodes(part: Content, whole: list[NodeRecord]) -> Content:
+    nodes = list(part.nodes.records())
+    stored = {name for node in nodes if node.op == "Data" for name in node.inputs}
+    described = {
+        d.name: d
+        for node in whole
+        if set(node.outputs) & set(part.inputs)
+        for d in described_outputs(part, node)
+    }
+    unique = UniqueNames()
+    for name in (*part.declared, *(node.name for node in nodes)):
+        unique.claim(name)
+    sources, renamed, declared, tensors = [], {}, dict(part.declared), dict(part.tensors)
+    for name in part.inputs:
+        if name not in stored and name in described:
+            renamed[name] = unique.claim(f"{name}/output0")
+            declared[renamed[name]] = declared[name]
+            tensors |= {name: zeros(declared[name])} if part.tensors or not stored else {}
+            attrs = {"layout": described[name].layout, "alignment": described[name].alignment}
+            sources.append(
+                NodeRecord(unique.claim(f"{name}/data"), "Data", (name,), (renamed[name],), attrs)
+            )
+    nodes = [
+        node._replace(inputs=tuple(renamed.get(name, name) for name in node.inputs))
+        for node in nodes
+    ]
+    outputs = tuple(renamed.get(name, name) for name in part.outputs)
+    return part.changed(
+        nodes=RecordTable(sources + nodes), declared=declared, tensors=tensors, outputs=outputs
+    )

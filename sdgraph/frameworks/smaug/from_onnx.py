@@ -1,0 +1,16 @@
+"""ONNX's operators in SMAUG, which has no bias, no broadcasting and no padding in pools."""
+
+from sdgraph.core.errors import Error
+from sdgraph.frameworks.smaug import rules_math, rules_nn, rules_shape
+from sdgraph.frameworks.smaug.backends import BACKENDS
+from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.ops.rules import Rules
+
+rules = Rules(rules_nn.rules | rules_math.rules | rules_shape.rules)
+
+
+def target(backend: str | None) -> Smaug:
+    names = {name.lower(): name for name in BACKENDS}
+    if backend is not None and str(backend).lower() not in names:
+        raise Error(f"there is no backend {backend!r}; there are {' and '.join(names)}")
+    return Smaug(rules, names[(backend or "reference").lower()])

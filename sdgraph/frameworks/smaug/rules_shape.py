@@ -1,0 +1,68 @@
+"""Moving data in SMAUG. All shapes are static, so a result's own shape says most of it."""
+
+from typing import Any
+
+from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+from sdgraph.ops.windows import pad_pairs
+
+rules = Rules()
+
+
+@rules.op("Flatten Reshape Squeeze Unsqueeze")
+def _reshape(
+    t: Smaug, x: Ref, shape: Ref | None = None, *, axis: int = 1, allowzero: int = 0
+) -> Ref:
+    return t.reshape(x, *t.result.static)
+
+
+@rules.op("Transpose")
+def _transpose(t: Smaug, x: Ref, *, perm: tuple[int, ...] = ()) -> Ref:
+    return t.transpose(x, perm or range(x.rank)[::-1])
+
+
+@rules.op("Concat")
+def _concat(t: Smaug, *parts: Ref, axis: int) -> Ref:
+    return t.concat(parts, axis)
+
+
+@rules.op("Split")
+def _split(
+    t: Smaug, x: Ref, sizes: Ref | None = None, *, axis: int = 0, num_outputs: int = 0
+) -> list[Ref]:
+    return t.split(x, [part.size(axis) for part in t.source.outputs], axis)
+
+
+@rules.op("Slice")
+def _slice(
+    t: Smaug, x: Ref, starts: Ref, ends: Ref, axes: Ref | None = None, steps: Ref | None = None
+) -> Ref:
+    require(steps is None or set(steps.ints) <= {1}, "SMAUG has no slices with steps")
+    for axis, start in zip(axes.ints if axes else range(starts.size(0)), starts.ints, strict=True):
+        x = t.crop(x, axis, slice(start, None).indices(x.size(axis))[0], t.result.size(axis))
+    return x
+
+
+@rules.op("Expand")
+def _expand(t: Smaug, x: Ref, shape: Ref) -> Ref:
+    return t.broadcast(x, t.result.static)
+
+
+@rules.op("Tile")
+def _tile(t: Smaug, x: Ref, repeats: Ref) -> Ref:
+    return t.node("Repeat", [x], t.result.static)
+
+
+@rules.op("Pad")
+def _pad(
+    t: Smaug,
+    x: Ref,
+    pads: Ref,
+    value: Any = None,
+    axes: Ref | None = None,
+    *,
+    mode: str = "constant",
+) -> Ref:
+    require(mode == "constant", f"mode={mode!r}; SMAUG pads only with a constant")
+    return t.pad(x, pad_pairs(x, pads, axes), float(value.value.item()) if value else 0)

@@ -1,0 +1,321 @@
+"""What the rules to SMAUG write with.
+
+A value keeps ONNX's dims, under the usual layout label for its rank. Only inside a rule, or between
+two that work on SMV's NHWC, does it have another.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.content import Content
+from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.errors import UnsupportedError, some_of
+from sdgraph.core.problems import ProblemList
+from sdgraph.core.tensors import ArrayTensor
+from sdgraph.frameworks.smaug.backends import BACKENDS
+from sdgraph.frameworks.smaug.cutting import zeros
+from sdgraph.frameworks.smaug.meaning import Checker
+from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
+from sdgraph.ops.assembly import Assembler, schedule
+from sdgraph.ops.builder import constant
+from sdgraph.ops.refs import Ref, derived, reshaped, transposed
+from sdgraph.ops.rules import Failures, Rules, require
+from sdgraph.ops.targets import Target
+
+_USUAL_LAYOUTS = {1: "N", 2: "NC", 3: "NCT", 4: "NCHW"}
+
+
+def usual_layout(rank: int) -> str:
+    return _USUAL_LAYOUTS.get(rank, "X")
+
+
+def layout_of(x: Ref) -> str:
+    return (
+        str(x.step.attrs["layout"]) if x.step and "layout" in x.step.attrs else usual_layout(x.rank)
+    )
+
+
+class Smaug(Target):
+    title = "SMAUG"
+
+    def __init__(self, rules: Rules, backend: str) -> None:
+        super().__init__()
+        self.rules, self.backend, self.is_smv = rules, backend, backend == "SMV"
+        dtype, self.alignment = BACKENDS[backend]
+        self.element = ELEMENTS[dtype]
+        self._stored: dict[tuple[Ref, str], Ref] = {}
+        self._inputs: dict[Ref, Ref] = {}
+
+    def node(
+        self,
+        op: str,
+        inputs: Sequence[Ref],
+        dims: Any = None,
+        layout: str = "",
+        element: Any = None,
+        **attrs: Any,
+    ) -> Ref:
+        """By default the result has the first input's dims and layout. A constant gets a Data node."""
+        inputs = [self.stored(x) for x in inputs]
+        layout = layout or (layout_of(inputs[0]) if dims is None else usual_layout(len(dims)))
+        dims = inputs[0].static if dims is None else tuple(dims)
+        return self.nodes(op, inputs, [dims], layout, element or inputs[0].element, attrs)[0]
+
+    def nodes(
+        self,
+        op: str,
+        inputs: Sequence[Ref],
+        shapes: list[Any],
+        layout: str,
+        element: Any,
+        attrs: Any,
+    ) -> list[Ref]:
+        for dims in shapes:
+            require(dims and min(dims) > 0, "SMAUG has no scalars and no empty tensors")
+            require(max(dims) < 1 << 31, "SMAUG has no dims past 2^31")
+        attrs = {k: v for k, v in attrs.items() if v is not None} | {"layout": layout}
+        attrs |= {"alignment": self.alignment} if self.alignment else {}
+        return self.step(op, inputs, [Ref(element, tuple(dims)) for dims in shapes], attrs)
+
+    def number(self, value: Any, *dims: int) -> Ref:
+        return constant(
+            ArrayTensor(np.broadcast_to(np.asarray(value, np.float32), dims or np.shape(value)))
+        )
+
+    def stored(self, x: Ref, layout: str = "") -> Ref:
+        """A constant's Data node. Any other value is relabelled, if a layout is asked for."""
+        if x.tensor is None:
+            if not (x.step and "layout" in x.step.attrs):
+                # What it follows from has failed already.
+                self._require_computable(x)
+            return (
+                x if layout in ("", layout_of(x)) else self.node("Reshape", [x], x.static, layout)
+            )
+        layout = layout or usual_layout(x.rank)
+        if (x, layout) not in self._stored:
+            self._require_computable(x)
+            values = (
+                x if x.element is self.element else derived(self.element, x.static, _as_halves, x)
+            )
+            values.name = x.name
+            self._stored[x, layout] = self.nodes(
+                DATA, [values], [x.static], layout, self.element, {}
+            )[0]
+        return self._stored[x, layout]
+
+    def _require_computable(self, x: Ref) -> None:
+        is_narrowed = self.is_smv and x.element.name == "float32"
+        require(
+            x.element is self.element or is_narrowed,
+            f"{self.backend} computes in {self.element}, not in {x.element}",
+        )
+        _ = x.static
+
+    def take_input(self, ref: Ref) -> Ref:
+        self._require_computable(ref)
+        self._inputs[ref] = fed = Ref(self.element, ref.static, name=ref.name)
+        self.source.name = ref.name
+        return self.nodes(DATA, [fed], [ref.static], usual_layout(ref.rank), self.element, {})[0]
+
+    def adopt(self, source: Ref, result: Ref) -> Ref:
+        require(
+            result.dims == source.static,
+            f"its result would have shape {result.dims}, not {source.dims}",
+        )
+        return super().adopt(source, result) if result.step and result.step.op != DATA else result
+
+    def reshape(self, x: Ref, *dims: int) -> Ref:
+        if x.tensor is not None:
+            return x if x.dims == dims else reshaped(x, *dims)
+        while earlier := x.made_by("Reshape"):
+            x = earlier.inputs[0]
+        if x.dims == dims and layout_of(x) == usual_layout(len(dims)):
+            return x
+        return self.node("Reshape", [x], dims)
+
+    def channels_last(self, x: Ref) -> Ref:
+        if x.tensor is not None:
+            return self.stored(transposed(x, 0, 2, 3, 1), "NHWC")
+        if (earlier := x.made_by("Reorder")) and layout_of(earlier.inputs[0]) == "NHWC":
+            image: Ref = earlier.inputs[0]
+            return image
+        return self.node("Reorder", [x], [x.static[axis] for axis in (0, 2, 3, 1)], "NHWC")
+
+    def native(self, x: Ref) -> Ref:
+        """An image in the layout that the backend's windows need."""
+        return self.channels_last(x) if self.is_smv and x.rank == 4 else self.stored(x)
+
+    def usual(self, x: Ref) -> Ref:
+        if layout_of(x) != "NHWC":
+            return x
+        return self.node("Reorder", [x], [x.static[axis] for axis in (0, 3, 1, 2)])
+
+    def elementwise(self, op: str, *inputs: Ref, **more: Any) -> Ref:
+        is_last = any(
+            (s := x.made_by("Reorder")) and layout_of(s.inputs[0]) == "NHWC" and x.rank == 4
+            for x in inputs
+        )
+        return self.usual(
+            self.node(op, [self.channels_last(x) if is_last else x for x in inputs], **more)
+        )
+
+    def transpose(self, x: Ref, order: Sequence[int]) -> Ref:
+        """Reorder can move one axis to the end. That, often enough, is any permutation."""
+        if x.tensor is not None:
+            return transposed(x, *order)
+        sizes = x.static
+        current, wanted = (
+            [axis for axis in axes if sizes[axis] > 1] for axes in (range(x.rank), order)
+        )
+        settled = max(n for n in range(len(wanted) + 1) if wanted[:n] == sorted(wanted[:n]))
+        for axis in wanted[settled:]:
+            place = current.index(axis)
+            before, after = (
+                math.prod(sizes[a] for a in part)
+                for part in (current[:place], current[place + 1 :])
+            )
+            x = self.node(
+                "Reorder",
+                [self.reshape(x, before, sizes[axis], after)],
+                (before, after, sizes[axis]),
+                "NTC",
+            )
+            current.append(current.pop(place))
+        return self.reshape(x, *(sizes[axis] for axis in order))
+
+    def broadcast(self, x: Ref, dims: Sequence[int]) -> Ref:
+        x = self.reshape(x, *(1,) * (len(dims) - x.rank), *x.static)
+        if self.is_smv and x.tensor is not None:
+            return derived(x.element, dims, lambda array: np.broadcast_to(array, dims), x)
+        return x if x.dims == tuple(dims) else self.node("Repeat", [x], dims)
+
+    def concat(self, parts: Sequence[Ref], axis: int) -> Ref:
+        parts = [part for part in parts if part.size(axis)]
+        dims = list(parts[0].static)
+        dims[axis] = sum(part.size(axis) for part in parts)
+        return (
+            parts[0]
+            if len(parts) == 1
+            else self.node("Concat", parts, dims, concat_axis=axis % len(dims))
+        )
+
+    def split(self, x: Ref, sizes: Sequence[int], axis: int) -> list[Ref]:
+        x, axis = self.stored(x), axis % x.rank
+        shapes = [(*x.static[:axis], size, *x.static[axis + 1 :]) for size in sizes]
+        return self.nodes("Split", [x], shapes, layout_of(x), x.element, {"split_axis": axis})
+
+    def crop(self, x: Ref, axis: int, start: int, size: int) -> Ref:
+        sizes = [*filter(None, [start]), size, *filter(None, [x.size(axis) - start - size])]
+        return x if size == x.size(axis) else self.split(x, sizes, axis)[start > 0]
+
+    def pad(self, x: Ref, pairs: Sequence[tuple[int, int]], value: float = 0) -> Ref:
+        """A negative count crops."""
+        for axis, (before, after) in enumerate(pairs):
+            x = self.crop(x, axis, max(0, -before), x.size(axis) + min(0, before) + min(0, after))
+        pairs = [(max(0, before), max(0, after)) for before, after in pairs]
+        if not value and not self.is_smv and any(map(sum, pairs)):
+            dims = [size + sum(pair) for size, pair in zip(x.static, pairs, strict=True)]
+            return self.node(
+                "Padding", [x], dims, padding_size=[count for pair in pairs for count in pair]
+            )
+        for axis, pair in enumerate(pairs):
+            head, tail = (
+                self.number(value, *x.static[:axis], count, *x.static[axis + 1 :]) for count in pair
+            )
+            x = self.concat([head, x, tail], axis)
+        return x
+
+    def affine(
+        self,
+        x: Ref,
+        mean: Any = 0,
+        reciprocal: Any = 1,
+        gamma: Any = 1,
+        beta: Any = 0,
+        **activation: Any,
+    ) -> Ref:
+        """A BatchNorm, which is how SMAUG adds a bias, and how it takes an activation's parameters."""
+        dims = x.static
+        batch, channels = (*dims, 1)[:2] if x.rank > 1 else (1, dims[0] if dims else 1)
+        is_direct = x.rank == 4 or (
+            x.rank == 2 and not (self.is_smv and (batch > 1 or channels % 8))
+        )
+        image = x if is_direct else self.reshape(x, batch, channels, math.prod(dims[2:]), 1)
+        parameters = [
+            self._row(p, channels) if isinstance(p, Ref) else self.number(p, 1, channels)
+            for p in (mean, reciprocal, gamma, beta)
+        ]
+        return self.reshape(
+            self.usual(self.node("BatchNorm", [self.native(image), *parameters], **activation)),
+            *dims,
+        )
+
+    @staticmethod
+    def _row(values: Ref, count: int) -> Ref:
+        return derived(
+            values.element,
+            (1, count),
+            lambda array: np.broadcast_to(array.reshape(1, -1), (1, count)),
+            values,
+        )
+
+    def assemble(
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+    ) -> Content:
+        self.source.name = "output"
+        ends = {name: self.stored(ref) for name, ref in outputs.items()}
+        read = {
+            ref for step in schedule(list(ends.values()), self.most_steps) for ref in step.inputs
+        }
+        for name, ref in ends.items():
+            # SMAUG's outputs are those of the nodes that nothing reads.
+            if ref.name != name or ref in read or (ref.step and len(ref.step.outputs) > 1):
+                ends[name], ref.name = (
+                    self.node("Reshape", [ref], ref.static),
+                    "" if ref.name == name else ref.name,
+                )
+                ends[name].name = name if name not in (r.name for r in inputs) else f"{name}/copy"
+        fed = [self._inputs[ref] for ref in inputs if self._inputs[ref] in read]
+        if unused := [ref.name for ref in inputs if self._inputs[ref] not in read]:
+            self.warnings[f"input {some_of(unused)} is not needed, and was left out"] = []
+        if self.is_smv:
+            self.warnings[
+                "SMV computes in float16, so inputs, weights and results are rounded to that"
+            ] = []
+        steps = schedule(list(ends.values()), self.most_steps)
+        steps.sort(
+            key=lambda step: fed.index(step.inputs[0]) if step.inputs[0] in fed else len(fed)
+        )
+        content = Assembler(SMAUG, "Reshape", names).content(
+            fed, steps, {ref.name: ref for ref in ends.values()}
+        )
+        content.tensors = {ref.name: zeros(ref.type) for ref in fed} | dict(content.tensors)
+        content.metadata = {"backend": self.backend, "mem_policy": "AllDma"}
+        self._require_right(content, steps, failures)
+        return content
+
+    def _require_right(self, content: Content, steps: list[Any], failures: Failures) -> None:
+        """Whatever `check` knows that SMAUG would get wrong."""
+        report = ProblemList("")
+        Checker(content, {}).check(content, content.nodes.all_columns(), report)
+        sources = {
+            f"node {node.name!r}": step
+            for node, step in zip(content.nodes.records(), steps, strict=True)
+        }
+        for problem in report.problems:
+            step = sources.get(problem.item)
+            if step and (problem.severity == "error" or "NaN" in problem.message):
+                failures.add(step.source_op, step.name, UnsupportedError(problem.message))
+            else:
+                self.warnings.setdefault(problem.message, []).extend([step.name] if step else [])
+        if failures:
+            raise failures.error()
+
+
+def _as_halves(array: Any) -> Any:
+    halves = array.astype(np.float16)
+    require((np.isfinite(halves) == np.isfinite(array)).all(), "a weight is too large for float16")
+    return halves

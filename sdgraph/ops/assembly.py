@@ -1,0 +1,187 @@
+"""From steps to a graph: order, nesting and names. Steps that no output needs are left behind."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sdgraph.core import limits
+from sdgraph.core.attributes import hold_attrs
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.graph import graph_from
+from sdgraph.core.names import UniqueNames
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.tensors import Tensor
+from sdgraph.ops.lowering import CHOOSE
+from sdgraph.ops.refs import Body, Guard, Ref, Step
+
+
+def _bodies(step: Step) -> Iterator[Body]:
+    return (value for value in step.attrs.values() if isinstance(value, Body))
+
+
+def _join_choices(results: Iterable[Ref]) -> None:
+    """The CHOOSE steps of one conditional become one If."""
+    groups: dict[Any, list[Step]] = {}
+    pending, seen = list(results), set[Step]()
+    while pending:
+        step = pending.pop().step
+        if step and step not in seen:
+            seen.add(step)
+            pending += [
+                *filter(None, step.inputs),
+                *(r for body in _bodies(step) for r in body.results),
+            ]
+            if step.op == CHOOSE:
+                groups.setdefault((step.inputs[0], step.guard, step.attrs["merges"]), []).append(
+                    step
+                )
+    for (predicate, guard, _), steps in groups.items():
+        branches = {
+            name: Body((predicate, side), [], [step.inputs[index] for step in steps])
+            for name, side, index in (("then_branch", True, 1), ("else_branch", False, 2))
+        }
+        joined = Step(
+            "If",
+            [predicate],
+            [s.outputs[0] for s in steps],
+            branches,
+            steps[0].name,
+            steps[0].source_op,
+            guard,
+        )
+        for output in joined.outputs:
+            output.step = joined
+
+
+class _Scheduler:
+    def __init__(self, most_steps: int) -> None:
+        self._most, self._count = most_steps, 0
+
+    def steps(
+        self, results: Sequence[Ref], context: Guard, outer: Guard | None
+    ) -> tuple[list[Step], list[Ref]]:
+        """The steps of one graph in running order, and what they read from the graphs around it."""
+        limits.enforce("the nesting of graphs", len(context), limits.MAX_GRAPH_NESTING)
+        ordered, captured, seen = list[Step](), list[Ref](), set[Step]()
+        pending: list[Ref | Step] = list(reversed(results))
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Step):
+                ordered.append(item)
+            elif item.step and outer is not None and item.step.guard <= outer:
+                captured.append(item)
+            elif item.step and item.step not in seen:
+                seen.add(item.step)
+                step, reads = self._with_bodies(item.step, context)
+                pending += [step, *reversed(reads)]
+        return ordered, captured
+
+    def _with_bodies(self, step: Step, context: Guard) -> tuple[Step, list[Ref]]:
+        self._count += 1
+        limits.enforce("the number of nodes, with branches unfolded,", self._count, self._most)
+        if not step.guard <= context:
+            raise UnsupportedError(
+                f"node {step.name!r}: is needed outside the branch in which it runs"
+            )
+        reads, attrs = list(filter(None, step.inputs)), dict(step.attrs)
+        for name, body in step.attrs.items():
+            if isinstance(body, Body):
+                steps, captured = self.steps(body.results, context | {body.condition}, context)
+                attrs[name] = Body(body.condition, body.inputs, body.results, steps)
+                reads += captured
+        return Step(step.op, step.inputs, step.outputs, attrs, step.name, step.source_op), reads
+
+
+def schedule(results: Sequence[Ref], most_steps: int) -> list[Step]:
+    _join_choices(results)
+    return _Scheduler(most_steps).steps(results, frozenset(), None)[0]
+
+
+class Assembler:
+    """Names the values, and makes the nodes. All constants are tensors of the main graph."""
+
+    def __init__(self, dialect: str, copy_op: str, reserved: Iterable[str]) -> None:
+        self._dialect, self._copy_op = dialect, copy_op
+        self._values, self._nodes = UniqueNames(), UniqueNames()
+        self._taken = set(reserved)
+        for name in self._taken:
+            self._values.claim(name)
+        self._names: dict[Ref, str] = {}
+        self._owners: set[str] = set()
+        self.tensors: dict[str, Tensor] = {}
+
+    def name_of(self, ref: Ref | None) -> str:
+        if ref is None:
+            return ""
+        if ref not in self._names:
+            stem = (
+                f"{ref.step.name}/{ref.step.op}"
+                if ref.step
+                else "constant"
+                if ref.tensor
+                else "value"
+            )
+            is_own = ref.name in self._taken and ref.name not in self._owners
+            name = self._names[ref] = ref.name if is_own else self._values.claim(ref.name or stem)
+            self._owners.add(name)
+            if ref.tensor is not None:
+                self.tensors[name] = ref.tensor
+        return self._names[ref]
+
+    def node_name(self, step: Step, outputs: tuple[str, ...]) -> str:
+        return self._nodes.claim(step.name or step.op)
+
+    def content(
+        self, inputs: Sequence[Ref], steps: list[Step], outputs: Mapping[str, Ref]
+    ) -> Content:
+        names = tuple(map(self.name_of, inputs))
+        for name, ref in outputs.items():
+            if ref.step and not ref.name:
+                ref.name = name
+            elif ref.name != name or ref.tensor is not None:
+                # An output that is another name for a value, or a constant, needs a node of its own.
+                ref.name = "" if ref.name == name else ref.name
+                copy = Ref(ref.element, ref.dims, name=name)
+                steps = [*steps, self.copy_step(ref, copy)]
+        content = self._graph(inputs, steps, [])
+        content.inputs, content.outputs, content.tensors = names, tuple(outputs), self.tensors
+        return content
+
+    def copy_step(self, ref: Ref, copy: Ref) -> Step:
+        copy.step = Step(self._copy_op, [ref], [copy], {}, copy.name)
+        return copy.step
+
+    def _graph(self, inputs: Sequence[Ref], steps: list[Step], results: list[Ref]) -> Content:
+        declared = {self.name_of(ref): ref.type for ref in inputs}
+        records = []
+        for step in steps:
+            reads, outputs = (
+                tuple(map(self.name_of, step.inputs)),
+                tuple(map(self.name_of, step.outputs)),
+            )
+            attrs = {
+                k: self._nested(v) if isinstance(v, Body) else v for k, v in step.attrs.items()
+            }
+            records.append(
+                NodeRecord(
+                    self.node_name(step, outputs), step.op, reads, outputs, hold_attrs(attrs)
+                )
+            )
+            declared |= {name: ref.type for name, ref in zip(outputs, step.outputs, strict=True)}
+        first, last = (tuple(map(self.name_of, refs)) for refs in (inputs, results))
+        return Content("", self._dialect, RecordTable(records), {}, declared, first, last)
+
+    def _nested(self, body: Body) -> Any:
+        """Each of its results must come from a node of its own."""
+        own, results, steps = (
+            {ref for step in body.steps for ref in step.outputs},
+            [],
+            list(body.steps),
+        )
+        for ref in body.results:
+            if ref not in own:
+                steps.append(self.copy_step(ref, ref := Ref(ref.element, ref.dims)))
+            own.discard(ref)
+            results.append(ref)
+        return graph_from(self._graph(body.inputs, steps, results))

@@ -1,0 +1,213 @@
+"""The builder that rules write ONNX with: `b.Relu(x)` adds a node, and gives its result."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core import limits
+from sdgraph.core.elements import ELEMENTS, element_of
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.tensors import ArrayTensor, Tensor
+from sdgraph.core.value import Value, element_in
+from sdgraph.ops.dims import OPEN, Dims, dims_of
+from sdgraph.ops.folding import folded, follow_items
+from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
+from sdgraph.ops.refs import Guard, Ref, Step
+from sdgraph.ops.rewrites import rewritten
+from sdgraph.ops.runtime_types import computing_type
+
+OPSET = 18
+INT64, BOOL = ELEMENTS["int64"], ELEMENTS["bool"]
+
+
+def constant(tensor: Tensor, name: str = "") -> Ref:
+    return Ref(tensor.element, tensor.shape, tensor, name=name)
+
+
+class Builder:
+    """An input may be a Ref, an array, a list of integers, a number of its neighbours' type, or None.
+
+    Every result has its type and as much of its shape as can be known. Constants are folded.
+    """
+
+    def __init__(self, is_portable: bool, most_steps: int) -> None:
+        # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
+        self.is_portable = is_portable
+        self.opset = OPSET
+        # Of the source's node that is being translated.
+        self.node_name = self.node_op = ""
+        self.output_count = 1
+        self.guard: Guard = frozenset()
+        self.warnings: dict[str, list[str]] = {}
+        self._steps_left = self.most_steps = most_steps
+        self._types: dict[Any, list[Value]] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., Ref]:
+        if not op[0].isupper():
+            raise AttributeError(op)
+        return lambda *inputs, **attrs: self.add(op, inputs, attrs)[0]
+
+    def warn(self, message: str) -> None:
+        self.warnings.setdefault(message, []).append(self.node_name)
+
+    def spend(self) -> None:
+        """Calls and nested loops are unfolded, so a small graph could grow without end."""
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            limits.enforce(
+                "the number of nodes, with calls unfolded,", self.most_steps + 1, self.most_steps
+            )
+
+    def const(self, value: Any, dtype: Any = None) -> Ref:
+        """`dtype` may be a Ref, for its type."""
+        element = dtype.element if isinstance(dtype, Ref) else dtype and element_of(dtype)
+        with np.errstate(all="ignore"):
+            return constant(
+                ArrayTensor(
+                    np.asarray(value).astype(element.dtype) if element else np.asarray(value)
+                )
+            )
+
+    def ints(self, values: Iterable[int]) -> Ref:
+        return self.const(np.array(list(values), np.int64))
+
+    def cast(self, x: Ref, dtype: Any) -> Ref:
+        element = dtype.element if isinstance(dtype, Ref) else element_of(dtype)
+        return x if x.element is element else self.Cast(x, to=type_code(element))
+
+    def as_indices(self, x: Ref) -> Ref:
+        """A vector of int64."""
+        return self.cast(x if x.dims is not None and x.rank == 1 else self.Reshape(x, [-1]), INT64)
+
+    def dim(self, x: Ref, axis: int) -> Ref:
+        """As a vector of one."""
+        return self.Gather(self.Shape(x), [axis])
+
+    def reshape(self, x: Ref, dims: Sequence[int | Ref]) -> Ref:
+        """Here 0 is a size, and -1 is what is left over."""
+        if all(isinstance(dim, int) for dim in dims):
+            return (
+                x
+                if x.dims == tuple(dims)
+                else self.Reshape(x, list(dims), allowzero=int(0 in dims) or None)
+            )
+        return self.Reshape(
+            x, self.Concat(*([dim] if isinstance(dim, int) else dim for dim in dims), axis=0)
+        )
+
+    def add(
+        self, op: str, given: Sequence[Any], attrs: dict[str, Any], count: int = 1, opset: int = 0
+    ) -> list[Ref]:
+        self.spend()
+        schema = schema_of(op, "", opset or self.opset)
+        if schema is None:
+            raise UnsupportedError(f"ONNX has no {op} at opset {opset or self.opset}")
+        ties = [formal.type_str for formal in schema.inputs]
+        ties += ties[-1:] * (len(given) - len(ties))
+        inputs = self._refs(given, ties)
+        attrs = {
+            k: ArrayTensor(v) if isinstance(v, np.ndarray) else v
+            for k, v in attrs.items()
+            if v is not None
+        }
+        if count == 1 and (result := rewritten(self, op, inputs, attrs)):
+            return [result]
+        if (
+            self.is_portable
+            and op != "Cast"
+            and (widened := self._widened(schema, inputs, ties, attrs, count))
+        ):
+            return widened
+        step = self.step(op, inputs, self._results(schema, inputs, attrs, count), attrs)
+        if constants := folded(step, schema, everything=not self.is_portable):
+            return constants
+        follow_items(step)
+        return step.outputs
+
+    def step(self, op: str, inputs: list[Any], outputs: list[Ref], attrs: dict[str, Any]) -> Step:
+        step = Step(op, inputs, outputs, attrs, self.node_name, self.node_op, self.guard)
+        for output in outputs:
+            output.step = step
+        return step
+
+    def _refs(self, given: Sequence[Any], ties: list[str]) -> list[Any]:
+        bound = {tie: item for tie, item in zip(ties, given, strict=False) if isinstance(item, Ref)}
+        padded = zip(given, ties + [""] * len(given), strict=False)
+        refs = [self._ref(item, bound.get(tie, given[0])) for item, tie in padded]
+        while refs and refs[-1] is None:
+            refs.pop()
+        return refs
+
+    def _ref(self, item: Any, neighbour: Any) -> Ref | None:
+        if item is None or isinstance(item, Ref):
+            return item
+        if isinstance(item, list | tuple | range):
+            return self.ints(item)
+        return self.const(item, None if isinstance(item, np.ndarray | np.generic) else neighbour)
+
+    def _widened(
+        self, schema: Any, inputs: list[Any], ties: list[str], attrs: Any, count: int
+    ) -> list[Ref] | None:
+        """The node in a type that runtimes can compute in, if its own is not one."""
+        for tie, ref in zip(ties, inputs, strict=False):
+            wider = ref and computing_type(schema.name, tie, ref.element)
+            if ref is None or wider is ref.element:
+                continue
+            if not wider:
+                raise UnsupportedError(f"ONNX runtimes have no {schema.name} for {ref.element}")
+            if wider.bits < ref.element.bits:
+                self.warn(
+                    f"ONNX runtimes have no {schema.name} for {ref.element}, so it is computed in "
+                    f"{wider}"
+                )
+            cast = [
+                self.cast(r, wider) if r and t == tie else r
+                for t, r in zip(ties, inputs, strict=False)
+            ]
+            results = self.add(schema.name, cast, attrs, count)
+            result_ties = [formal.type_str for formal in schema.outputs]
+            result_ties += result_ties[-1:] * count
+            return [
+                self.cast(r, ref) if t == tie else r
+                for t, r in zip(result_ties, results, strict=False)
+            ]
+        return None
+
+    def _results(
+        self, schema: Any, inputs: list[Any], attrs: dict[str, Any], count: int
+    ) -> list[Ref]:
+        types = [ref and ref.type for ref in inputs]
+        is_telling = [
+            r and r.tensor and r.rank < 2 and math.prod(r.shape) <= TELLING_SIZE for r in inputs
+        ]
+        data = [ref.value if tells else None for ref, tells in zip(inputs, is_telling, strict=True)]
+        # Weights differ from node to node, and tell nothing.
+        numbers = [None if a is None else tuple(a.flat) for a in data]
+        key = (
+            schema,
+            count,
+            tuple(types),
+            tuple(numbers),
+            *((k, v if isinstance(v, Tensor) else repr(v)) for k, v in attrs.items()),
+        )
+        if key not in self._types:
+            self._types[key] = output_types(schema, attrs, types, data, count)
+        results = []
+        for value in self._types[key]:
+            if (element := element_in(value)) is None:
+                raise UnsupportedError(f"the result of {schema.name} is no tensor of a known type")
+            results.append(Ref(element, None if value.shape is None else dims_of(value.shape)))
+        if results[0].dims is None and schema.name in ("Reshape", "Expand", "ConstantOfShape"):
+            results[0].dims = _dims_given_by(schema.name, inputs)
+        return results
+
+
+def _dims_given_by(op: str, inputs: list[Ref]) -> Dims | None:
+    """The rank follows from the length of the shape, even where its entries are not known."""
+    if not inputs[-1].is_static or inputs[-1].rank != 1 or inputs[-1].size(0) > limits.MAX_RANK:
+        return None
+    if op == "Expand" and inputs[0].dims is None:
+        return None
+    return (OPEN,) * max(inputs[-1].size(0), inputs[0].rank if op == "Expand" else 0)

@@ -1,0 +1,168 @@
+"""Computing ONNX nodes ahead: those of constants, and the arithmetic of shapes that are partly known."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.payload import Array
+from sdgraph.core.tensors import ArrayTensor
+from sdgraph.ops.dims import OPEN, are_known
+from sdgraph.ops.onnx_types import TELLING_SIZE, node_proto
+from sdgraph.ops.refs import Ref, Step, derived, transposed
+
+RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+
+_SMALL = 4096
+# How many lazy steps may stand on one another.
+_DEPTH = 12
+_UNFOLDABLE = ("Bernoulli", "Dropout", "Multinomial", "If", "Loop", "Scan")
+
+
+def _slice(x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = None) -> Array:
+    index = [slice(None)] * x.ndim
+    axes, steps = (
+        range(len(starts)) if axes is None else axes,
+        [1] * len(starts) if steps is None else steps,
+    )
+    for axis, start, end, step in zip(axes, starts.tolist(), ends.tolist(), steps, strict=True):
+        # Unlike Python, ONNX starts a backward slice at the first element if it would start before it.
+        index[axis] = slice(max(start, -x.shape[axis]), end, int(step))
+    return x[tuple(index)]
+
+
+def _divide(a: Array, b: Array) -> Array:
+    result: Array = a / b if a.dtype.kind == "f" else np.sign(a) * np.sign(b) * (abs(a) // abs(b))
+    return result
+
+
+# These also work on arrays of Open dims.
+_ON_SHAPES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys((*RESHAPES, "Cast"), lambda x, *_, **__: x),
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Gather": lambda x, indices, axis=0: np.take(x, np.asarray(indices, np.int64), axis),
+    "Slice": _slice,
+}
+_ON_NUMBERS: dict[str, Callable[..., Any]] = _ON_SHAPES | {
+    "Div": _divide,
+    "Neg": np.negative,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Equal": np.equal,
+    "Less": np.less,
+    "Greater": np.greater,
+    "Not": np.logical_not,
+    "Where": np.where,
+    "Range": np.arange,
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
+    "ConstantOfShape": lambda shape, value=None: np.broadcast_to(
+        0 if value is None else value.load().reshape(()), shape
+    ),
+}
+
+
+def _by_reference(schema: Any, step: Step, index: int, *arrays: Array) -> Array:
+    from onnx.reference import ReferenceEvaluator
+
+    node = node_proto(
+        schema, step.attrs, [ref is not None for ref in step.inputs], len(step.outputs)
+    )
+    feeds = {
+        name: a.astype(a.dtype.newbyteorder("="))
+        for name, a in zip(filter(None, node.input), arrays, strict=True)
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results: Any = ReferenceEvaluator(node, opsets={"": schema.since_version}).run(None, feeds)
+    return np.asarray(results[index])
+
+
+def _guarded(compute: Callable[..., Any], op: str, *arrays: Array) -> Any:
+    try:
+        return compute(*arrays)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise UnsupportedError(f"{op} cannot be computed from its constants: {error}") from None
+
+
+def _is_plain(ref: Ref) -> bool:
+    return ref.element.in_numpy and not ref.element.is_text
+
+
+def folded(step: Step, schema: Any, everything: bool) -> list[Ref] | None:
+    """The outputs as constants. Large ones are lazy; unless `everything`, only moved weights."""
+    inputs, first = [ref for ref in step.inputs if ref is not None], step.outputs[0]
+    if (
+        not inputs
+        or any(ref.tensor is None for ref in inputs)
+        or not all(r.is_static for r in step.outputs)
+    ):
+        return None
+    if any(getattr(ref.tensor, "depth", 0) > _DEPTH for ref in inputs):
+        return None
+    is_small = all(math.prod(ref.shape) <= _SMALL for ref in (*inputs, *step.outputs))
+    is_simple = (
+        step.op in _ON_NUMBERS
+        and len(inputs) == len(step.inputs)
+        and all(map(_is_plain, (*inputs, first)))
+    )
+    if step.op in RESHAPES:
+        results = [derived(first.element, first.shape, np.asarray, inputs[0])]
+    elif step.op == "Transpose":
+        results = [transposed(inputs[0], *step.attrs.get("perm", range(first.rank)[::-1]))]
+    elif is_simple and (is_small or everything or step.op in ("Concat", "Gather", "Slice")):
+        compute = partial(_guarded, partial(_ON_NUMBERS[step.op], **step.attrs), step.op)
+        results = [derived(first.element, first.shape, compute, *inputs)]
+    elif everything and step.op not in _UNFOLDABLE and not step.op.startswith("Random"):
+        computes = (
+            partial(_guarded, partial(_by_reference, schema, step, n), step.op)
+            for n in range(len(step.outputs))
+        )
+        results = [
+            derived(r.element, r.shape, c, *inputs)
+            for r, c in zip(step.outputs, computes, strict=True)
+        ]
+    else:
+        return None
+    return [
+        Ref(r.element, r.dims, ArrayTensor(r.value, r.element)) if is_small else r for r in results
+    ]
+
+
+def follow_items(step: Step) -> None:
+    """Note what is known of a result that is a shape, or a part of one."""
+    result, inputs = step.outputs[0], step.inputs
+    if step.op == "Shape" and inputs[0].dims is not None:
+        items: Any = np.array(
+            inputs[0].dims[step.attrs.get("start") : step.attrs.get("end")], object
+        )
+    elif step.op in _ON_SHAPES and result.element.name in ("int32", "int64") and result.is_static:
+        data = inputs if step.op in ("Add", "Sub", "Mul", "Concat") else inputs[:1]
+        rest = inputs[len(data) :]
+        is_few = all(r.is_static and math.prod(r.shape) <= TELLING_SIZE for r in (result, *data))
+        if not is_few or result.rank > 1 or any(r is None or r.tensor is None for r in rest):
+            return
+        arrays = [_items_of(ref) for ref in data] + [ref.value for ref in rest]
+        items = np.array(
+            _guarded(partial(_ON_SHAPES[step.op], **step.attrs), step.op, *arrays), object
+        )
+    else:
+        return
+    result.items = items.reshape(result.static)
+    if are_known(*items.flat):
+        result.tensor = ArrayTensor(result.items.astype(np.int64).astype(result.element.dtype))
+        result.step = None
+
+
+def _items_of(ref: Ref) -> Array:
+    if ref.tensor is not None and not ref.is_float and not ref.element.is_text:
+        return ref.value.astype(object)
+    return np.full(ref.static, OPEN, object) if ref.items is None else ref.items

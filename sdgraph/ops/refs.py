@@ -1,0 +1,169 @@
+"""Values and nodes, while a graph is being built."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.elements import Element
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.payload import Array, Chunk, array_chunks
+from sdgraph.core.shapes import Shape
+from sdgraph.core.tensors import Tensor, read_only
+from sdgraph.core.value import Value
+from sdgraph.ops.dims import Dims, are_known, shape_of
+
+# When a node runs: each entry is a predicate and its value, or a loop.
+Guard = frozenset[tuple[Hashable, bool]]
+
+
+class NeedsShape(UnsupportedError):
+    """The translator adds which --shape to give."""
+
+    def __init__(self) -> None:
+        super().__init__("needs a shape that the model leaves open")
+
+
+@dataclass(eq=False, slots=True)
+class Ref:
+    element: Element
+    dims: Dims | None
+    # Set for a constant.
+    tensor: Tensor | None = None
+    # For a few integers of which some are known, such as a shape: an array of ints and Open dims.
+    items: Array | None = None
+    step: "Step | None" = None
+    # That of the source's value with the same shape and elements, if there is one.
+    name: str = ""
+
+    @property
+    def shape(self) -> Dims:
+        if self.dims is None:
+            raise NeedsShape
+        return self.dims
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return self.dims is not None and are_known(*self.dims)
+
+    @property
+    def static(self) -> Shape:
+        if not self.is_static:
+            raise NeedsShape
+        return self.shape
+
+    def size(self, axis: int) -> int:
+        if not isinstance(size := self.shape[axis], int):
+            raise NeedsShape
+        return size
+
+    @property
+    def value(self) -> Array:
+        if self.tensor is None:
+            raise UnsupportedError(
+                f"needs {repr(self.name) if self.name else 'an input'} to be a constant"
+            )
+        return checked_array(self.tensor)
+
+    @property
+    def ints(self) -> list[int]:
+        return list(map(int, self.value.ravel().tolist()))
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.element.name
+
+    @property
+    def type(self) -> Value:
+        return Value(self.element, None if self.dims is None else shape_of(self.dims))
+
+    def made_by(self, op: str) -> "Step | None":
+        return self.step if self.step and self.step.op == op else None
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    op: str
+    # None is an omitted one.
+    inputs: list[Any]
+    outputs: list[Ref]
+    attrs: dict[str, Any]
+    # The source's node, and its op.
+    name: str = ""
+    source_op: str = ""
+    guard: Guard = frozenset()
+
+
+@dataclass(eq=False)
+class Body:
+    """A nested graph: the steps behind its results that run only under `condition`."""
+
+    condition: tuple[Hashable, bool]
+    inputs: list[Ref]
+    results: list[Ref]
+    steps: list[Step] = field(default_factory=list)
+
+
+def checked_array(tensor: Tensor) -> Array:
+    """In native byte order, and held against its checksum."""
+    tensor.verify()
+    array = tensor.load()
+    return array.astype(array.dtype.newbyteorder("=")) if array.dtype.byteorder == ">" else array
+
+
+class DerivedTensor(Tensor):
+    """A function of other tensors, computed on each access."""
+
+    __slots__ = ("_compute", "_sources", "depth")
+
+    def __init__(
+        self, element: Element, shape: Shape, compute: Callable[..., Any], *sources: Tensor
+    ):
+        self.element, self.shape, self._compute, self._sources = element, shape, compute, sources
+        self.depth: int = 1 + max((getattr(source, "depth", 0) for source in sources), default=0)
+
+    def load(self) -> Array:
+        with np.errstate(all="ignore"):
+            array = np.asarray(self._compute(*(source.load() for source in self._sources)))
+            is_ours = array.dtype.newbyteorder("=") == self.element.dtype
+            return read_only(
+                (array if is_ours else array.astype(self.element.dtype)).reshape(self.shape)
+            )
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self._compute is np.asarray and self._sources[0].element is self.element:
+            return self._sources[0].chunks()
+        self.verify()
+        return array_chunks(self.load(), self.element)
+
+    def verify(self) -> None:
+        for source in self._sources:
+            source.verify()
+
+
+def derived(element: Element, shape: Any, compute: Callable[..., Any], *sources: Ref) -> Ref:
+    """A constant that is computed from others, when it is written."""
+    tensors = [source.tensor or source.value for source in sources]
+    if math.prod(shape) * element.itemsize >= 1 << 31 and not any(
+        t.size >= math.prod(shape) for t in tensors
+    ):
+        raise UnsupportedError(
+            f"would need a constant of shape {tuple(shape)}, which is past 2 GiB"
+        )
+    tensor = DerivedTensor(element, tuple(shape), compute, *tensors)  # type: ignore[arg-type]
+    return Ref(element, tuple(shape), tensor)
+
+
+def reshaped(constant: Ref, *shape: int) -> Ref:
+    return derived(constant.element, shape, np.asarray, constant)
+
+
+def transposed(constant: Ref, *order: int) -> Ref:
+    shape = [constant.static[axis] for axis in order]
+    return derived(constant.element, shape, lambda array: array.transpose(order), constant)

@@ -1,0 +1,131 @@
+"""Tables of translation rules, and the account of what they could not translate."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from sdgraph.core.errors import Error, FormatError, UnsupportedError, counted, some_of, warn
+from sdgraph.ops.dims import Conflict
+from sdgraph.ops.refs import NeedsShape, Ref
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise UnsupportedError(reason)
+
+
+@cache
+def _parameters(rule: Callable[..., Any]) -> tuple[inspect.Signature, frozenset[str] | None]:
+    signature = inspect.signature(rule)
+    kinds = {name: parameter.kind for name, parameter in signature.parameters.items()}
+    names = frozenset(
+        name for name, kind in kinds.items() if kind == inspect.Parameter.KEYWORD_ONLY
+    )
+    return signature, None if inspect.Parameter.VAR_KEYWORD in kinds.values() else names
+
+
+class Rules(dict[str, Callable[..., Any]]):
+    """A rule gets the builder, the node's inputs, and its attributes as keywords."""
+
+    def op(self, names: str) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            self.update(dict.fromkeys(names.split(), rule))
+            return rule
+
+        return register
+
+    def same_as(self, ops: Mapping[str, str]) -> None:
+        """Ops without attributes that are one ONNX op each."""
+        for name, onnx_op in ops.items():
+            self[name] = lambda b, *inputs, _op=onnx_op: b.add(_op, inputs, {})
+
+    def arguments(
+        self, op: str, count: int, attrs: Mapping[str, Any], harmless: Collection[str]
+    ) -> dict[str, Any]:
+        """The rule's keywords. An attribute that it does not name is an error, unless it is harmless."""
+        signature, names = _parameters(self[op])
+        if unhandled := [
+            k for k in attrs if names is not None and k not in names and k not in harmless
+        ]:
+            raise UnsupportedError(f"{unhandled[0]}={attrs[unhandled[0]]!r:.60} is not supported")
+        keywords = {key: value for key, value in attrs.items() if names is None or key in names}
+        try:
+            signature.bind(None, *[None] * count, **keywords)
+        except TypeError as error:
+            raise UnsupportedError(f"its inputs and attributes do not fit: {error}") from None
+        return keywords
+
+    def apply(
+        self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
+    ) -> list[Ref]:
+        try:
+            result = self[op](builder, *inputs, **keywords)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            if isinstance(error, Error):
+                raise
+            # A node that `check` would fault, such as one with an axis past its input's rank.
+            raise UnsupportedError(
+                f"its inputs and attributes do not fit together ({error})"
+            ) from error
+        return list(result) if isinstance(result, list | tuple) else [result]
+
+
+class Failures:
+    def __init__(self, source: str, target: str, total: int, open_inputs: Iterable[str]) -> None:
+        self._head = f"of {counted(total, 'node')} from {source} to {target}"
+        self._conflict = ""
+        self._open_inputs = list(open_inputs)
+        self._nodes: dict[tuple[str, str], dict[str, None]] = {}
+
+    def raise_conflicts(self) -> None:
+        """Shapes that do not fit are the model's fault, rather than a lack of rules."""
+        if self._conflict:
+            raise FormatError(self._conflict)
+
+    def __bool__(self) -> bool:
+        return bool(self._nodes)
+
+    def add(self, op: str, node: str, error: Error) -> None:
+        reason = str(error)
+        if isinstance(error, Conflict) and not self._conflict:
+            self._conflict = f"node {node!r}: {reason}"
+        if isinstance(error, NeedsShape) and self._open_inputs:
+            reason += f"; give {' '.join(f'--shape {text}' for text in self._open_inputs[:3])}"
+        self._nodes.setdefault((op, reason), {})[node] = None
+
+    def error(self) -> UnsupportedError:
+        count = sum(map(len, self._nodes.values()))
+        rows = [
+            (
+                repr(op)[1:-1],
+                f"{counted(len(nodes), 'node')}, {'first ' * (len(nodes) > 1)}{next(iter(nodes))!r}",
+                " ".join(why.split()),
+            )
+            for (op, why), nodes in sorted(self._nodes.items())
+        ]
+        widths = [min(50, max(len(row[column]) for row in rows)) for column in (0, 1)]
+        error = UnsupportedError(f"cannot translate {count:,} {self._head}; nothing was written")
+        error.details = tuple(
+            f"{op:{widths[0]}}  {nodes:{widths[1]}}  {why}" for op, nodes, why in rows
+        )
+        return error
+
+
+def tell(warnings: Mapping[str, list[str]]) -> None:
+    for message, nodes in warnings.items():
+        named = list(dict.fromkeys(filter(None, nodes)))
+        warn(f"node {some_of(named)}: {message}" if named else message)
+
+
+def shape_hints(inputs: Iterable[Ref]) -> list[str]:
+    def spelled(dims: Any) -> str:
+        return (
+            "DIMS"
+            if dims is None
+            else ",".join(str(d) if isinstance(d, int) else "N" for d in dims)
+        )
+
+    return [f"{ref.name}={spelled(ref.dims)}" for ref in inputs if not ref.is_static]

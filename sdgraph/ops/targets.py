@@ -1,0 +1,90 @@
+"""Running a dialect's rules over ONNX steps, to say them in that dialect."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error
+from sdgraph.ops.assembly import schedule
+from sdgraph.ops.refs import Ref, Step
+from sdgraph.ops.rules import Failures, Rules, require
+
+
+class Target:
+    """What the rules of a dialect write with. They make steps of its own ops."""
+
+    title: str
+    rules: Rules
+
+    def __init__(self) -> None:
+        # The ONNX step that is being translated.
+        self.source = Step("", [], [], {})
+        self.warnings: dict[str, list[str]] = {}
+
+    @property
+    def result(self) -> Ref:
+        """The source's first output, with its type and its shape."""
+        return self.source.outputs[0]
+
+    def step(
+        self, op: str, inputs: Sequence[Ref], outputs: list[Ref], attrs: dict[str, Any]
+    ) -> list[Ref]:
+        step = Step(op, list(inputs), outputs, attrs, self.source.name, self.source.source_op)
+        for output in outputs:
+            output.step = step
+        return outputs
+
+    def take_input(self, ref: Ref) -> Ref:
+        return ref
+
+    def assemble(
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+    ) -> Content:
+        raise NotImplementedError
+
+    def translate(
+        self,
+        inputs: list[Ref],
+        outputs: Mapping[str, Ref],
+        names: Any,
+        failures: Failures,
+        most_steps: int,
+    ) -> Content:
+        self.most_steps = most_steps
+        steps, made = schedule(list(outputs.values()), most_steps), dict[Ref, Ref]()
+        used = {*outputs.values(), *(ref for step in steps for ref in step.inputs)}
+        for ref in inputs:
+            try:
+                made[ref] = self.take_input(ref)
+            except Error as error:
+                failures.add("input", ref.name, error)
+        for step in steps:
+            self.source = step
+            try:
+                require(
+                    step.op in self.rules,
+                    f"{self.title} has no counterpart that sdgraph knows for {step.op}",
+                )
+                keywords = self.rules.arguments(step.op, len(step.inputs), step.attrs, ())
+                results = self.rules.apply(
+                    step.op, self, [made.get(r, r) for r in step.inputs], keywords
+                )
+                require(
+                    used.isdisjoint(step.outputs[len(results) :]),
+                    "only its first output is supported",
+                )
+            except Error as error:
+                failures.add(step.source_op or step.op, step.name, error)
+                continue
+            for source, result in zip(step.outputs, results, strict=False):
+                made[source] = self.adopt(source, result)
+        if failures:
+            raise failures.error()
+        return self.assemble(
+            inputs, {name: made.get(r, r) for name, r in outputs.items()}, names, failures
+        )
+
+    def adopt(self, source: Ref, result: Ref) -> Ref:
+        if result.step and result.step.name == self.source.name and not result.name:
+            result.dims, result.items, result.name = source.dims, source.items, source.name
+        return result

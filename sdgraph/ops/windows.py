@@ -1,0 +1,93 @@
+"""The windows of ONNX's convolutions and pools, for the rules that leave ONNX."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdgraph.core.payload import Array
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import require
+
+
+class Window(NamedTuple):
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    # Before and after, for each axis.
+    pads: list[tuple[int, int]]
+    # What ceil_mode adds after the padding, for each axis.
+    overhang: list[int]
+
+    @classmethod
+    def of(
+        cls,
+        x: Ref,
+        result: Ref,
+        kernel_shape: Sequence[int],
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pads: Sequence[int] = (),
+        auto_pad: str = "NOTSET",
+        ceil_mode: int = 0,
+        **unhandled: Any,
+    ) -> "Window":
+        """With two axes: a window over one gets a first axis of size 1."""
+        require(not unhandled, f"{next(iter(unhandled), '')} is not supported")
+        count = len(kernel_shape)
+        require(count <= 2, f"windows over {count} axes are not supported")
+        strides, dilations = strides or [1] * count, dilations or [1] * count
+        pairs = list(zip(pads[:count], pads[count:], strict=True)) or [(0, 0)] * count
+        overhang = [0] * count
+        for axis, (size, stride, dilation) in enumerate(
+            zip(kernel_shape, strides, dilations, strict=True)
+        ):
+            if auto_pad.startswith("SAME") or ceil_mode:
+                missing = (
+                    (result.size(2 + axis) - 1) * stride
+                    + (size - 1) * dilation
+                    + 1
+                    - x.size(2 + axis)
+                )
+                if auto_pad.startswith("SAME"):
+                    require(
+                        missing >= 0,
+                        "runtimes disagree on SAME padding where the stride passes the kernel",
+                    )
+                    before = (missing + (auto_pad == "SAME_LOWER")) // 2
+                    pairs[axis] = before, missing - before
+                overhang[axis] = max(0, missing - sum(pairs[axis]))
+        one = (1,) * (2 - count)
+        pairs, overhang = [(0, 0)] * len(one) + pairs, [0] * len(one) + overhang
+        return cls((*one, *kernel_shape), (*one, *strides), (*one, *dilations), pairs, overhang)
+
+    @property
+    def margins(self) -> list[tuple[int, int]]:
+        return [
+            (before, after + more)
+            for (before, after), more in zip(self.pads, self.overhang, strict=True)
+        ]
+
+    def average_corrections(
+        self, sizes: Sequence[int], counts: Sequence[int], with_pads: bool
+    ) -> Array:
+        """What an average over zero margins must be multiplied by, at each of `counts` positions."""
+        factors = []
+        for size, count, k, s, d, (before, after) in zip(
+            sizes, counts, self.kernel, self.strides, self.dilations, self.pads, strict=True
+        ):
+            taps = np.arange(count)[:, None] * s + np.arange(k) * d - before
+            low, high = (-before, size + after) if with_pads else (0, size)
+            inside = ((taps >= low) & (taps < high)).sum(1)
+            require(inside.all(), "one of its windows lies wholly in the padding")
+            factors.append(k / inside)
+        return np.outer(factors[0], factors[1])
+
+
+def pad_pairs(x: Ref, pads: Ref, axes: Ref | None) -> list[tuple[int, int]]:
+    """A Pad's counts before and after, for every axis."""
+    listed, counts = [axis % x.rank for axis in axes.ints] if axes else range(x.rank), pads.ints
+    pairs = dict(
+        zip(listed, zip(counts[: len(listed)], counts[len(listed) :], strict=True), strict=True)
+    )
+    return [pairs.get(axis, (0, 0)) for axis in range(x.rank)]

@@ -1,0 +1,106 @@
+"""Cutting a part out of a graph."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from sdgraph.core.content import Content, tensor_type
+from sdgraph.core.errors import Error, naming, some_of
+from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
+from sdgraph.core.names import UniqueNames
+from sdgraph.core.node import Names, NodeRecord, checked_names
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.order import ancestors, values_read
+from sdgraph.core.value import element_in
+from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.tools.inferring import inferred_if_possible, value_named
+
+
+def extract(
+    graph: Graph, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None
+) -> Graph:
+    """What it takes to compute `outputs` from `inputs`. No weight is read.
+
+    An input may be a computed value, where the graph is cut, or a stored tensor. The model's own
+    inputs stay, after those given, as far as they are needed.
+    """
+    origin = origin_of(require_graph(graph))
+    with naming(origin.path if origin else "the graph"):
+        given = [
+            None if n is None else checked_names(what, n)
+            for what, n in (("inputs", inputs), ("outputs", outputs))
+        ]
+        return graph_from(extracted(content_of(graph), *given), origin)
+
+
+def _resolved(content: Content, nodes: list[NodeRecord], names: Names) -> Names:
+    known = {
+        *content.inputs,
+        *content.tensors,
+        *content.declared,
+        *chain.from_iterable(n.outputs for n in nodes),
+    }
+    # A node stands for its first output, as in TensorFlow.
+    by_node = {node.name: node.outputs[0] for node in nodes if node.outputs}
+    found = [value_named(content, name, known) for name in names]
+    if missing := [
+        name for name in found if not name or (name not in known and name not in by_node)
+    ]:
+        raise Error(f"no value is named {some_of(missing)}")
+    return tuple(dict.fromkeys(name if name in known else by_node[name] for name in found))
+
+
+def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> Content:
+    dialect, nodes = dialect_named(content.dialect), list(content.nodes.records())
+    given = _resolved(content, nodes, inputs or ())
+    results = content.outputs if outputs is None else _resolved(content, nodes, outputs)
+    if any(
+        not element_in(content.type_of(name))
+        for name in (*given, *results)
+        if name not in content.inputs
+    ):
+        types = inferred_if_possible(content)
+        found = {
+            name: types.declared[name] for name in (*given, *results) if name in types.declared
+        }
+        content = content.changed(declared={**content.declared, **found})
+
+    # A node that only stands for an input stays.
+    standing = {name for node in nodes if node.op in dialect.input_ops for name in node.outputs}
+    cut = set(given) - standing
+    kept = ancestors(nodes, results, cut)
+    if cut:
+        names = UniqueNames(chain(content.declared, *(node.outputs for node in nodes)))
+        for name in cut:
+            names.claim(name)
+        kept = [
+            n._replace(outputs=tuple(names.claim(o) if o in cut else o for o in n.outputs))
+            for n in kept
+        ]
+    used = {
+        *results,
+        *given,
+        *chain.from_iterable(chain(values_read(n), n.outputs, n.after) for n in kept),
+    }
+
+    # SMAUG cannot tell inputs from weights, so there the given ones replace its guess.
+    old = () if given and dialect.data_ops else content.inputs
+    new_inputs = (*given, *(name for name in old if name in used and name not in given))
+    freed = set() if dialect.data_ops else set(given)
+    declared = {name: content.declared[name] for name in content.declared if name in used}
+    declared |= {
+        name: tensor_type(content.tensors[name]) for name in freed if name in content.tensors
+    }
+    part = content.changed(
+        nodes=RecordTable(kept),
+        tensors={
+            name: content.tensors[name]
+            for name in content.tensors
+            if name in used and name not in freed
+        },
+        declared=declared,
+        inputs=new_inputs,
+        outputs=results,
+    )
+    if dialect.data_ops:
+        part = module_of(content.dialect, "cutting").with_data_nodes(part, nodes)
+    return part

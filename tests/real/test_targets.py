@@ -1,0 +1,33 @@
+"""Whole networks, and ONNX's own cases, through each target and back."""
+
+import pytest
+from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
+
+import sdgraph
+from sdgraph.frameworks.table import module_of
+
+
+@pytest.mark.parametrize("name", ["resnet50", "squeezenet", "vgg19"])
+def test_a_cnn_goes_to_smaug_and_back(tmp_path, name):
+    path, feeds = light_model(name, tmp_path)
+    topology, _ = quietly(sdgraph.convert, path, tmp_path / "m_topo.pbtxt")
+    assert sdgraph.check(topology) == []
+    found = on_onnxruntime(sdgraph.convert(topology, tmp_path / "back.onnx")[0], feeds)
+    for key, expected in on_onnxruntime(path, feeds).items():
+        assert error_of(found[key], expected) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("dialect", "options", "least"),
+    [("smaug", {}, 190), ("smaug", {"backend": "smv"}, 140), ("samediff", {}, 350)],
+)
+def test_onnxs_own_cases_are_right_or_refused(tmp_path, dialect, options, least):
+    def run(graph, feeds):
+        return quietly(
+            sdgraph.run, graph, {k: a.astype(graph.values[k].dtype) for k, a in feeds.items()}
+        )
+
+    found = tally(module_of(dialect, "from_onnx").rules, dialect, tmp_path, run, **options)
+    print({verdict: len(names) for verdict, names in found.items()})
+    assert found["wrong"] == []
+    assert len(found["right"]) >= least

@@ -1,0 +1,129 @@
+"""Models and cases for the tests of translation."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+import sdgraph
+
+
+def on_onnxruntime(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(
+        model if isinstance(model, Path | str) else model.SerializeToString(), options
+    )
+    return dict(
+        zip(
+            (output.name for output in session.get_outputs()), session.run(None, feeds), strict=True
+        )
+    )
+
+
+def error_of(found, expected):
+    """The largest difference, against the largest value."""
+    assert found.shape == expected.shape
+    found, expected = found.astype(float), expected.astype(float)
+    return np.abs(found - expected).max(initial=0) / (np.abs(expected).max(initial=0) or 1)
+
+
+def quietly(work, *arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return work(*arguments, **options)
+
+
+def light_model(name, folder):
+    """One of ONNX's networks without weights, given seeded ones. Gives its path and its feeds."""
+    model = onnx.load(Path(onnx.__path__[0], f"backend/test/data/light/light_{name}.onnx"))
+    graph, random = model.graph, np.random.default_rng(0)
+    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    variances = {node.input[4] for node in graph.node if node.op_type == "BatchNormalization"}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape = shapes[node.input[0]]
+        values = random.standard_normal(shape, np.float32) * np.float32(
+            (2 / shape[1:].prod()) ** 0.5 if len(shape) > 1 else 0.3
+        )
+        graph.initializer.append(
+            numpy_helper.from_array(
+                abs(values) + 0.5 if node.output[0] in variances else values, node.output[0]
+            )
+        )
+        graph.node.remove(node)
+    inputs = [info for info in graph.input if info.name not in shapes]
+    del graph.input[:]
+    graph.input.extend(inputs)
+    model.ir_version = 4
+    onnx.save(model, folder / f"{name}.onnx")
+    return folder / f"{name}.onnx", {
+        inputs[0].name: random.standard_normal((1, 3, 224, 224), np.float32)
+    }
+
+
+@cache
+def onnx_cases():
+    return quietly(collect_testcases, None)
+
+
+def cases_for(rules, folder):
+    """ONNX's own cases of the ops that have rules: each name, graph, feeds and expected outputs.
+
+    The first input is fed. The others are bound as weights, as far as the target needs that.
+    """
+    for case in onnx_cases():
+        nodes, (inputs, outputs) = case.model.graph.node, case.data_sets[0]
+        if len(nodes) != 1 or nodes[0].op_type not in rules:
+            continue
+        arrays = [
+            numpy_helper.to_array(a) if isinstance(a, onnx.TensorProto) else a
+            for a in (*inputs, *outputs)
+        ]
+        if not all(isinstance(array, np.ndarray | np.generic) for array in arrays):
+            continue
+        path = folder / f"{case.name}.onnx"
+        path.write_bytes(case.model.SerializeToString())
+        graph = sdgraph.open(path)
+        given = dict(zip(graph.inputs, map(np.asarray, arrays), strict=False))
+        bound = graph.replace(
+            inputs=graph.inputs[:1], tensors={name: given[name] for name in graph.inputs[1:]}
+        )
+        yield case.name, [graph, bound], given, list(map(np.asarray, arrays[len(inputs) :]))
+
+
+def tally(rules, dialect, folder, run, **options):
+    """The names of the cases that are right, refused and wrong. `run` gets a graph and its feeds."""
+    found = {"right": [], "refused": [], "wrong": []}
+    for name, graphs, given, expected in cases_for(rules, folder):
+        verdict = "refused"
+        for graph in graphs:
+            try:
+                result = quietly(sdgraph.translate, graph, dialect, **options)
+            except sdgraph.UnsupportedError:
+                continue
+            try:
+                outputs = run(result, {key: given[key] for key in result.inputs})
+                pairs = zip((outputs[key] for key in result.outputs), expected, strict=True)
+                is_right = all(_agrees(*pair, options.get("backend")) for pair in pairs)
+            except (sdgraph.Error, RuntimeError) as error:
+                if "cannot translate" in str(error):
+                    continue
+                is_right, name = False, f"{name}: {str(error)[:300]}"
+            verdict = "right" if is_right and verdict != "wrong" else "wrong"
+        found[verdict].append(name)
+    return found
+
+
+def _agrees(found, expected, backend):
+    if backend == "smv":
+        return found.shape == expected.shape and error_of(found, expected) < 1e-2
+    tolerance = 2e-3 if expected.dtype == np.float16 else 1e-5
+    same_type = (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    return same_type and np.allclose(
+        found.astype(float), expected.astype(float), 100 * tolerance, tolerance, equal_nan=True
+    )
