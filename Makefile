@@ -51,7 +51,13 @@ test: .venv/installed-test
 	mvn -q -B -f tests/real/samediff/pom.xml dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
 	javac -cp '$(@D)/*' -d $(@D) tests/real/samediff/Judge.java
 
-test-real: $(REAL)/installed .tools/judge/Judge.class
+# MXNet's last release needs an older numpy than anything else takes.
+.tools/mxnet/installed: | $(REAL)/bin/python
+	$(REAL)/bin/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet mxnet==1.9.1 numpy==1.23.5
+	@touch $@
+
+test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
 	$(REAL)/bin/python -m pytest -q tests/real
 
 lint: .venv/installed-dev
@@ -67,7 +73,11 @@ generate: .venv/installed-dev flatc
 check-generated: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC) --check
 
-bench: .venv/installed-bench
+$(REAL)/installed-tf2onnx: $(REAL)/installed
+	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore tf2onnx
+	@touch $@
+
+bench: .venv/installed-bench $(REAL)/installed-tf2onnx
 	$(BIN)/python benchmarks/run.py $(SUITES)
 
 mutate: .venv/installed-test

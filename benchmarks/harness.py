@@ -33,11 +33,11 @@ def run(*command: object) -> str:
     ).stdout
 
 
-def peak_memory(code: str, *arguments: object) -> int:
+def peak_memory(code: str, *arguments: object, python: object = sys.executable) -> int:
     """The peak resident bytes of a fresh Python that runs `code`. Linux only."""
     report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     script = f"import atexit, sys\natexit.register(lambda: {report})\n{code}"
-    return int(run(sys.executable, "-c", script, *arguments).split()[-1]) * 1024
+    return int(run(python, "-c", script, *arguments).split()[-1]) * 1024
 
 
 def command_memory(*arguments: object) -> int:

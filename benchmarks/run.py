@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import Table
 
-SUITES = ("many_nodes", "real_models", "huge_models")
+SUITES = ("many_nodes", "real_models", "huge_models", "converters")
 
 if __name__ == "__main__":
     # As installing does. Otherwise each command may compile its modules again.

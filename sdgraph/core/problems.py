@@ -45,6 +45,14 @@ class Report:
         return _NestedReport(self, graph_path)
 
 
+class ErrorsOnly(Report):
+    """What only `check` would speak of is passed over."""
+
+    def add(self, item: str, message: object, severity: Severity = "error") -> None:
+        if severity == "error":
+            super().add(item, message)
+
+
 class TooManyProblems(Exception):
     """Ends a check that has found as much as it will list."""
 

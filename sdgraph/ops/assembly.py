@@ -181,7 +181,7 @@ class Assembler:
         )
         for ref in body.results:
             if ref not in own:
-                steps.append(self.copy_step(ref, ref := Ref(ref.element, ref.dims)))
+                steps.append(self.copy_step(ref, ref := ref.alike()))
             own.discard(ref)
             results.append(ref)
         return graph_from(self._graph(body.inputs, steps, results))

@@ -11,7 +11,7 @@ from sdgraph.core.elements import ELEMENTS, element_of
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.dims import OPEN, Dims, dims_of
+from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged
 from sdgraph.ops.folding import folded, follow_items
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
 from sdgraph.ops.refs import Guard, Ref, Step
@@ -35,7 +35,7 @@ class Builder:
     def __init__(self, is_portable: bool, most_steps: int) -> None:
         # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
         self.is_portable = is_portable
-        self.opset = OPSET
+        self.opset = self.opset_needed = OPSET
         # Of the source's node that is being translated.
         self.node_name = self.node_op = ""
         self.output_count = 1
@@ -85,17 +85,42 @@ class Builder:
         """As a vector of one."""
         return self.Gather(self.Shape(x), [axis])
 
+    def vector(self, parts: Iterable[int | Ref]) -> Ref:
+        """Of int64. A Ref stands for all its entries."""
+        listed = list(parts)
+        if not any(isinstance(part, Ref) for part in listed):
+            return self.const(listed, INT64)
+        return self.Concat(
+            *(self.as_indices(p) if isinstance(p, Ref) else [p] for p in listed), axis=0
+        )
+
+    def entries(self, vector: Ref) -> list[Any]:
+        """Each an int where it is known, and else a vector of one."""
+        if vector.tensor is not None:
+            return vector.ints
+        vector = self.as_indices(vector)
+        limits.enforce("the length of a shape", vector.size(0), TELLING_SIZE)
+        items = (self.Gather(vector, [index]) for index in range(vector.size(0)))
+        return [item.ints[0] if item.tensor else item for item in items]
+
+    def fill(self, shape: Any, value: Any, dtype: Any = None) -> Ref:
+        return self.Expand(value if isinstance(value, Ref) else self.const(value, dtype), shape)
+
+    def count_to(self, end: Ref) -> Ref:
+        return self.Range(0, self.reshape(self.cast(end, INT64), []), 1)
+
     def reshape(self, x: Ref, dims: Sequence[int | Ref]) -> Ref:
         """Here 0 is a size, and -1 is what is left over."""
-        if all(isinstance(dim, int) for dim in dims):
-            return (
-                x
-                if x.dims == tuple(dims)
-                else self.Reshape(x, list(dims), allowzero=int(0 in dims) or None)
-            )
-        return self.Reshape(
-            x, self.Concat(*([dim] if isinstance(dim, int) else dim for dim in dims), axis=0)
-        )
+        shape = self.vector(dims)
+        if shape.tensor is None:
+            return self.Reshape(x, shape, allowzero=1)
+        sizes = shape.ints
+        if 0 in sizes and -1 in sizes:
+            left = math.prod(filter(None, x.static)) // -math.prod(filter(None, sizes))
+            sizes[sizes.index(-1)] = left * (x.static.count(0) <= sizes.count(0))
+        if x.dims == tuple(sizes):
+            return x
+        return self.Reshape(x, sizes, allowzero=int(0 in sizes) or None)
 
     def add(
         self, op: str, given: Sequence[Any], attrs: dict[str, Any], count: int = 1, opset: int = 0
@@ -107,6 +132,9 @@ class Builder:
         ties = [formal.type_str for formal in schema.inputs]
         ties += ties[-1:] * (len(given) - len(ties))
         inputs = self._refs(given, ties)
+        if any(ref and ref.is_list for ref in inputs):
+            raise UnsupportedError("it treats a list of tensors as a tensor")
+        self.opset_needed = max(self.opset_needed, opset)
         attrs = {
             k: ArrayTensor(v) if isinstance(v, np.ndarray) else v
             for k, v in attrs.items()
@@ -121,6 +149,9 @@ class Builder:
         ):
             return widened
         step = self.step(op, inputs, self._results(schema, inputs, attrs, count), attrs)
+        if self.is_portable and all(r.is_static and 0 in r.shape for r in step.outputs):
+            # Runtimes stumble over empty tensors.
+            return [self.const(np.empty(r.static), r) for r in step.outputs]
         if constants := folded(step, schema, everything=not self.is_portable):
             return constants
         follow_items(step)
@@ -199,15 +230,35 @@ class Builder:
             if (element := element_in(value)) is None:
                 raise UnsupportedError(f"the result of {schema.name} is no tensor of a known type")
             results.append(Ref(element, None if value.shape is None else dims_of(value.shape)))
-        if results[0].dims is None and schema.name in ("Reshape", "Expand", "ConstantOfShape"):
-            results[0].dims = _dims_given_by(schema.name, inputs)
+        if (
+            not results[0].is_static
+            and (dims := _evident_dims(schema.name, inputs, attrs)) is not None
+        ):
+            results[0].dims = merged(dims, results[0].dims or dims) or dims
         return results
 
 
-def _dims_given_by(op: str, inputs: list[Ref]) -> Dims | None:
-    """The rank follows from the length of the shape, even where its entries are not known."""
-    if not inputs[-1].is_static or inputs[-1].rank != 1 or inputs[-1].size(0) > limits.MAX_RANK:
+def _evident_dims(op: str, inputs: list[Any], attrs: dict[str, Any]) -> Dims | None:
+    """What inference misses where a shape, or the bounds of a slice, are only partly known."""
+    if not inputs or inputs[0] is None:
         return None
-    if op == "Expand" and inputs[0].dims is None:
+    x: Ref = inputs[0]
+    last: Ref = inputs[-1]
+    if op == "Slice" and len(inputs) > 3 and inputs[3] and inputs[3].tensor and x.dims:
+        cut = {axis % x.rank for axis in inputs[3].ints}
+        return tuple(OPEN if axis in cut else dim for axis, dim in enumerate(x.dims))
+    if op == "Flatten":
+        return OPEN, OPEN
+    if op in ("Pad", "Slice", "Tile") and x.dims is not None:
+        return (OPEN,) * x.rank
+    if op not in ("Reshape", "Expand", "ConstantOfShape") or last.tensor is not None:
         return None
-    return (OPEN,) * max(inputs[-1].size(0), inputs[0].rank if op == "Expand" else 0)
+    if not last.is_static or last.rank != 1 or last.size(0) > limits.MAX_RANK:
+        return None
+    items: Dims = (OPEN,) * last.size(0) if last.items is None else tuple(last.items)
+    if op == "Expand":
+        return None if x.dims is None else broadcast(x.dims, items)
+    may_be_zero = op != "Reshape" or attrs.get("allowzero")
+    return tuple(
+        d if not are_known(d) or d > 0 or (d == 0 and may_be_zero) else OPEN for d in items
+    )

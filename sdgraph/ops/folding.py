@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,12 @@ def _divide(a: Array, b: Array) -> Array:
     return result
 
 
+def _reduce(
+    how: Any, x: Array, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Any:
+    return how(x, tuple(axes) or (() if noop_with_empty_axes else None), keepdims=bool(keepdims))
+
+
 # These also work on arrays of Open dims.
 _ON_SHAPES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys((*RESHAPES, "Cast"), lambda x, *_, **__: x),
@@ -52,6 +58,20 @@ _ON_SHAPES: dict[str, Callable[..., Any]] = {
 }
 _ON_NUMBERS: dict[str, Callable[..., Any]] = _ON_SHAPES | {
     "Div": _divide,
+    "Abs": np.abs,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "Floor": np.floor,
+    "Max": lambda *parts: reduce(np.maximum, parts),
+    "Min": lambda *parts: reduce(np.minimum, parts),
+    "Mod": lambda a, b, fmod=0: (np.fmod if fmod else np.mod)(a, b),
+    "LessOrEqual": np.less_equal,
+    "GreaterOrEqual": np.greater_equal,
+    "Tile": np.tile,
+    **{
+        f"Reduce{name}": partial(_reduce, getattr(np, name.lower()))
+        for name in ("Max", "Min", "Prod", "Sum")
+    },
     "Neg": np.negative,
     "Sqrt": np.sqrt,
     "Reciprocal": np.reciprocal,

@@ -7,6 +7,7 @@ the guarded steps into the branches of an If.
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from sdgraph.core.content import Content
@@ -14,10 +15,11 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError, some_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.value import element_in
-from sdgraph.ops.builder import BOOL, INT64, Builder, constant
-from sdgraph.ops.dims import OPEN, Dims, dims_of
+from sdgraph.ops.builder import BOOL, Builder, constant
+from sdgraph.ops.control import either, repeat
+from sdgraph.ops.dims import dims_of
 from sdgraph.ops.frames import LOOP, PASS, Loop, with_loops_folded
-from sdgraph.ops.refs import Body, Guard, Ref
+from sdgraph.ops.refs import Guard, Ref
 from sdgraph.ops.rules import Failures, Rules, require, shape_hints
 
 CHOOSE = "#choose"
@@ -31,11 +33,12 @@ class Frontend:
     rules: Rules
     # Gives a node's rule, its attributes, and those of them that the rule may pass over.
     call: Callable[[NodeRecord], tuple[str, Mapping[str, Any], Collection[str]]]
-    # By op: switch, merge, enter, exit, next, loop_cond, or control for one that computes nothing.
+    # By op: switch, merge, enter, exit, next or loop_cond; control for one that only checks; source for
+    # one that stands for an input or a tensor.
     roles: Mapping[str, str] = field(default_factory=dict)
     frame_name: Callable[[NodeRecord], object] = lambda _: ""
-    # Gets each result, and the name of its value.
-    finish: Callable[[Builder, Ref, str], Ref] = lambda _, ref, __: ref
+    # Gets each result, its node and its place there.
+    finish: Callable[[Builder, Ref, NodeRecord, int], Ref] = lambda _, ref, *__: ref
     # For rules that unfold a call.
     lowering: "Lowering" = field(init=False)
 
@@ -52,6 +55,8 @@ class Bound(NamedTuple):
     is_dead: bool = False
     # The output of a node that computes nothing, which serves only to be waited for.
     is_void: bool = False
+    # The node whose rule left this output out. That is a failure only if something reads it.
+    left_out_by: NodeRecord | None = None
 
 
 Scope = MutableMapping[str, Bound]
@@ -82,32 +87,42 @@ class Lowering:
         If it fails, the target `also` adds what it could not take of the rest.
         """
         content = self._frontend.content
-        given = {*content.inputs, *content.tensors}
-        scope = self.values(ancestors(list(content.nodes.records()), content.outputs, given))
+        nodes = list(content.nodes.records())
+        # A constant may wait for a branch or a loop, which places it there.
+        waiting = {name for node in nodes if node.after for name in node.outputs}
+        given = {*content.inputs, *content.tensors.keys() - waiting}
+        scope = self.values(ancestors(nodes, content.outputs, given))
         if missing := [name for name in content.outputs if name not in scope]:
             raise FormatError(f"nothing produces the output {some_of(missing)}")
-        partial = [name for name in content.outputs if scope[name].is_dead or scope[name].guard]
-        void = [name for name in content.outputs if scope[name].is_void]
-        outputs = {name: scope[name].ref for name in content.outputs if name not in partial + void}
+        sided = [name for name in content.outputs if scope[name].is_dead or scope[name].guard]
+        lists = [name for name in content.outputs if (ref := scope[name].ref) and ref.is_list]
+        void = lists + [name for name in content.outputs if scope[name].is_void]
+        outputs = {
+            name: self._read(scope, name).ref
+            for name in content.outputs
+            if name not in sided + void
+        }
         if None in outputs.values() or (self.failures and not outputs):
             if also:
                 reached = {
                     name: bound.ref
                     for name, bound in scope.items()
-                    if bound.ref and not bound.guard
+                    if bound.ref and not bound.guard and not bound.ref.is_list
                 }
                 also.translate(self.inputs, reached, scope, self.failures, self.b.most_steps)
             raise self.failures.error()
         require(
             outputs,
-            f"its outputs exist only on one side of a conditional: {some_of(partial)}"
-            if partial
+            f"its outputs exist only on one side of a conditional: {some_of(sided)}"
+            if sided
             else "it has no outputs",
         )
-        if partial:
-            self.b.node_name = ""
+        self.b.node_name = ""
+        if lists:
+            self.b.warn(f"output {some_of(lists)} is a list of tensors, and was left out")
+        if sided:
             self.b.warn(
-                f"output {some_of(partial)} exists only on one side of a conditional, and was left out"
+                f"output {some_of(sided)} exists only on one side of a conditional, and was left out"
             )
         return {name: ref for name, ref in outputs.items() if ref}, scope
 
@@ -127,7 +142,7 @@ class Lowering:
                     f"node {node.name!r}: reads {some_of(missing)}, which nothing produces"
                 )
             role = self._frontend.roles.get(node.op)
-            inputs = [scope[name] for name in node.inputs if name]
+            inputs = [self._read(scope, name) for name in node.inputs if name]
             waits = [
                 bound for name in node.after if (bound := scope.get(name) or scope.get(f"^{name}"))
             ]
@@ -159,11 +174,7 @@ class Lowering:
                 if bound.ref and not bound.ref.name and self._names_are_kept and role != "switch":
                     bound.ref.name = name
                 if bound.ref is None and results[0].ref and name and not bound.is_dead:
-                    self.failures.add(
-                        node.op,
-                        b.node_name,
-                        UnsupportedError(f"its output {name!r} has no counterpart"),
-                    )
+                    bound = bound._replace(left_out_by=node)
                 scope[name] = bound
         b.guard = base
 
@@ -173,6 +184,10 @@ class Lowering:
         b, frontend = self.b, self._frontend
         if role == "merge":
             return [self._merge([bound for bound in inputs if not bound.is_dead], state)]
+        if role == "source":
+            stored = scope.get(node.outputs[0]) if node.outputs else None
+            require(stored, "it holds no tensor that sdgraph can read")
+            return [state._replace(ref=stored and stored.ref)]
         if role == "control":
             b.warn("only checks or orders the run, and was left out")
             return [state._replace(is_void=True)]
@@ -193,9 +208,9 @@ class Lowering:
         refs = frontend.rules.apply(
             rule, b, [scope[n].ref if n else None for n in node.inputs], keywords
         )
-        pairs = zip(refs, node.outputs, strict=False)
         return [
-            state._replace(ref=ref and frontend.finish(b, ref, name)) for ref, name in pairs
+            state._replace(ref=ref and frontend.finish(b, ref, node, index))
+            for index, ref in enumerate(refs[: len(node.outputs)])
         ] or [state]
 
     def inlined(
@@ -215,7 +230,13 @@ class Lowering:
             self.nodes(nodes, scope)
         finally:
             (b.node_name, b.node_op), self._names_are_kept = caller, was_kept
-        return [scope[name].ref if name in scope else None for name in results]
+        return [self._read(scope, name).ref if name in scope else None for name in results]
+
+    def _read(self, scope: Scope, name: str) -> Bound:
+        if node := scope[name].left_out_by:
+            lack = UnsupportedError(f"its output {name!r} has no counterpart")
+            self.failures.add(node.op, node.name or name, lack)
+        return scope[name]
 
     def _switch(self, *inputs: Any, state: Bound) -> list[Bound]:
         """False first."""
@@ -249,51 +270,21 @@ class Lowering:
         if_true, if_false = (first.ref, second.ref) if side else (second.ref, first.ref)
         if not (if_true and if_false):
             return state._replace(guard=guard)
-        require(if_true.element is if_false.element, "its two sides have different dtypes")
-        result, self.b.guard = Ref(if_true.element, _common(if_true.dims, if_false.dims)), guard
+        result, self.b.guard = either(if_true, if_false), guard
         self.b.step(CHOOSE, [predicate, if_true, if_false], [result], {"merges": state.merges})
         return Bound(result, guard, state.merges + 1)
 
     def _loop(self, loop: Loop, scope: Scope) -> list[Any]:
-        b, outside = self.b, self.b.guard
-
-        def predicate(values: Sequence[Any]) -> Any:
-            given = dict(zip(loop.variables, values, strict=True))
-            (result,) = self.inlined(loop.condition, given, [loop.predicate], scope)
-            return result and b.reshape(result, [])
-
-        initial: list[Any] = [scope[name].ref for name in loop.initial]
-        first, shapes = predicate(initial), [ref.dims for ref in initial]
-        while True:
-            condition = object(), True
-            b.guard = outside | {condition}
-            variables = [Ref(ref.element, dims) for ref, dims in zip(initial, shapes, strict=True)]
-            following = self.inlined(
-                loop.body, dict(zip(loop.variables, variables, strict=True)), loop.following, scope
+        def run(nodes: list[NodeRecord], results: Sequence[str], *values: Ref) -> list[Any]:
+            return self.inlined(
+                nodes, dict(zip(loop.variables, values, strict=True)), results, scope
             )
-            again = all(following) and predicate(following)
-            b.guard = outside
-            if not (first and again):
-                require(self.failures, "its body does not give each variable a next value")
-                return []
-            # A variable's shape may change from round to round. Then less can be assumed of it.
-            loosened = [
-                _common(dims, ref.dims) for dims, ref in zip(shapes, following, strict=True)
-            ]
-            if loosened == shapes:
-                break
-            shapes = loosened
-        require(
-            [r.element for r in following] == [r.element for r in initial],
-            "a variable changes its dtype",
+
+        results = repeat(
+            self.b,
+            [scope[name].ref for name in loop.initial],
+            lambda *values: run(loop.condition, [loop.predicate], *values)[0],
+            partial(run, loop.body, loop.following),
         )
-        body = Body(condition, [Ref(INT64, ()), Ref(BOOL, ()), *variables], [again, *following])
-        results = [Ref(ref.element, ref.dims) for ref in variables]
-        b.step("Loop", [None, first, *initial], results, {"body": body})
-        return [results[index] for index in loop.exits]
-
-
-def _common(first: Dims | None, second: Dims | None) -> Dims | None:
-    if first is None or second is None or len(first) != len(second):
-        return None
-    return tuple(a if repr(a) == repr(b) else OPEN for a, b in zip(first, second, strict=True))
+        require(results or self.failures, "its body does not give each variable a next value")
+        return results and [results[index] for index in loop.exits]

@@ -4,14 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from sdgraph.ops.builder import Builder
-from sdgraph.ops.dims import are_known
+from sdgraph.ops.dims import OPEN, are_known, replaced
 from sdgraph.ops.refs import NeedsShape, Ref
+from sdgraph.ops.rewrites import ELEMENTWISE, image_order, inverse_of
 from sdgraph.ops.rules import require
 
-_END = (1 << 63) - 1
+END = (1 << 63) - 1
+
+
+def ranked(b: Builder, x: Ref, rank: int) -> Ref:
+    """Notes a rank that the model leaves open but an op settles, as far back as it follows."""
+    ref: Ref | None = x
+    while ref and ref.dims is None and not ref.is_list and not b.guard:
+        ref.dims, step = (OPEN,) * rank, ref.step
+        is_same = step and step.op in (*ELEMENTWISE, "BatchNormalization")
+        others = step.inputs[1:] if step else []
+        is_same = is_same and all(r is None or (r.tensor and r.rank < rank) for r in others)
+        ref = step.inputs[0] if step and is_same else None
+    return x
 
 
 def channels_first(b: Builder, x: Ref, rank: int, is_last: object = True) -> Ref:
+    x = ranked(b, x, rank)
     return b.Transpose(x, perm=[0, rank - 1, *range(1, rank - 1)]) if is_last else x
 
 
@@ -32,7 +46,7 @@ def same_padding(
     for axis, (size, stride, dilation) in enumerate(
         zip(kernel, strides, dilations, strict=True), 2
     ):
-        length: Any = 1 if stride == 1 else x.dims and x.dims[axis]
+        length: Any = 1 if 1 in (stride, size) else x.dims and x.dims[axis]
         if length is None or not are_known(length):
             if set(dilations) != {1} or any(k < s for k, s in zip(kernel, strides, strict=True)):
                 raise NeedsShape
@@ -44,15 +58,15 @@ def same_padding(
 def strided_slice(
     b: Builder,
     x: Ref,
-    begin: Sequence[int],
-    end: Sequence[int],
+    begin: Sequence[Any],
+    end: Sequence[Any],
     strides: Sequence[int],
     masks: Sequence[int],
 ) -> Ref:
-    """The masks are begin, end, ellipsis, new axis and shrink."""
+    """A bound is an int or a vector of one. The masks are begin, end, ellipsis, new axis, shrink."""
     flags = [[mask >> place & 1 for mask in masks] for place in range(len(begin))]
     require(sum(flag[2] for flag in flags) < 2, "it has two ellipses")
-    cuts, shrunk, added = [], [], []
+    cuts, shrunk, added = list[Any](), list[int](), list[int]()
     axis = place = 0
     for index, (no_begin, no_end, is_ellipsis, is_new, shrinks) in enumerate(flags):
         if is_ellipsis:
@@ -62,30 +76,79 @@ def strided_slice(
             added.append(place)
             place += 1
         else:
-            step = strides[index]
-            first, last = (0, _END) if step > 0 else (-1, -_END)
-            bounds = first if no_begin else begin[index], last if no_end else end[index]
-            cut = (
-                (begin[index], begin[index] + 1 or _END, axis, 1)
-                if shrinks
-                else (*bounds, axis, step)
-            )
-            cuts += [cut] if cut != (0, _END, axis, 1) else []
+            if shrinks:
+                start, step = b.vector([begin[index]]), 1
+                cuts.append((start, b.Where(b.Equal(start, -1), [END], b.Add(start, 1)), axis, 1))
+            elif (step := strides[index]) != 1 or not (no_end and (no_begin or begin[index] == 0)):
+                bounds = None if no_begin else begin[index], None if no_end else end[index]
+                cuts.append((*_bounds(b, x, axis, *bounds, step), axis, step))
             shrunk += [axis] * shrinks
             axis, place = axis + 1, place + 1 - shrinks
-    x = b.Slice(x, *zip(*cuts, strict=True)) if cuts else x
+    x = b.Slice(x, *map(b.vector, zip(*cuts, strict=True))) if cuts else x
     x = b.Squeeze(x, shrunk) if shrunk else x
     return b.Unsqueeze(x, added) if added else x
 
 
-def symmetric_pad(b: Builder, x: Ref, pairs: Sequence[Sequence[int]]) -> Ref:
-    """Mirrored with the edge repeated, which ONNX's Pad lacks."""
+def _bounds(b: Builder, x: Ref, axis: int, start: Any, stop: Any, step: int) -> tuple[Any, Any]:
+    """Python's bounds as ONNX's."""
+    require(isinstance(step, int) and step, "it needs constant strides other than 0")
+    if step > 0:
+        return 0 if start is None else start, END if stop is None else stop
+    # onnxruntime takes the largest int32 for "to the end", even backwards.
+    stop = b.vector([-END]) if stop is None else b.Min(b.vector([stop]), (1 << 31) - 2)
+    if start is None or start == -1:
+        return -1, stop
+    # ONNX would take the first element, if it starts before that.
+    return start, b.Where(b.Less(b.vector([start]), b.Neg(b.dim(x, axis))), [0], stop)
+
+
+def python_slice(b: Builder, x: Ref, cuts: Sequence[slice]) -> Ref:
+    starts, stops = [cut.start for cut in cuts], [cut.stop for cut in cuts]
+    masks = [sum((n is None) << i for i, n in enumerate(bounds)) for bounds in (starts, stops)]
+    steps = [1 if cut.step is None else cut.step for cut in cuts]
+    return strided_slice(b, x, starts, stops, steps, [*masks, 0, 0, 0])
+
+
+def enlarged(b: Builder, image: Ref, factors: Sequence[int]) -> Ref:
+    """Each pixel repeated, for channels first."""
+    scales = b.const([1, 1, *factors], "float32")
+    mode = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return b.Resize(ranked(b, image, 2 + len(factors)), None, scales, **mode)
+
+
+def flipped(b: Builder, x: Ref, axes: Sequence[int]) -> Ref:
+    count = len(axes)
+    return b.Slice(x, [-1] * count, [-END] * count, list(axes), [-1] * count) if axes else x
+
+
+def stacked(b: Builder, parts: Sequence[Ref], axis: int) -> Ref:
+    return b.Concat(*(b.Unsqueeze(part, [axis]) for part in parts), axis=axis)
+
+
+def split(b: Builder, x: Ref, sizes: int | Sequence[int | Ref], axis: int) -> list[Ref]:
+    """`sizes` may be the number of equal parts."""
+    if isinstance(sizes, int):
+        require(not (x.dims and x.dims[axis] % sizes), f"its axis has no {sizes} equal parts")
+        sizes = [b.Div(b.dim(x, axis), sizes)] * sizes
+    if len(sizes) == 1:
+        return [x]
+    if perm := image_order(x):
+        parts = split(b, b.Transpose(x, perm=inverse_of(perm)), sizes, perm[axis])
+        return [b.Transpose(part, perm=perm) for part in parts]
+    parts = b.add("Split", [x, b.vector(sizes)], {"axis": axis}, len(sizes))
+    for part in parts:
+        part.dims = part.dims or (x.dims and replaced(x.dims, axis, OPEN))
+    return parts
+
+
+def symmetric_pad(b: Builder, x: Ref, pairs: Sequence[Sequence[Any]]) -> Ref:
+    """Mirrored with the edge repeated, which ONNX's Pad lacks. A count may be a vector of one."""
     for axis, (before, after) in enumerate(pairs):
-        head = [b.Slice(x, [before - 1], [-_END], [axis], [-1])] if before else []
-        tail = [b.Slice(x, [-1], [-after - 1], [axis], [-1])] if after else []
-        x = b.Concat(*head, x, *tail, axis=axis) if head or tail else x
+        if (before, after) != (0, 0):
+            size, first = b.dim(x, axis), b.vector([before])
+            places = b.Sub(b.count_to(b.Add(b.Add(size, first), b.vector([after]))), first)
+            mirrored = b.Min(
+                b.Max(places, b.Sub(-1, places)), b.Sub(b.Add(size, size), b.Add(places, 1))
+            )
+            x = b.Gather(x, mirrored, axis=axis)
     return x
-
-
-def truncated(b: Builder, x: Ref) -> Ref:
-    return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))

@@ -12,7 +12,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array, Chunk, array_chunks
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor, read_only
-from sdgraph.core.value import Value
+from sdgraph.core.value import UNKNOWN, Value
 from sdgraph.ops.dims import Dims, are_known, shape_of
 
 # When a node runs: each entry is a predicate and its value, or a loop.
@@ -37,6 +37,9 @@ class Ref:
     step: "Step | None" = None
     # That of the source's value with the same shape and elements, if there is one.
     name: str = ""
+    # A list of tensors has their element and dims. While it is blank, the first to be put in sets them.
+    is_list: bool = False
+    is_blank: bool = False
 
     @property
     def shape(self) -> Dims:
@@ -81,7 +84,13 @@ class Ref:
 
     @property
     def type(self) -> Value:
+        if self.is_list:
+            return UNKNOWN
         return Value(self.element, None if self.dims is None else shape_of(self.dims))
+
+    def alike(self) -> "Ref":
+        """Another value of this type."""
+        return Ref(self.element, self.dims, is_list=self.is_list, is_blank=self.is_blank)
 
     def made_by(self, op: str) -> "Step | None":
         return self.step if self.step and self.step.op == op else None

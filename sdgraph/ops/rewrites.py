@@ -1,5 +1,6 @@
 """Shorter ways to say a node, taken as it is added. Each gives its result, or None for no change."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sdgraph.ops.dims import Open, are_known
@@ -8,9 +9,9 @@ from sdgraph.ops.refs import Ref
 if TYPE_CHECKING:
     from sdgraph.ops.builder import Builder
 
-_ELEMENTWISE = frozenset(
+ELEMENTWISE = frozenset(
     """Abs Add Cast Clip Div Elu Erf Exp HardSigmoid HardSwish LeakyRelu Log Max Min Mul Neg Pow PRelu
-    Reciprocal Relu Selu Sigmoid Softplus Sqrt Sub Sum Tanh""".split()  # noqa: SIM905
+    Reciprocal Relu Selu Sigmoid Softplus Softsign Sqrt Sub Sum Tanh Floor Greater Less Where""".split()  # noqa: SIM905
 )
 
 
@@ -24,11 +25,48 @@ def rewritten(b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]) -
         return _transpose(b, first, list(attrs.get("perm", range(first.rank)[::-1])))
     if op == "Reshape" and inputs[1].tensor is None and inputs[1].items is not None:
         return _constant_reshape(b, first, list(inputs[1].items))
-    return (
-        _before_transpose(b, op, inputs, attrs)
-        if b.is_portable and op in (*_ELEMENTWISE, "Concat")
-        else None
-    )
+    if op == "Concat" and len(inputs) == 1:
+        return inputs[0]  # type: ignore[no-any-return]
+    if op in ELEMENTWISE or op == "Concat":
+        return _before_transpose(b, op, inputs, attrs)
+    if perm := image_order(first):
+        return _along_other_axes(b, op, [first.step.inputs[0], *inputs[1:]], attrs, perm)
+    return None
+
+
+def inverse_of(perm: Sequence[int]) -> list[int]:
+    return sorted(range(len(perm)), key=perm.__getitem__)
+
+
+def image_order(x: Ref) -> list[int]:
+    """The perm, if an image was transposed to make this."""
+    step = x.made_by("Transpose")
+    perm = list(step.attrs.get("perm", ())) if step else []
+    return perm if len(perm) >= 4 else []
+
+
+def _along_other_axes(
+    b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any], perm: list[int]
+) -> Ref | None:
+    """The node on an image as it was before its transpose, which is `inputs[0]`."""
+    x, rank = inputs[0], len(perm)
+    constants = [
+        ref.ints if ref and ref.tensor and not ref.is_float else None for ref in inputs[1:]
+    ]
+    if op == "Shape" and not attrs:
+        return b.Gather(b.Shape(x), perm)
+    if op == "Slice" and len(inputs) > 3 and (axes := constants[2]):
+        moved = [*inputs[:3], [perm[axis] for axis in axes], *inputs[4:]]
+        return b.Transpose(b.Slice(*moved), perm=perm)
+    if op == "Pad" and len(inputs) < 4 and (pads := constants[0]) and len(pads) == 2 * rank:
+        moved = [pads[side + perm.index(axis)] for side in (0, rank) for axis in range(rank)]
+        return b.Transpose(b.Pad(x, moved, *inputs[2:], **attrs), perm=perm)
+    if op in ("ReduceMax", "ReduceMean", "ReduceSum") and constants and constants[0]:
+        axes = sorted(perm[axis] for axis in constants[0])
+        kept = perm if attrs.get("keepdims", 1) else [axis for axis in perm if axis not in axes]
+        result = b.add(op, [x, axes], attrs)[0]
+        return b.Transpose(result, perm=[sorted(kept).index(a) for a in kept]) if kept else result
+    return None
 
 
 def _transpose(b: "Builder", x: Ref, perm: list[int]) -> Ref | None:
@@ -70,15 +108,11 @@ def _before_transpose(
     b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]
 ) -> Ref | None:
     """Work on images goes before their transposes, which can then meet their inverses."""
-    steps = [ref.made_by("Transpose") for ref in inputs if ref is not None and ref.tensor is None]
-    perm = list(steps[0].attrs.get("perm", ())) if steps and steps[0] else []
-    if len(perm) < 4 or not all(
-        step and list(step.attrs.get("perm", ())) == perm for step in steps
-    ):
+    orders = [image_order(ref) for ref in inputs if ref is not None and ref.tensor is None]
+    if not orders or not (perm := orders[0]) or any(order != perm for order in orders):
         return None
     if any(ref is not None and (ref.dims is None or ref.rank > len(perm)) for ref in inputs):
         return None
-    inverse = sorted(range(len(perm)), key=perm.__getitem__)
 
     def moved(ref: Ref | None) -> Ref | None:
         if ref is None or not ref.rank:
@@ -86,7 +120,7 @@ def _before_transpose(
         padded = (
             ref if ref.rank == len(perm) else b.Unsqueeze(ref, list(range(len(perm) - ref.rank)))
         )
-        return b.Transpose(padded, perm=inverse)
+        return b.Transpose(padded, perm=inverse_of(perm))
 
     axis = {"axis": perm[attrs["axis"]]} if op == "Concat" else {}
     return b.Transpose(b.add(op, list(map(moved, inputs)), attrs | axis)[0], perm=perm)

@@ -37,8 +37,10 @@ class Rules(dict[str, Callable[..., Any]]):
 
         return register
 
-    def same_as(self, ops: Mapping[str, str]) -> None:
-        """Ops without attributes that are one ONNX op each."""
+    def same_as(self, ops: Mapping[str, str] | str) -> None:
+        """Ops without attributes that are one ONNX op each. In a text, "a=B" pairs two names."""
+        if isinstance(ops, str):
+            ops = {word.split("=")[0]: word.split("=")[-1] for word in ops.split()}
         for name, onnx_op in ops.items():
             self[name] = lambda b, *inputs, _op=onnx_op: b.add(_op, inputs, {})
 

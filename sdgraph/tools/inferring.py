@@ -7,20 +7,12 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, naming, some_of
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
 from sdgraph.core.order import in_order
-from sdgraph.core.problems import Report
+from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.table import dialect_named, module_of
 from sdgraph.tools.translating import HUB, has_rules, lowering_of
 
 Shapes = Mapping[str, Sequence[int | str | None]]
-
-
-class _Errors(Report):
-    """Raises at the first error. What only `check` would speak of is passed over."""
-
-    def add(self, item: str, message: object, severity: Any = "error") -> None:
-        if severity == "error":
-            super().add(item, message)
 
 
 def infer(
@@ -39,7 +31,7 @@ def infer(
 def inferred(content: Content) -> Content:
     meaning = module_of(content.dialect, "meaning")
     if hasattr(meaning, "infer"):
-        result: Content = meaning.infer(content, _Errors(""))
+        result: Content = meaning.infer(content, ErrorsOnly(""))
         return result
     return _through_translation(content) if has_rules(content.dialect, "to_onnx") else content
 

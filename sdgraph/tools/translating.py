@@ -86,7 +86,6 @@ def lowering_of(content: Content, dialect: str, wanted: Any = ()) -> "Lowering":
 
 def _through_hub(content: Content, dialect: str, backend: str | None) -> Content:
     from sdgraph.ops.assembly import Assembler, schedule
-    from sdgraph.ops.builder import OPSET
     from sdgraph.ops.rules import tell
 
     target = None if dialect == HUB else module_of(dialect, "from_onnx").target(backend)
@@ -99,7 +98,7 @@ def _through_hub(content: Content, dialect: str, backend: str | None) -> Content
     else:
         steps = schedule(list(outputs.values()), _most_steps(content))
         result = Assembler(HUB, "Identity", scope).content(lowering.inputs, steps, outputs)
-        result.opsets = {"": OPSET}
+        result.opsets = {"": lowering.b.opset_needed}
     tell(lowering.b.warnings | (target.warnings if target else {}))
     own = ("backend", "mem_policy") if "smaug" in (content.dialect, dialect) else ()
     kept = {key: text for key, text in content.metadata.items() if key not in own}

@@ -3,20 +3,12 @@
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
-from support.judge import Judge
 from support.paths import corpus
 from support.samediff_cases import CASES
 from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
 
 import sdgraph
 from sdgraph.frameworks.samediff.from_onnx import rules
-
-
-@pytest.fixture(scope="module")
-def judge(tmp_path_factory):
-    judge = Judge(tmp_path_factory.mktemp("judge"))
-    yield judge
-    judge.close()
 
 
 def test_kinds_of_array_that_only_java_writes(judge, tmp_path):

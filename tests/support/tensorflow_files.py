@@ -13,6 +13,8 @@ import sdgraph
 from sdgraph.frameworks.tensorflow.messages import pb
 from support.paths import CORPUS
 
+_STRING, _BFLOAT16 = 7, 14
+
 VARIED = r"""
 node { name: "y" op: "PartitionedCall" input: "x:0" input: "w" input: "^check" device: "/cpu:0"
   attr { key: "Tin" value { list { type: DT_FLOAT type: DT_FLOAT } } }
@@ -120,3 +122,21 @@ def is_close(found, expected):
     if expected.dtype.kind in "US":
         return np.array_equal(found.astype("S"), expected.astype("S"))
     return np.array_equal(found, expected)
+
+
+def with_variables_fed(data):
+    """Each frozen variable becomes a placeholder. Gives the graph's bytes, and the values to feed."""
+    graph = pb.GraphDef.FromString(data)
+    names = {node.name for node in graph.node}
+    fed = []
+    for node in graph.node:
+        tensor = node.attr["value"].tensor if node.op == "Const" else None
+        if tensor and f"{node.name}/read" in names and tensor.dtype not in (_STRING, _BFLOAT16):
+            node.op = "Placeholder"
+            node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+            del node.attr["value"]
+            fed.append(f"{node.name}:0")
+    # Before this version, a placeholder could not be a scalar.
+    if not any(node.op == "Placeholder" and f"{node.name}:0" not in fed for node in graph.node):
+        graph.versions.producer = 22
+    return graph.SerializeToString(), fed

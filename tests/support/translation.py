@@ -11,6 +11,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import sdgraph
+from support import nnvm_files, tensorflow_files
 
 
 def on_onnxruntime(model, feeds):
@@ -127,3 +128,42 @@ def _agrees(found, expected, backend):
     return same_type and np.allclose(
         found.astype(float), expected.astype(float), 100 * tolerance, tolerance, equal_nan=True
     )
+
+
+def tensorflow_verdict(case, folder, is_strict=True):
+    """ "right", or "refused: ..." or "wrong: ...". If it `is_strict`, frozen variables are fed."""
+    feeds, expected = tensorflow_files.feeds_and_results(case["io.npz"])
+    source, target = (folder / f"{case['case']}{is_strict}.{ending}" for ending in ("pb", "onnx"))
+    source.write_bytes(case["model.pb"])
+    if is_strict:
+        data, fed = tensorflow_files.with_variables_fed(case["model.pb"])
+        feeds |= {name: sdgraph.open(source).tensors[name].copy() for name in fed}
+        source.write_bytes(data)
+    try:
+        quietly(sdgraph.convert, source, target, outputs=list(expected))
+    except sdgraph.Error as error:
+        return f"refused: {error.details or error}"
+    try:
+        found = on_onnxruntime(target, {name: feeds[name] for name in sdgraph.open(target).inputs})
+    except Exception as error:
+        return f"wrong: {error}"
+    for name, array in expected.items():
+        is_typed = array.dtype.kind in "SU" or found[name].dtype == array.dtype
+        if not (is_typed and tensorflow_files.is_close(found[name], array)):
+            return f"wrong: {name} is {found[name]!r}, not {array!r}"
+    return "right"
+
+
+def nnvm_results(folder, target, has_shapes=True):
+    """Pairs of what a case's folder gives as ONNX, and what it expects."""
+    source = nnvm_files.case_files(folder)[0]
+    feeds, expected = tensorflow_files.feeds_and_results((folder / "io.npz").read_bytes())
+    shapes = {name: array.shape for name, array in feeds.items()} if has_shapes else None
+    sdgraph.convert(source, target, shapes=shapes)
+    graph = sdgraph.open(target)
+    assert set(graph.inputs) == set(feeds)
+    if has_shapes:
+        onnx.checker.check_model(target, full_check=True)
+    # A file need not state an input's dtype, which is then float32.
+    found = on_onnxruntime(target, {n: a.astype(graph.values[n].dtype) for n, a in feeds.items()})
+    return [(found[name], expected[str(place)]) for place, name in enumerate(graph.outputs)]

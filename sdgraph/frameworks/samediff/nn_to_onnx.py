@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sdgraph.ops.arithmetic import swapped
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import along, channels_first, channels_last, same_padding
 from sdgraph.ops.refs import Ref
@@ -64,26 +65,18 @@ def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
     return channels_last(b, y, count + 2, is_last)
 
 
-def _swapped(b: Builder, x: Ref, wanted: object) -> Ref:
-    return (
-        b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-        if wanted and x.rank > 1
-        else x
-    )
-
-
 @rules.op("matmul mmul")
 def _matmul(b: Builder, x: Ref, y: Ref, *, ints: Ints = (), floats: Floats = ()) -> Ref:
     of_x, of_y, of_result = [*ints, 0, 0, 0][:3]
     alpha, beta = [*floats, *[1.0, 0.0][len(floats) :]]
     require(not beta, "it adds to its result's old contents")
-    product = _swapped(b, b.MatMul(_swapped(b, x, of_x), _swapped(b, y, of_y)), of_result)
+    product = swapped(b, b.MatMul(swapped(b, x, of_x), swapped(b, y, of_y)), of_result)
     return product if alpha == 1 else b.Mul(product, alpha)
 
 
 @rules.op("xw_plus_b")
 def _linear(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> Ref:
-    return b.Add(b.MatMul(x, _swapped(b, w, ints[0])), bias)
+    return b.Add(b.MatMul(x, swapped(b, w, ints[0])), bias)
 
 
 @rules.op("biasadd")

@@ -26,8 +26,12 @@ _SLOTS = {"ints": "extraInteger", "floats": "extraParams", "bools": "extraBools"
 
 class _Assembler(Assembler):
     def node_name(self, step: Step, outputs: tuple[str, ...]) -> str:
-        """SameDiff takes a variable that has a node's name for that node's output."""
-        return outputs[0]
+        """SameDiff takes a variable that has a node's name for that node's output.
+
+        It also strips an ending such as ":0" from a node's name, and then finds no such node.
+        """
+        name = outputs[0]
+        return self._values.claim(name.replace(":", "_")) if ":" in name else name
 
 
 class SameDiff(Target):

@@ -35,9 +35,9 @@ _SLOTS = {
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
-    def finish(b: Builder, result: Ref, name: str) -> Ref:
+    def finish(b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
         """A result has its variable's dtype, whatever the op computed."""
-        return b.cast(result, element_in(content.type_of(name)) or result)
+        return b.cast(result, element_in(content.type_of(node.outputs[index])) or result)
 
     return Frontend(
         _with_guarded_constants(content),

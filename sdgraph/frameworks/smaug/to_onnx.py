@@ -11,9 +11,10 @@ from sdgraph.frameworks.smaug.calls import Call, calls_of
 from sdgraph.frameworks.smaug.ops import ACTIVATIONS, FIXED_PARAMETERS, OPS
 from sdgraph.frameworks.smaug.shapes import REORDERS, require_shapes
 from sdgraph.frameworks.smaug.writer import backend_of
+from sdgraph.ops.arithmetic import truncated
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.nn import along, channels_first, channels_last, truncated
+from sdgraph.ops.nn import along, channels_first, channels_last
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 from sdgraph.ops.signatures import attribute_errors

@@ -61,6 +61,7 @@ public class Judge {
         new DataOutputStream(new BufferedOutputStream(new FileOutputStream(path)))) {
       for (String name : outputs) {
         INDArray array = results.get(name);
+        if (array == null) throw new IOException("no " + name + " among " + results);
         file.writeUTF(name);
         file.writeUTF(array.dataType().name());
         long[] shape = array.isEmpty() && array.rank() == 0 ? new long[] {0} : array.shape();

@@ -1,0 +1,235 @@
+"""MXNet's neural-network operators in ONNX, as they are at inference."""
+
+import math
+from functools import reduce
+from operator import add
+from typing import Any
+
+from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
+from sdgraph.frameworks.mxnet.tensor_rules import take
+from sdgraph.frameworks.nnvm import layers
+from sdgraph.frameworks.nnvm.layers import Ints, relaid
+from sdgraph.ops.arithmetic import reduced
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.nn import along, enlarged, ranked
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rewrites import inverse_of
+from sdgraph.ops.rules import Rules, require
+
+rules = Rules()
+# The pooling convention of a file from before there was a choice.
+UNSTATED = "unstated"
+_ACTIVATIONS = {"softrelu": "Softplus"}
+
+rules.same_as(
+    """MakeLoss=Identity LinearRegressionOutput=Identity MAERegressionOutput=Identity
+    LogisticRegressionOutput=Sigmoid"""
+)
+rules["Activation"] = lambda b, x, *, act_type: b.add(
+    _ACTIVATIONS.get(act_type, act_type.title()), [x], {}
+)
+rules["SoftmaxActivation"] = lambda b, x, *, mode: b.Softmax(x, axis=1 if mode == "channel" else -1)
+rules["Embedding"] = lambda b, x, w, *, dtype: take(b, w, x, axis=0, mode="clip")
+rules["InstanceNorm"] = lambda b, x, *affine, eps: b.InstanceNormalization(x, *affine, epsilon=eps)
+rules["LRN"] = lambda b, x, *, nsize, alpha, beta, knorm: layers.lrn(
+    b, x, nsize, alpha, beta, knorm
+)
+
+
+@rules.op("Dropout")
+def _dropout(b: Builder, x: Ref, *, p: float, mode: str, axes: Ints) -> Ref:
+    require(mode != "always" or not p, "it drops at random even at inference")
+    return x
+
+
+@rules.op("LeakyReLU")
+def _leaky_relu(
+    b: Builder,
+    x: Ref,
+    gamma: Ref | None = None,
+    *,
+    act_type: str,
+    slope: float,
+    lower_bound: float,
+    upper_bound: float,
+) -> Ref:
+    if gamma:
+        return b.PRelu(x, along(b, gamma, 1, x.rank) if gamma.rank == 1 < x.rank else gamma)
+    if act_type == "gelu":
+        return b.Mul(b.Mul(x, 0.5), b.Add(b.Erf(b.Div(x, math.sqrt(2))), 1))
+    if act_type in ("elu", "selu"):
+        return b.Elu(x, alpha=slope) if act_type == "elu" else b.Selu(x)
+    return b.LeakyRelu(x, alpha=(lower_bound + upper_bound) / 2 if act_type == "rrelu" else slope)
+
+
+@rules.op("softmax log_softmax")
+def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> list[Ref]:
+    x = b.cast(x, dtype or x)
+    x = x if temperature is None else b.Div(x, temperature)
+    return b.add("Softmax" if b.node_op == "softmax" else "LogSoftmax", [x], {"axis": axis})
+
+
+@rules.op("SoftmaxOutput")
+def _softmax_output(b: Builder, x: Ref, *, multi_output: bool, preserve_shape: bool) -> Ref:
+    if multi_output or preserve_shape or (x.dims is not None and x.rank == 2):
+        return b.Softmax(x, axis=1 if multi_output else -1)
+    return b.reshape(b.Softmax(b.Flatten(x)), [b.Shape(x)])
+
+
+@rules.op("FullyConnected")
+def _fully_connected(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, flatten: bool) -> Ref:
+    return layers.dense(b, b.Flatten(x) if flatten and len(x.dims or ()) != 2 else x, w, bias)
+
+
+@rules.op("Convolution Deconvolution")
+def _convolution(
+    b: Builder,
+    x: Ref,
+    w: Ref,
+    bias: Ref | None = None,
+    *,
+    kernel: Any,
+    stride: Any,
+    pad: Any,
+    dilate: Any,
+    layout: str | None,
+    num_group: int,
+    adj: Any = None,
+    target_shape: Any = (),
+) -> Ref:
+    window = Window.of(kernel, stride, pad, layout, dilate)
+    image, filters = (relaid(b, each, window.layout, window.standard) for each in (x, w))
+    attrs = {"kernel_shape": kernel, "strides": window.stride, "dilations": window.dilate}
+    if b.node_op == "Convolution":
+        y = b.Conv(image, filters, bias, pads=window.pad * 2, group=num_group, **attrs)
+    else:
+        if any(s > 1 < d for _, s, _, d in window.axes()):
+            b.warn(
+                "is translated as defined; MXNet's plain CPU kernel errs on a stride with a dilation"
+            )
+        sizes = [image.size(2 + n) if any(target_shape) else 0 for n in range(len(kernel))]
+        pads, extra = deconvolution_margins(window, sizes, adj, target_shape)
+        # ONNX runtimes want less output padding than the stride.
+        ends = [max(0, p - e) for p, e in zip(pads, extra, strict=True)]
+        attrs["output_padding"] = [max(0, e - p) for p, e in zip(pads, extra, strict=True)]
+        y = b.ConvTranspose(image, filters, bias, pads=[*pads, *ends], group=num_group, **attrs)
+    return relaid(b, y, window.standard, window.layout)
+
+
+@rules.op("BatchNorm")
+def _batch_norm(
+    b: Builder, x: Ref, gamma: Ref, *rest: Ref, eps: float, fix_gamma: bool, axis: int
+) -> Ref:
+    gamma = b.fill(b.Shape(gamma), 1, gamma) if fix_gamma else gamma
+    return layers.batch_norm(b, x, [gamma, *rest], axis, eps)
+
+
+@rules.op("LayerNorm")
+def _layer_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, axis: int, eps: float) -> Ref:
+    if axis == -1:
+        return b.LayerNormalization(x, gamma, beta, epsilon=eps)
+    order = sorted(range(x.rank), key=lambda n: n == axis % x.rank)
+    y = b.LayerNormalization(b.Transpose(x, perm=order), gamma, beta, epsilon=eps)
+    return b.Transpose(y, perm=inverse_of(order))
+
+
+@rules.op("L2Normalization")
+def _l2_normalise(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
+    axes = [1] if mode == "channel" else range(1 if mode == "instance" else 2, x.rank)
+    return b.Div(x, b.Sqrt(b.Add(reduced(b, "Sum", b.Mul(x, x), axes, True), eps)))
+
+
+@rules.op("Pooling")
+def _pooling(
+    b: Builder,
+    x: Ref,
+    *,
+    kernel: Any,
+    stride: Any,
+    pad: Any,
+    layout: str | None,
+    pool_type: str,
+    global_pool: bool,
+    pooling_convention: str,
+    p_value: int | None,
+    count_include_pad: bool | None,
+) -> Ref:
+    require(pool_type != "lp" or p_value in (1, 2), f"p_value={p_value} is not supported")
+    is_root = pool_type == "lp" and p_value == 2
+    x = b.Mul(x, x) if is_root else x
+    window = (
+        Window.of((1,) * (x.rank - 2), (), (), layout)
+        if global_pool
+        else Window.of(kernel, stride, pad, layout)
+    )
+    image = relaid(b, x, window.layout, window.standard)
+    if global_pool:
+        pools = {"max": b.GlobalMaxPool, "avg": b.GlobalAveragePool}
+        y = (
+            pools[pool_type](image)
+            if pool_type in pools
+            else reduced(b, "Sum", image, range(2, x.rank), True)
+        )
+    else:
+        y = _pooled(b, image, window, pool_type, pooling_convention, count_include_pad is not False)
+    return relaid(b, b.Sqrt(y) if is_root else y, window.standard, window.layout)
+
+
+def _pooled(
+    b: Builder, x: Ref, window: Window, kind: str, convention: str, counts_pads: bool
+) -> Ref:
+    kernel, strides, none = window.kernel, window.stride, [0] * len(window.kernel)
+    pads, extra = window.pad * 2, layers.overhang(x, kernel, strides, window.pad * 2)
+    if convention == UNSTATED and any(extra):
+        b.warn(
+            "its output size is rounded down, as MXNet has done since 0.8; before, it was rounded up"
+        )
+    require(convention != "same", "MXNet itself fails on the convention 'same'")
+    beyond = none + (extra if convention == "full" else none)
+    whole = list(map(add, pads, beyond))
+    if kind == "max":
+        return layers.max_pool(b, x, kernel, strides, whole)
+    if kind == "avg":
+        return layers.average_pool(
+            b, x, kernel, strides, *((pads, beyond) if counts_pads else (none * 2, whole))
+        )
+    return b.Mul(layers.average_pool(b, x, kernel, strides, whole, none * 2), math.prod(kernel))
+
+
+@rules.op("UpSampling")
+def _upsampling(
+    b: Builder, x: Ref, *rest: Ref, scale: int, sample_type: str, multi_input_mode: str
+) -> Ref:
+    """Further inputs are enlarged to the first one's new size."""
+    if sample_type == "bilinear":
+        (w,) = rest
+        return b.ConvTranspose(
+            ranked(b, x, 4), w, strides=[scale] * 2, pads=[scale // 2] * 4, group=w.size(0)
+        )
+    factors = [scale, *(x.size(2) * scale // other.size(2) for other in rest)]
+    parts = [
+        enlarged(b, each, [factor] * 2) for each, factor in zip((x, *rest), factors, strict=True)
+    ]
+    return b.Concat(*parts, axis=1) if multi_input_mode == "concat" else reduce(b.Add, parts)
+
+
+@rules.op("Pad")
+def _pad(b: Builder, x: Ref, *, mode: str, pad_width: Ints, constant_value: float) -> Ref:
+    pads = [*pad_width[::2], *pad_width[1::2]]
+    return b.Pad(
+        ranked(b, x, len(pads) // 2),
+        pads,
+        constant_value if mode == "constant" else None,
+        mode=mode,
+    )
+
+
+@rules.op("Crop")
+def _crop(
+    b: Builder, x: Ref, like: Ref | None = None, *, offset: Ints, h_w: Ints, center_crop: bool
+) -> Ref:
+    size = b.Shape(ranked(b, like, 4), start=2) if like else b.ints(h_w)
+    start = (
+        b.Div(b.Sub(b.Shape(ranked(b, x, 4), start=2), size), 2) if center_crop else b.ints(offset)
+    )
+    return b.Slice(x, start, b.Add(start, size), [2, 3])

@@ -1,0 +1,44 @@
+"""MXNet's operators in ONNX."""
+
+from collections.abc import Collection
+
+from sdgraph.core.content import Content
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.frameworks.mxnet import nn_rules, tensor_rules
+from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
+from sdgraph.frameworks.nnvm import shared_rules
+from sdgraph.frameworks.nnvm.notes import Notes
+from sdgraph.frameworks.nnvm.translation import frontend_for
+from sdgraph.ops.lowering import Frontend
+from sdgraph.ops.rules import Rules
+
+rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules)
+rules.update({alias: rules[name] for alias, name in ALIASES.items()})
+
+# These choose kernels, say what the inputs' shapes are, or matter only in training.
+_HARMLESS = """workspace cudnn_tune cudnn_off ctx forward_stype num_filter num_hidden no_bias num_args
+    input_dim output_dim sparse_grad momentum use_global_stats output_mean_var grad_scale ignore_label
+    use_ignore normalization out_grad smooth_alpha valid_thresh min_calib_range max_calib_range"""
+_LOSSES = {name for name in rules if name.endswith("Output")} | {"Softmax"}
+
+
+def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    result = frontend_for(MXNET, content, rules, _HARMLESS.split())
+    nodes = list(content.nodes.records())
+    labels = {name for node in nodes if node.op in _LOSSES for name in node.inputs[1:]}
+    nodes = [
+        node._replace(inputs=node.inputs[:1]) if node.op in _LOSSES else node for node in nodes
+    ]
+    labels = labels.difference(content.outputs, *(node.inputs for node in nodes))
+    if Notes(content.residue).get("map", "") == "param":
+        nodes = list(map(_of_first_era, nodes))
+    inputs = tuple(name for name in content.inputs if name not in labels)
+    result.content = result.content.changed(nodes=RecordTable(nodes), inputs=inputs)
+    return result
+
+
+def _of_first_era(node: NodeRecord) -> NodeRecord:
+    if node.op != "Pooling" or "pooling_convention" in node.attrs:
+        return node
+    return node._replace(attrs={**node.attrs, "pooling_convention": nn_rules.UNSTATED})

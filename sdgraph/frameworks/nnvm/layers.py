@@ -1,0 +1,95 @@
+"""The parts of rules for layers that nnvm.top and MXNet share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sdgraph.ops.arithmetic import extreme
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.dims import Open
+from sdgraph.ops.nn import ranked
+from sdgraph.ops.refs import NeedsShape, Ref
+from sdgraph.ops.rewrites import inverse_of
+from sdgraph.ops.rules import require
+
+Ints = Sequence[int]
+
+
+def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
+    if x.dims is not None and x.rank == 2 and x.is_float:
+        return b.Gemm(x, w, bias, transB=1)
+    y = b.MatMul(x, b.Transpose(w, perm=[1, 0]))
+    return b.Add(y, bias) if bias else y
+
+
+def relaid(b: Builder, x: Ref, layout: str, target: str) -> Ref:
+    require(
+        layout.isalpha() and sorted(layout) == sorted(target),
+        f"layouts {layout} and {target} are not supported together",
+    )
+    return b.Transpose(ranked(b, x, len(layout)), perm=[layout.index(letter) for letter in target])
+
+
+def on_second_axis(b: Builder, x: Ref, axis: int, work: Callable[[Ref], Ref]) -> Ref:
+    """ONNX's normalisations take the channels there."""
+    if axis == 1:
+        return work(x)
+    if x.rank == 1:
+        return b.Squeeze(work(b.Unsqueeze(x, [0])), [0])
+    order = [n for n in range(x.rank) if n != axis % x.rank]
+    order.insert(1, axis % x.rank)
+    return b.Transpose(work(b.Transpose(x, perm=order)), perm=inverse_of(order))
+
+
+def batch_norm(b: Builder, x: Ref, parameters: Sequence[Ref], axis: int, epsilon: float) -> Ref:
+    wide = b.cast(x, parameters[0])
+    return on_second_axis(
+        b, wide, axis, lambda y: b.BatchNormalization(y, *parameters, epsilon=epsilon)
+    )
+
+
+def lrn(b: Builder, x: Ref, size: int, alpha: float, beta: float, bias: float) -> Ref:
+    require(
+        size % 2 and alpha > 0 and beta > 0,
+        "ONNX runtimes need an odd size, and alpha and beta above 0",
+    )
+    require(x.dims is None or x.rank == 4, "ONNX runtimes need four axes")
+    return b.LRN(x, size=size, alpha=alpha, beta=beta, bias=bias)
+
+
+def overhang(x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> list[int]:
+    """The padding to add at each end, so that the count of windows is rounded up."""
+    count = len(kernel)
+    spans = (x.shape[2 + n] + pads[n] + pads[count + n] - kernel[n] for n in range(count))
+    return [
+        s - 1 if isinstance(span, Open) else -span % s
+        for span, s in zip(spans, strides, strict=True)
+    ]
+
+
+def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
+    half = len(pads) // 2
+    return b.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], value) if any(pads) else x
+
+
+def max_pool(b: Builder, x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> Ref:
+    """A window that lies wholly in the padding gives the lowest number."""
+    if any(pad >= size for pad, size in zip(pads, [*kernel] * 2, strict=True)):
+        x, pads = _padded(b, x, pads, extreme(x, -1, is_finite=True)), [0] * len(pads)
+    return b.MaxPool(x, kernel_shape=kernel, strides=strides, pads=pads)
+
+
+def average_pool(
+    b: Builder, x: Ref, kernel: Ints, strides: Ints, counted: Ints, passed: Ints
+) -> Ref:
+    """The zeros of the `counted` padding are among what is averaged. Those `passed` lie outside them."""
+    window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides}
+
+    def fits(pads: Ints) -> bool:
+        return all(pad < size for pad, size in zip(pads, [*kernel] * 2, strict=True))
+
+    if any(counted) and not any(passed) and fits(counted):
+        return b.AveragePool(x, pads=counted, count_include_pad=1, **window)
+    if not (fits(passed) or x.is_static):
+        raise NeedsShape
+    require(fits(passed), "one of its windows lies wholly in the padding")
+    return b.AveragePool(_padded(b, x, counted, 0), pads=passed, **window)

@@ -1,0 +1,17 @@
+"""nnvm.top's operators in ONNX."""
+
+from collections.abc import Collection
+
+from sdgraph.core.content import Content
+from sdgraph.frameworks.nnvm import nn_rules, shared_rules, tensor_rules
+from sdgraph.frameworks.nnvm.ops import NNVM
+from sdgraph.frameworks.nnvm.translation import frontend_for
+from sdgraph.ops.lowering import Frontend
+from sdgraph.ops.rules import Rules
+
+rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules)
+
+
+def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    # These only say what the weights' shapes are.
+    return frontend_for(NNVM, content, rules, ("units", "channels", "use_bias"))

@@ -1,0 +1,50 @@
+"""The way to ONNX, for any of the container's dialects.
+
+A rule gets typed attributes with their defaults, and need not name one that has its default.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sdgraph.core.content import Content
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.problems import ErrorsOnly
+from sdgraph.core.value import element_in
+from sdgraph.frameworks.nnvm import analysis
+from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.spelling import typed_attrs
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.dims import dims_of, merged
+from sdgraph.ops.lowering import Frontend
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+
+def frontend_for(
+    flavour: Flavour, content: Content, rules: Rules, harmless: Collection[str]
+) -> Frontend:
+    content = analysis.infer(flavour, content, ErrorsOnly(""))
+
+    def call(node: NodeRecord) -> tuple[str, Mapping[str, Any], Collection[str]]:
+        require(
+            node.op != "tvm_op", "it is compiled, and its arithmetic lies in a separate library"
+        )
+        if node.op not in rules:
+            return node.op, {}, ()
+        op = flavour.ops[node.op]
+        attrs = op.with_defaults(typed_attrs(op, node.attrs))
+        usual = {
+            a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
+        }
+        return node.op, attrs, usual.union(harmless)
+
+    def finish(b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
+        """There are no scalars. The dialect's own inference gives the type, and may know more dims."""
+        inferred = content.type_of(node.outputs[index])
+        result = b.reshape(result, [1]) if result.dims == () else result
+        if inferred.shape is not None and not result.is_static:
+            dims = dims_of(inferred.shape)
+            result.dims = merged(dims, result.dims or dims) or result.dims
+        return b.cast(result, element_in(inferred) or result)
+
+    return Frontend(content, rules, call, {VARIABLE: "source"}, finish=finish)

@@ -1,0 +1,89 @@
+"""TensorFlow's calls, conditionals and loops of version 2. Lowering recovers those of version 1."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from sdgraph.ops.builder import BOOL, Builder
+from sdgraph.ops.control import choose, repeat
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+rules = Rules()
+
+
+class Function(NamedTuple):
+    """What a rule gets for an attribute that names one of the library's."""
+
+    unfold: Callable[..., list[Any]]
+    # The places at which a result is the argument.
+    passed_through: frozenset[int]
+
+
+rules["NoOp"] = lambda b: []
+rules["IdentityN"] = lambda b, *inputs: inputs
+
+
+@rules.op("Identity Snapshot DeepCopy StopGradient PreventGradient GuaranteeConst CheckNumerics")
+@rules.op("EnsureShape PlaceholderWithDefault DebugGradientIdentity")
+def _identity(b: Builder, x: Ref, *, shape: Any = None) -> Ref:
+    if b.node_op == "PlaceholderWithDefault":
+        b.warn("keeps its default; name it with --input to feed it")
+    return x
+
+
+@rules.op("PartitionedCall StatefulPartitionedCall")
+def _call(
+    b: Builder, *inputs: Ref, f: Function, config_proto: Any = "", executor_type: Any = ""
+) -> list[Ref]:
+    return f.unfold(*inputs)
+
+
+def _truth(b: Builder, x: Ref) -> Ref:
+    """A scalar is true unless it is 0, and anything else unless it is empty."""
+    require(not x.element.is_text, "its condition is a string")
+    return b.Greater(b.Size(x), 0) if x.dims else b.cast(x, BOOL)
+
+
+@rules.op("If StatelessIf")
+def _if(
+    b: Builder, x: Ref, *inputs: Ref, then_branch: Function, else_branch: Function
+) -> list[Ref]:
+    return choose(
+        b, _truth(b, x), *(partial(f.unfold, *inputs) for f in (then_branch, else_branch))
+    )
+
+
+@rules.op("Case StatelessCase")
+def _case(b: Builder, index: Ref, *inputs: Ref, branches: Sequence[Function]) -> list[Ref]:
+    """The last branch serves any other index."""
+
+    def among(low: int, high: int) -> list[Ref]:
+        if high - low == 1:
+            return branches[low].unfold(*inputs)
+        middle = (low + high) // 2
+        is_low = b.And(b.GreaterOrEqual(index, 0), b.Less(index, middle))
+        return choose(b, is_low, partial(among, low, middle), partial(among, middle, high))
+
+    return among(0, len(branches))
+
+
+@rules.op("While StatelessWhile")
+def _while(b: Builder, *inputs: Ref, cond: Function, body: Function) -> list[Ref]:
+    """What the body only passes on stays outside the loop, so that a constant remains one."""
+    changing = [place for place in range(len(inputs)) if place not in body.passed_through]
+
+    def whole(values: Sequence[Ref]) -> list[Ref]:
+        return list((dict(enumerate(inputs)) | dict(zip(changing, values, strict=True))).values())
+
+    def holds(*values: Ref) -> Any:
+        (result,) = cond.unfold(*whole(values))
+        return result and _truth(b, result)
+
+    def step(*values: Ref) -> list[Ref]:
+        following = body.unfold(*whole(values))
+        return [following[place] for place in changing]
+
+    require(changing, "its body changes nothing")
+    results = repeat(b, [inputs[place] for place in changing], holds, step)
+    return results and whole(results)

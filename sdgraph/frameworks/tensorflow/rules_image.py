@@ -1,0 +1,207 @@
+"""TensorFlow's ops on images and boxes."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.payload import Array
+from sdgraph.frameworks.tensorflow.rules_nn import Ints, Layout
+from sdgraph.ops.arithmetic import floor_mod, reduced, rounded_away
+from sdgraph.ops.builder import INT64, Builder
+from sdgraph.ops.nn import channels_first, channels_last, enlarged, python_slice, split
+from sdgraph.ops.refs import NeedsShape, Ref, derived
+from sdgraph.ops.rules import Rules, require
+
+rules = Rules()
+# TensorFlow looks up bicubic weights in a table of this many steps.
+_CUBIC_STEPS = 1024
+
+
+@rules.op("ResizeBilinear")
+def _bilinear(
+    b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
+) -> Ref:
+    image = channels_first(b, b.cast(x, "float32"), 4)
+    mode = (
+        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+    )
+    sizes = b.vector([b.Shape(image, end=2), b.reshape(size, [2])])
+    y = b.Resize(image, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
+    return channels_last(b, y, 4)
+
+
+def _scale(b: Builder, old: Ref, new: Ref, align_corners: bool) -> Ref:
+    less = b.cast(b.Greater(new, 1), INT64) if align_corners else b.ints([0])
+    return b.Div(*(b.cast(b.Sub(size, less), "float32") for size in (old, new)))
+
+
+@rules.op("ResizeNearestNeighbor")
+def _nearest(
+    b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
+) -> Ref:
+    """Which pixel is nearest can hang on rounding, so it is worked out in TensorFlow's own steps."""
+    image, picks = channels_first(b, x, 4), []
+    for axis, entry in enumerate(b.entries(size), 2):
+        old, new = b.dim(image, axis), b.vector([entry])
+        centres = b.Add(b.cast(b.count_to(new), "float32"), 0.5 * half_pixel_centers)
+        places = b.Mul(centres, _scale(b, old, new, align_corners))
+        nearest = rounded_away(b, places) if align_corners else b.Floor(places)
+        picks.append(b.Min(b.cast(nearest, INT64), b.Sub(old, 1)))
+    if x.element.name == "float32" and all(pick.tensor for pick in picks):
+        factors = [pick.size(0) // image.size(axis) for axis, pick in enumerate(picks, 2)]
+        if all(
+            np.array_equal(pick.value, np.arange(image.size(axis)).repeat(factor))
+            for axis, pick, factor in zip((2, 3), picks, factors, strict=True)
+        ):
+            return channels_last(b, enlarged(b, image, factors), 4)
+    return channels_last(b, b.Gather(b.Gather(image, picks[0], axis=2), picks[1], axis=3), 4)
+
+
+def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, weights: Callable[..., Array]) -> Ref:
+    """`weights` gets the old size, the new one and the scale, and gives a matrix of old by new."""
+    image = channels_first(b, b.cast(x, "float32"), 4)
+    for new in reversed(size.ints):
+        old = image.size(3)
+        scale = _scale(b, b.ints([old]), b.ints([new]), aligned)
+        matrix = derived(image.element, (old, new), partial(weights, old, new), scale)
+        image = b.Transpose(b.MatMul(image, matrix), perm=[0, 1, 3, 2])
+    return channels_last(b, image, 4)
+
+
+@rules.op("ResizeArea")
+def _area(b: Builder, x: Ref, size: Ref, *, align_corners: bool) -> Ref:
+    def weights(old: int, new: int, scale: Array) -> Array:
+        edges = np.arange(new + 1, dtype=np.float32) * scale
+        # The last pixel goes on past the edge.
+        starts, ends = np.arange(old)[:, None], np.append(np.arange(1, old), np.inf)[:, None]
+        shares: Array = (np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1])).clip(
+            0
+        ) / scale
+        return shares
+
+    return _resampled(b, x, size, align_corners, weights)
+
+
+@rules.op("ResizeBicubic")
+def _bicubic(
+    b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
+) -> Ref:
+    """With half pixels, taps outside the image are left out. Otherwise they repeat its edge."""
+    a, shift = (-0.5, 0.5) if half_pixel_centers else (-0.75, 0)
+
+    def weights(old: int, new: int, scale: Array) -> Array:
+        places = (np.arange(new, dtype=np.float32) + shift) * scale - shift
+        taps = np.floor(places).astype(int) + np.arange(-1, 3)[:, None]
+        far = abs(np.rint((places - taps[1]) * _CUBIC_STEPS) / _CUBIC_STEPS + taps[1] - taps)
+        near_weights = ((a + 2) * far - (a + 3)) * far * far + 1
+        shares = np.where(far <= 1, near_weights, ((far - 5) * far + 8) * far * a - 4 * a)
+        if half_pixel_centers:
+            shares *= (taps >= 0) & (taps < old)
+            shares /= shares.sum(0)
+        matrix = np.zeros((old, new))
+        np.add.at(matrix, (taps.clip(0, old - 1), np.arange(new)), shares)
+        return matrix
+
+    return _resampled(b, x, size, align_corners, weights)
+
+
+@rules.op("ExtractImagePatches")
+def _patches(b: Builder, x: Ref, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Ref:
+    layout = Layout("NHWC", padding)
+    kernel, steps, gaps = map(layout.spatial, (ksizes, strides, rates))
+    pads = layout.pads(channels_first(b, x, 4), kernel, steps, gaps).get("pads")
+    if pads is None:
+        raise NeedsShape
+    x = b.Pad(x, [0, *pads[:2], 0, 0, *pads[2:], 0])
+    rows, columns = (
+        [slice(tap * gap, (tap + 1 - size) * gap or None, step) for tap in range(size)]
+        for size, step, gap in zip(kernel, steps, gaps, strict=True)
+    )
+    return b.Concat(
+        *(python_slice(b, x, [slice(None), *at]) for at in product(rows, columns)), axis=3
+    )
+
+
+@rules.op("AdjustContrastv2")
+def _contrast(b: Builder, x: Ref, factor: Ref) -> Ref:
+    mean = reduced(b, "Mean", x, [-3, -2], True)
+    return b.Add(b.Mul(b.Sub(x, mean), b.cast(factor, x)), mean)
+
+
+def _hue_top_spread(b: Builder, x: Ref) -> tuple[Ref, Ref, Ref]:
+    red, green, blue = split(b, x, 3, -1)
+    top = b.Max(red, green, blue)
+    spread = b.Sub(top, b.Min(red, green, blue))
+    hue = b.Add(b.Div(b.Sub(red, green), spread), 4)
+    hue = b.Where(b.Equal(green, top), b.Add(b.Div(b.Sub(blue, red), spread), 2), hue)
+    hue = b.Div(b.Where(b.Equal(red, top), b.Div(b.Sub(green, blue), spread), hue), 6)
+    return (
+        b.Where(b.Greater(spread, 0), b.Where(b.Less(hue, 0), b.Add(hue, 1), hue), 0),
+        top,
+        spread,
+    )
+
+
+def _saturation(b: Builder, top: Ref, spread: Ref) -> Ref:
+    return b.Where(b.Greater(top, 0), b.Div(spread, top), 0)
+
+
+def _rgb(b: Builder, hue: Ref, top: Ref, spread: Ref) -> Ref:
+    distances = b.Abs(b.Sub(b.Mul(hue, 6), b.const([3, 2, 4], hue)))
+    shares = b.Add(b.Mul(distances, b.const([1, -1, -1], hue)), b.const([-1, 2, 2], hue))
+    return b.Add(b.Sub(top, spread), b.Mul(spread, b.Clip(shares, 0, 1)))
+
+
+@rules.op("RGBToHSV")
+def _to_hsv(b: Builder, x: Ref) -> Ref:
+    hue, top, spread = _hue_top_spread(b, x)
+    return b.Concat(hue, _saturation(b, top, spread), top, axis=-1)
+
+
+@rules.op("HSVToRGB")
+def _to_rgb(b: Builder, x: Ref) -> Ref:
+    hue, saturation, top = split(b, x, 3, -1)
+    return _rgb(b, hue, top, b.Mul(saturation, top))
+
+
+@rules.op("AdjustHue")
+def _shift_hue(b: Builder, x: Ref, delta: Ref) -> Ref:
+    hue, top, spread = _hue_top_spread(b, x)
+    return _rgb(b, floor_mod(b, b.Add(hue, b.cast(delta, x)), b.const(1, x)), top, spread)
+
+
+@rules.op("AdjustSaturation")
+def _scale_saturation(b: Builder, x: Ref, factor: Ref) -> Ref:
+    hue, top, spread = _hue_top_spread(b, x)
+    saturation = b.Clip(b.Mul(_saturation(b, top, spread), b.cast(factor, x)), 0, 1)
+    return _rgb(b, hue, top, b.Mul(saturation, top))
+
+
+@rules.op("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4")
+@rules.op("NonMaxSuppressionV5")
+def _suppress(
+    b: Builder,
+    boxes: Ref,
+    scores: Ref,
+    most: Ref,
+    *thresholds: Ref,
+    iou_threshold: float = 0,
+    pad_to_max_output_size: bool = False,
+) -> list[Ref]:
+    """`thresholds` are of the overlap, of the score, and for soft suppression."""
+    require(
+        len(thresholds) < 3 or not thresholds[2].value.any(), "soft suppression is not supported"
+    )
+    given: list[Any] = [*thresholds[:2]] or [b.const(iou_threshold)]
+    bounds = [b.reshape(b.cast(t, "float32"), [1]) for t in [*given, b.const(-math.inf)][:2]]
+    batch = [b.Unsqueeze(b.cast(x, "float32"), range(n)) for x, n in ((boxes, 1), (scores, 2))]
+    chosen = b.Gather(b.NonMaxSuppression(*batch, b.as_indices(most), *bounds), b.const(2), axis=1)
+    results = [chosen, b.Gather(scores, chosen)] if len(thresholds) > 2 else [chosen]
+    if pad_to_max_output_size:
+        missing = b.Sub(b.as_indices(most), b.Shape(chosen))
+        results = [b.Concat(x, b.fill(missing, 0, x), axis=0) for x in results]
+    return [*results, b.Size(chosen)]

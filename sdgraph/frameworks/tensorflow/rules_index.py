@@ -1,0 +1,254 @@
+"""TensorFlow's ops that take indices: gathers, scatters, segments, selections and diagonals."""
+
+from typing import Any
+
+from sdgraph.ops.arithmetic import extreme, reduced
+from sdgraph.ops.builder import BOOL, INT64, Builder
+from sdgraph.ops.nn import END
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rewrites import inverse_of
+from sdgraph.ops.rules import Rules, require
+
+rules = Rules()
+_COMBINATIONS = {
+    "Sum": "add",
+    "Mean": "add",
+    "Add": "add",
+    "Prod": "mul",
+    "Max": "max",
+    "Min": "min",
+}
+
+
+@rules.op("GatherV2")
+def _gather(b: Builder, x: Ref, indices: Ref, axis: Ref, *, batch_dims: int = 0) -> Ref:
+    indices = indices if indices.element.bits >= 32 else b.cast(indices, INT64)
+    if not batch_dims:
+        return b.Gather(x, indices, axis=axis.ints[0])
+    along, batch = axis.ints[0] % x.rank, batch_dims + indices.rank * (batch_dims < 0)
+    front = b.Transpose(
+        x, perm=[*range(batch), along, *range(batch, along), *range(along + 1, x.rank)]
+    )
+    y = b.GatherND(front, b.Unsqueeze(b.cast(indices, INT64), [-1]), batch_dims=batch)
+    between = range(indices.rank, indices.rank + along - batch)
+    rest = range(between.stop, x.rank - 1 + indices.rank - batch)
+    return b.Transpose(y, perm=[*range(batch), *between, *range(batch, indices.rank), *rest])
+
+
+rules["Gather"] = lambda b, x, at, *, validate_indices: _gather(b, x, at, b.const(0))
+
+
+@rules.op("GatherNd")
+def _gather_nd(b: Builder, x: Ref, indices: Ref) -> Ref:
+    if indices.dims and indices.dims[-1] == 0:
+        return b.Expand(x, b.vector([b.Shape(indices, end=-1), b.Shape(x)]))
+    return b.GatherND(x, b.cast(indices, INT64))
+
+
+def _scatter_rows(b: Builder, table: Ref, rows: Ref, updates: Ref, how: str) -> Ref:
+    """ScatterND would do, but onnxruntime's threads then race where a row repeats."""
+    rows = b.as_indices(rows)
+    shape = b.vector([b.Shape(rows), b.Shape(table, start=1)])
+    places = b.Expand(b.Unsqueeze(rows, range(1, table.rank)) if table.rank > 1 else rows, shape)
+    if 0 in places.shape:
+        return table
+    wide = "float32" if table.is_float and table.element.bits < 32 else table
+    updates = b.cast(b.reshape(updates, [shape]), wide)
+    return b.cast(b.ScatterElements(b.cast(table, wide), places, updates, reduction=how), table)
+
+
+@rules.op("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin")
+def _scatter(b: Builder, x: Ref, indices: Ref, updates: Ref) -> Ref:
+    kind = b.node_op.removeprefix("TensorScatter")
+    how = "none" if kind == "Update" else _COMBINATIONS.get(kind, "add")
+    indices = b.cast(indices if indices.rank > 1 else b.Unsqueeze(indices, [1]), INT64)
+    rows, count = b.const(0, INT64), b.ints([1])
+    for axis in reversed(range(indices.size(-1))):
+        rows = b.Add(rows, b.Mul(b.Gather(indices, b.const(axis), axis=-1), count))
+        count = b.Mul(count, b.dim(x, axis))
+    table = b.reshape(x, [count, b.Shape(x, start=indices.size(-1))])
+    table = _scatter_rows(b, table, rows, b.Neg(updates) if kind == "Sub" else updates, how)
+    return b.reshape(table, [b.Shape(x)])
+
+
+rules["ScatterNd"] = lambda b, at, x, shape: _scatter(b, b.fill(b.as_indices(shape), 0, x), at, x)
+rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: _scatter(b, x, at, values)
+
+
+def _segments(b: Builder, how: str, x: Ref, ids: Ref, count: Ref) -> Ref:
+    """A negative id leaves its data out. Here that goes to one row more."""
+    ids, count = b.cast(ids, INT64), b.as_indices(count)
+    start = {"Prod": 1, "Max": extreme(x, -1, True), "Min": extreme(x, 1, True)}.get(how, 0)
+    table = b.fill(b.vector([b.Add(count, 1), b.Shape(x, start=ids.rank)]), start, x)
+    rows = b.Where(b.Less(ids, 0), count, ids)
+    return b.Slice(_scatter_rows(b, table, rows, x, _COMBINATIONS[how]), [0], count, [0])
+
+
+@rules.op("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin")
+def _unsorted_segments(b: Builder, x: Ref, ids: Ref, count: Ref) -> Ref:
+    return _segments(b, b.node_op.removeprefix("UnsortedSegment"), x, ids, count)
+
+
+@rules.op("SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin")
+def _sorted_segments(b: Builder, x: Ref, ids: Ref) -> Ref:
+    """A segment without data gives 0, or 1 for a product."""
+    how, count = b.node_op.removeprefix("Segment"), b.Add(_largest(b, ids), 1)
+    result = _segments(b, how, x, ids, count)
+    if how in ("Sum", "Prod"):
+        return result
+    sizes = _segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
+    result = b.Div(result, b.cast(b.Max(sizes, 1), x)) if how == "Mean" else result
+    return b.Where(b.Equal(sizes, 0), 0, result)
+
+
+def _largest(b: Builder, *indices: Ref) -> Ref:
+    """-1 if there are none."""
+    return reduced(b, "Max", b.vector([-1, *indices]), [0], True)
+
+
+@rules.op("Bincount")
+def _bincount(b: Builder, x: Ref, size: Ref, weights: Ref) -> Ref:
+    weights = b.fill(b.Shape(x), 1, weights) if 0 in weights.static else weights
+    return _segments(b, "Sum", weights, b.Min(x, size), size)
+
+
+@rules.op("HistogramFixedWidth")
+def _histogram(b: Builder, x: Ref, limits: Ref, count: Ref) -> Ref:
+    low, high = (b.Gather(limits, b.const(side)) for side in (0, 1))
+    bins = b.cast(count, "float64")
+    width = b.Div(b.cast(b.Sub(high, low), bins), bins)
+    ids = b.Min(b.Div(b.cast(b.Sub(b.Max(x, low), low), bins), width), b.Sub(bins, 1))
+    return _segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
+
+
+@rules.op("DynamicPartition")
+def _partition(b: Builder, x: Ref, ids: Ref, *, num_partitions: int) -> list[Ref]:
+    rows = b.reshape(x, [b.Size(ids), b.Shape(x, start=ids.rank)])
+    return [b.Compress(rows, b.Equal(b.as_indices(ids), n), axis=0) for n in range(num_partitions)]
+
+
+@rules.op("DynamicStitch ParallelDynamicStitch")
+def _stitch(b: Builder, *inputs: Ref, N: int) -> Ref:
+    rest = b.Shape(inputs[N], start=inputs[0].rank)
+    table = b.fill(b.vector([b.Add(_largest(b, *inputs[:N]), 1), rest]), 0, inputs[N])
+    for indices, x in zip(inputs[:N], inputs[N:], strict=True):
+        table = _scatter_rows(b, table, indices, x, "none")
+    return table
+
+
+@rules.op("InvertPermutation")
+def _invert(b: Builder, x: Ref) -> Ref:
+    if x.tensor:
+        return b.ints(inverse_of(x.ints))
+    return b.ScatterElements(x, x, b.cast(b.count_to(b.Size(x)), x))
+
+
+@rules.op("OneHot")
+def _one_hot(b: Builder, indices: Ref, depth: Ref, on: Ref, off: Ref, *, axis: int) -> Ref:
+    """An index out of range gives a row of `off`."""
+    classes = b.count_to(depth)
+    if axis != -1 and indices.rank > axis:
+        classes = b.Unsqueeze(classes, range(1, indices.rank - axis + 1))
+    return b.Where(b.Equal(b.Unsqueeze(b.cast(indices, INT64), [axis]), classes), on, off)
+
+
+@rules.op("Where")
+def _where(b: Builder, x: Ref) -> Ref:
+    require(x.rank, "a scalar is not supported")
+    return b.Transpose(b.NonZero(b.cast(x, BOOL)), perm=[1, 0])
+
+
+@rules.op("Unique UniqueWithCounts")
+def _unique(b: Builder, x: Ref) -> list[Ref]:
+    values, _, places, counts = b.add("Unique", [x], {"sorted": 0}, 4)
+    return [values, places, counts]
+
+
+@rules.op("ListDiff")
+def _difference(b: Builder, x: Ref, y: Ref) -> list[Ref]:
+    matches = b.cast(b.Equal(b.Unsqueeze(x, [1]), y), INT64)
+    places = b.as_indices(b.NonZero(b.Equal(reduced(b, "Sum", matches, [1], False), 0)))
+    return [b.Gather(x, places), places]
+
+
+@rules.op("TopKV2")
+def _top(b: Builder, x: Ref, count: Ref, *, sorted: bool) -> list[Ref]:
+    require(
+        sorted or count.ints == [1], "unsorted, its results come in an order of TensorFlow's own"
+    )
+    return b.add("TopK", [x, b.as_indices(count)], {}, 2)
+
+
+@rules.op("NthElement")
+def _nth(b: Builder, x: Ref, index: Ref, *, reverse: bool) -> Ref:
+    first, _ = b.add("TopK", [x, b.Add(b.as_indices(index), 1)], {"largest": int(reverse)}, 2)
+    return b.Gather(first, b.const(-1), axis=-1)
+
+
+@rules.op("InTopKV2")
+def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
+    own = b.GatherElements(x, b.Unsqueeze(targets, [1]), axis=1)
+    above = reduced(b, "Sum", b.cast(b.Greater(x, own), count), [1], False)
+    are_finite = reduced(b, "Min", b.Less(b.Abs(x), extreme(x, 1)), [1], False)
+    return b.And(b.Less(above, count), are_finite)
+
+
+def _offsets(b: Builder, rows: Ref, columns: Ref) -> Ref:
+    """For each element of a matrix, how far it is above the diagonal."""
+    return b.Sub(b.count_to(columns), b.Unsqueeze(b.count_to(rows), [1]))
+
+
+def _one_diagonal(k: Ref | None) -> int:
+    require(k is None or len(set(k.ints)) == 1, "a band of diagonals is not supported")
+    return k.ints[0] if k else 0
+
+
+@rules.op("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
+def _set_diagonal(
+    b: Builder, x: Ref, diagonal: Ref, k: Ref | None = None, *, align: Any = ""
+) -> Ref:
+    offset, rows, columns = _one_diagonal(k), b.dim(x, -2), b.dim(x, -1)
+    before = max(0, offset)
+    after = b.Sub(b.Sub(columns, before), b.dim(diagonal, -1))
+    spread = b.Unsqueeze(b.Pad(diagonal, b.vector([before, after]), None, [-1]), [-2])
+    return b.Where(b.Equal(_offsets(b, rows, columns), offset), spread, x)
+
+
+@rules.op("MatrixDiag MatrixDiagV2 MatrixDiagV3")
+def _diagonal_matrix(b: Builder, x: Ref, k: Ref | None = None, *more: Ref, align: Any = "") -> Ref:
+    """`more` are the rows, the columns and the filling. A count of -1 is the least that serves."""
+    offset, given = _one_diagonal(k), [count.ints[0] for count in more[:2]] or [-1, -1]
+    extra = [abs(offset)] * 2 if max(given) < 0 else [max(0, -offset), max(0, offset)]
+    sizes = [b.Add(b.dim(x, -1), e) if n < 0 else n for n, e in zip(given, extra, strict=True)]
+    filled = b.fill(b.vector([b.Shape(x, end=-1), *sizes]), more[2] if more else 0, x)
+    return _set_diagonal(b, filled, x, k)
+
+
+@rules.op("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
+def _diagonal_of(
+    b: Builder, x: Ref, k: Ref | None = None, fill: Any = None, *, align: Any = ""
+) -> Ref:
+    offset = _one_diagonal(k)
+    x = b.Slice(x, [max(0, -offset), max(0, offset)], [END, END], [-2, -1])
+    rows, columns = b.dim(x, -2), b.dim(x, -1)
+    places = b.Mul(b.count_to(b.Min(rows, columns)), b.Add(columns, 1))
+    return b.Gather(b.reshape(x, [b.Shape(x, end=-2), b.Mul(rows, columns)]), places, axis=-1)
+
+
+@rules.op("Diag")
+def _diag(b: Builder, x: Ref) -> Ref:
+    return b.reshape(_diagonal_matrix(b, b.reshape(x, [-1])), [b.Shape(x)] * 2)
+
+
+@rules.op("DiagPart")
+def _diag_part(b: Builder, x: Ref) -> Ref:
+    half = b.Shape(x, end=x.rank // 2)
+    return b.reshape(_diagonal_of(b, b.reshape(x, [b.ReduceProd(half)] * 2)), [half])
+
+
+@rules.op("MatrixBandPart")
+def _band(b: Builder, x: Ref, below: Ref, above: Ref) -> Ref:
+    """A negative count keeps that whole side."""
+    offsets = b.cast(_offsets(b, b.dim(x, -2), b.dim(x, -1)), below)
+    sides = ((below, b.Neg(offsets)), (above, offsets))
+    return b.Where(b.And(*(b.Or(b.Less(n, 0), b.LessOrEqual(far, n)) for n, far in sides)), x, 0)

@@ -1,0 +1,194 @@
+"""TensorFlow's arithmetic, reductions and linear algebra."""
+
+import math
+from functools import reduce
+from typing import Any
+
+from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.frameworks.tensorflow.messages import element_named
+from sdgraph.ops import arithmetic
+from sdgraph.ops.arithmetic import floor_mod, reduced, swapped, truncate_mod, truncated
+from sdgraph.ops.builder import BOOL, Builder
+from sdgraph.ops.nn import flipped, python_slice, split
+from sdgraph.ops.onnx_types import type_code
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+rules = Rules()
+_BITCAST_OPSET = 26
+
+rules.same_as(
+    """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Pow Sigmoid Sign Sin
+    Sinh Sqrt Tan Tanh Add AddV2=Add Sub Mul Div RealDiv=Div Maximum=Max Minimum=Min IsInf IsNan=IsNaN
+    Less LessEqual=LessOrEqual Greater GreaterEqual=GreaterOrEqual LogicalAnd=And LogicalOr=Or
+    LogicalNot=Not BitwiseAnd BitwiseOr BitwiseXor Invert=BitwiseNot MatrixDeterminant=Det
+    SelectV2=Where"""
+)
+rules["Square"] = lambda b, x: b.Mul(x, x)
+rules["Reciprocal"] = rules["Inv"] = lambda b, x: b.Reciprocal(x) if x.is_float else b.Div(1, x)
+rules["Rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(x))
+rules["Erfc"] = lambda b, x: b.Sub(1, b.Erf(x))
+rules["Round"] = rules["Rint"] = lambda b, x: b.Round(x) if x.is_float else x
+rules["IsFinite"] = lambda b, x: b.Less(b.Abs(x), math.inf)
+rules["Log1p"], rules["Expm1"], rules["Atan2"] = (
+    arithmetic.log1p,
+    arithmetic.expm1,
+    arithmetic.atan2,
+)
+rules["SquaredDifference"] = lambda b, x, y: b.Mul(*[b.Sub(x, y)] * 2)
+rules["DivNoNan"] = lambda b, x, y: b.Where(b.Equal(y, 0), 0, b.Div(x, y))
+rules["MulNoNan"] = lambda b, x, y: b.Where(b.Equal(y, 0), 0, b.Mul(x, y))
+rules["Xdivy"] = lambda b, x, y: b.Where(b.Equal(x, 0), 0, b.Div(x, y))
+rules["Xlogy"] = lambda b, x, y: b.Where(b.Equal(x, 0), 0, b.Mul(x, b.Log(y)))
+rules["Xlog1py"] = lambda b, x, y: b.Where(b.Equal(x, 0), 0, b.Mul(x, arithmetic.log1p(b, y)))
+rules["LeftShift"], rules["RightShift"] = arithmetic.shifted_left, arithmetic.shifted_right
+rules["AddN"] = rules["AccumulateNV2"] = lambda b, *parts, shape=None: reduce(b.Add, parts)
+rules["FloorMod"] = floor_mod
+rules["Mod"] = rules["TruncateMod"] = truncate_mod
+rules["TruncateDiv"] = lambda b, x, y: truncated(b, b.Div(x, y)) if x.is_float else b.Div(x, y)
+rules["ClipByValue"] = lambda b, x, low, high: b.Max(b.Min(x, high), low)
+rules["ApproximateEqual"] = lambda b, x, y, *, tolerance: b.Less(b.Abs(b.Sub(x, y)), tolerance)
+rules["L2Loss"] = lambda b, x: b.Mul(b.ReduceSum(b.Mul(x, x), keepdims=0), 0.5)
+
+
+@rules.op("Equal NotEqual")
+def _equal(b: Builder, x: Ref, y: Ref, *, incompatible_shape_error: bool) -> Ref:
+    require(
+        incompatible_shape_error or () in (x.dims, y.dims) or (x.is_static and y.is_static),
+        "it would have to tell, when it runs, whether its shapes broadcast",
+    )
+    return b.Equal(x, y) if b.node_op == "Equal" else b.Not(b.Equal(x, y))
+
+
+@rules.op("FloorDiv")
+def _floor_div(b: Builder, x: Ref, y: Ref) -> Ref:
+    if x.is_float:
+        return b.Floor(b.Div(x, y))
+    is_rounded_up = b.Not(b.Equal(truncate_mod(b, x, y), floor_mod(b, x, y)))
+    return b.Sub(b.Div(x, y), b.cast(is_rounded_up, x))
+
+
+@rules.op("Select")
+def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
+    """A vector chooses whole rows."""
+    if condition.rank == 1 and (rank := (y if x.dims is None else x).rank) > 1:
+        condition = b.Unsqueeze(condition, range(1, rank))
+    return b.Where(condition, x, y)
+
+
+@rules.op("Cast")
+def _cast(b: Builder, x: Ref, *, DstT: str) -> Ref:
+    require(element_named(DstT) and "complex" not in DstT, f"ONNX runtimes cannot cast to {DstT}")
+    return b.cast(x, element_named(DstT))
+
+
+def _with_bits(b: Builder, x: Ref, element: Any) -> Ref:
+    """In another type of the same width."""
+    if x.element is element or not (x.is_float or "float" in element.name):
+        return b.cast(x, element)
+    return b.add("BitCast", [x], {"to": type_code(element)}, opset=_BITCAST_OPSET)[0]
+
+
+@rules.op("Bitcast")
+def _bitcast(b: Builder, x: Ref, *, type: str) -> Ref:
+    """Little-endian: a last axis appears, or is taken up, where the widths differ."""
+    element = element_named(type)
+    if element is None or "complex" in f"{type}{x.element}":
+        raise UnsupportedError(f"ONNX runtimes cannot take {x.element} as {type}")
+    old, new = x.element.bits, element.bits
+    if old != new:
+        bits = b.cast(_with_bits(b, x, ELEMENTS[f"uint{old}"]), "uint64")
+        shifts = b.const(range(0, max(old, new), min(old, new)), "uint64")
+        if old > new:
+            bits = b.BitShift(b.Unsqueeze(bits, [-1]), shifts, direction="RIGHT")
+        else:
+            parts = split(b, b.BitShift(bits, shifts, direction="LEFT"), new // old, -1)
+            bits = b.Squeeze(reduce(b.BitwiseOr, parts), [-1])
+        x = b.cast(bits, f"uint{new}")
+    return _with_bits(b, x, element)
+
+
+_REDUCTIONS = {"Sum": "Sum", "Mean": "Mean", "Prod": "Prod", "Max": "Max", "Min": "Min"}
+_REDUCTIONS |= {"All": "Min", "Any": "Max"}
+
+
+@rules.op(" ".join(_REDUCTIONS))
+def _reduce(b: Builder, x: Ref, axes: Ref, *, keep_dims: bool) -> Ref:
+    return reduced(b, _REDUCTIONS[b.node_op], x, axes, keep_dims)
+
+
+@rules.op("EuclideanNorm")
+def _norm(b: Builder, x: Ref, axes: Ref, *, keep_dims: bool) -> Ref:
+    return b.Sqrt(reduced(b, "Sum", b.Mul(x, x), axes, keep_dims))
+
+
+@rules.op("ArgMax ArgMin")
+def _index_of_extreme(b: Builder, x: Ref, axis: Ref) -> list[Ref]:
+    numbers = b.cast(x, "uint8") if x.element is BOOL else x
+    return b.add(b.node_op, [numbers], {"axis": axis.ints[0], "keepdims": 0})
+
+
+@rules.op("Cumsum")
+def _cumsum(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -> Ref:
+    return b.CumSum(x, axis, exclusive=int(exclusive), reverse=int(reverse))
+
+
+@rules.op("Cumprod")
+def _cumprod(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -> Ref:
+    """Each round doubles the run of numbers that a product covers."""
+    along = axis.ints[0] % x.rank
+
+    def delayed(y: Ref, by: int) -> Ref:
+        kept = python_slice(b, y, [slice(None)] * along + [slice(-by)])
+        return b.Pad(kept, [by * (n == along) for n in range(2 * x.rank)], 1)
+
+    x = flipped(b, x, [along] * reverse)
+    x = delayed(x, 1) if exclusive and x.size(along) else x
+    for power in range(max(0, x.size(along) - 1).bit_length()):
+        x = b.Mul(x, delayed(x, 1 << power))
+    return flipped(b, x, [along] * reverse)
+
+
+@rules.op("MatMul")
+def _matmul(
+    b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool, grad_a: bool, grad_b: bool
+) -> Ref:
+    x = b.Transpose(x, perm=[1, 0]) if transpose_a else x
+    return b.MatMul(x, b.Transpose(y, perm=[1, 0]) if transpose_b else y)
+
+
+@rules.op("BatchMatMul BatchMatMulV2 BatchMatMulV3")
+def _batch_matmul(
+    b: Builder,
+    x: Ref,
+    y: Ref,
+    *,
+    adj_x: bool,
+    adj_y: bool,
+    grad_x: bool,
+    grad_y: bool,
+    Tout: Any = None,
+) -> Ref:
+    x, y = (b.cast(each, element_named(Tout) or each) for each in (x, y))
+    return b.MatMul(swapped(b, x, adj_x), swapped(b, y, adj_y))
+
+
+@rules.op("Einsum")
+def _einsum(b: Builder, *inputs: Ref, equation: str) -> Ref:
+    labels = equation.partition("->")[2].replace("...", "")
+    require(len(set(labels)) == len(labels), "its result repeats a label")
+    return b.Einsum(*inputs, equation=equation)
+
+
+@rules.op("LinSpace")
+def _linspace(b: Builder, start: Ref, stop: Ref, count: Ref) -> Ref:
+    step = b.Div(b.Sub(stop, start), b.cast(b.Max(b.Sub(count, 1), 1), start))
+    return b.Add(start, b.Mul(b.cast(b.count_to(count), start), step))
+
+
+@rules.op("RandomUniform RandomStandardNormal")
+def _random(b: Builder, shape: Ref, *, seed: int, seed2: int) -> Ref:
+    b.warn("draws other random numbers than TensorFlow, from the same distribution")
+    op = "RandomUniformLike" if b.node_op == "RandomUniform" else "RandomNormalLike"
+    return b.add(op, [b.fill(b.as_indices(shape), 0, "float32")], {})[0]

@@ -1,0 +1,253 @@
+"""TensorFlow's convolutions, pools, normalisations, activations and losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sdgraph.ops.arithmetic import reduced, rounded_away
+from sdgraph.ops.builder import INT64, Builder
+from sdgraph.ops.dims import are_known
+from sdgraph.ops.nn import along, channels_first, channels_last, same_padding
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+Ints = Sequence[int]
+rules = Rules()
+
+rules.same_as("Relu Elu Selu Softplus Softsign Softmax LogSoftmax")
+rules["Relu6"] = lambda b, x: b.Clip(x, 0, 6)
+rules["LeakyRelu"] = lambda b, x, *, alpha: b.LeakyRelu(x, alpha=alpha)
+
+
+@rules.op("BiasAdd BiasAddV1")
+def _add_bias(b: Builder, x: Ref, bias: Ref, *, data_format: str = "NHWC") -> Ref:
+    return b.Add(x, bias if data_format == "NHWC" else along(b, bias, 1, x.rank))
+
+
+class Layout:
+    """An op's data_format, and its padding."""
+
+    def __init__(self, data_format: str, padding: str = "VALID", explicit: Ints = ()) -> None:
+        require(data_format != "NCHW_VECT_C", "NCHW_VECT_C is not supported")
+        self.rank, self.is_last = len(data_format), data_format.endswith("C")
+        self.padding, self._explicit = padding, explicit
+
+    def spatial(self, values: Sequence[Any], others: int | None = 1) -> list[Any]:
+        require(len(values) == self.rank, f"it needs {self.rank} numbers, not {tuple(values)}")
+        batch, *rest = values
+        channels = rest.pop(-1 if self.is_last else 0)
+        require(
+            others is None or batch == channels == others,
+            "windows over the batch or the channels are not supported",
+        )
+        return rest
+
+    def explicit_pads(self) -> list[int]:
+        if self.padding != "EXPLICIT":
+            return [0] * 2 * (self.rank - 2)
+        return self.spatial(self._explicit[::2], 0) + self.spatial(self._explicit[1::2], 0)
+
+    def pads(self, image: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> dict[str, Any]:
+        if self.padding == "SAME":
+            return same_padding(image, kernel, strides, dilations)
+        return {"pads": self.explicit_pads()}
+
+    def to_onnx(self, b: Builder, x: Ref) -> Ref:
+        return channels_first(b, x, self.rank, self.is_last)
+
+    def from_onnx(self, b: Builder, x: Ref) -> Ref:
+        return channels_last(b, x, self.rank, self.is_last)
+
+
+def _filters_first(b: Builder, w: Ref) -> Ref:
+    return b.Transpose(w, perm=[w.rank - 1, w.rank - 2, *range(w.rank - 2)])
+
+
+@rules.op("Conv2D Conv3D DepthwiseConv2dNative")
+def _conv(
+    b: Builder,
+    x: Ref,
+    w: Ref,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints = (),
+) -> Ref:
+    layout = Layout(data_format, padding, explicit_paddings)
+    image, steps, gaps = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
+    if b.node_op == "DepthwiseConv2dNative":
+        groups, w = w.size(2), b.reshape(w, [*w.static[:2], 1, w.size(2) * w.size(3)])
+    else:
+        groups = image.size(1) // w.size(-2) if image.dims and are_known(image.dims[1]) else 1
+    kernel = [w.size(axis) for axis in range(w.rank - 2)]
+    pads = layout.pads(image, kernel, steps, gaps)
+    y = b.Conv(
+        image,
+        _filters_first(b, w),
+        kernel_shape=kernel,
+        strides=steps,
+        dilations=gaps,
+        group=groups,
+        **pads,
+    )
+    return layout.from_onnx(b, y)
+
+
+@rules.op("Conv2DBackpropInput Conv3DBackpropInputV2")
+def _conv_transpose(
+    b: Builder,
+    shape: Ref,
+    w: Ref,
+    x: Ref,
+    *,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    dilations: Ints,
+    explicit_paddings: Ints = (),
+) -> Ref:
+    """All that the windows cover, cut or filled out to the size that is asked for."""
+    layout = Layout(data_format, padding, explicit_paddings)
+    image, steps, gaps = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
+    wanted, groups = b.entries(shape), 1
+    if len(wanted) == layout.rank:
+        channels, wanted = wanted[-1 if layout.is_last else 1], layout.spatial(wanted, None)
+        groups = channels // w.size(-2) if isinstance(channels, int) else 1
+    reach = [(w.size(axis) - 1) * gap + 1 for axis, gap in enumerate(gaps)]
+    covered = b.Add(b.Mul(b.Sub(b.Shape(image, start=2), 1), steps), reach)
+    excess = b.Sub(covered, b.vector(wanted))
+    before = (
+        b.Div(b.Max(excess, 0), 2)
+        if padding == "SAME"
+        else b.ints(layout.explicit_pads()[: len(steps)])
+    )
+    after = b.Sub(excess, before)
+    attrs: dict[str, Any] = {"strides": steps, "dilations": gaps, "group": groups}
+    if after.tensor:
+        attrs["pads"] = before.ints + [max(0, n) for n in after.ints]
+        attrs["output_padding"] = [max(0, -n) for n in after.ints]
+    y = b.ConvTranspose(image, _filters_first(b, w), **attrs)
+    y = y if after.tensor else b.Pad(y, b.Neg(b.vector([0, 0, before, 0, 0, after])))
+    return layout.from_onnx(b, y)
+
+
+def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> dict[str, Any]:
+    kernel, steps = layout.spatial(ksize), layout.spatial(strides)
+    pads = layout.pads(image, kernel, steps, [1] * len(kernel))
+    return {"kernel_shape": kernel, "strides": steps, **pads}
+
+
+@rules.op("MaxPool MaxPool3D AvgPool AvgPool3D")
+def _pool(
+    b: Builder,
+    x: Ref,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    data_format: str,
+    explicit_paddings: Ints = (),
+) -> Ref:
+    layout = Layout(data_format, padding, explicit_paddings)
+    image, op = layout.to_onnx(b, x), "MaxPool" if b.node_op.startswith("Max") else "AveragePool"
+    # ONNX pools no integers but bytes.
+    image = image if image.is_float else b.cast(image, "float64")
+    return layout.from_onnx(b, b.add(op, [image], _window(layout, image, ksize, strides))[0])
+
+
+@rules.op("MaxPoolV2")
+def _pool_by_inputs(b: Builder, x: Ref, ksize: Ref, strides: Ref, **attrs: Any) -> Ref:
+    padding, data_format = attrs["padding"], attrs["data_format"]
+    return _pool(
+        b, x, ksize=ksize.ints, strides=strides.ints, padding=padding, data_format=data_format
+    )
+
+
+@rules.op("MaxPoolWithArgmax")
+def _pool_with_places(
+    b: Builder, x: Ref, *, ksize: Ints, strides: Ints, padding: str, include_batch_in_index: bool
+) -> list[Ref]:
+    layout = Layout("NHWC", padding)
+    image = layout.to_onnx(b, x if x.is_float else b.cast(x, "float64"))
+    results = b.add("MaxPool", [image], _window(layout, image, ksize, strides), 2)
+    y, places = (layout.from_onnx(b, result) for result in results)
+    area, channels = b.Mul(b.dim(x, 1), b.dim(x, 2)), b.dim(x, 3)
+    within = b.Add(b.Mul(b.Mod(places, area), channels), b.count_to(channels))
+    batch_start = b.Sub(places, b.Mod(places, b.Mul(area, channels)))
+    return [y, b.Add(batch_start, within) if include_batch_in_index else within]
+
+
+@rules.op("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def _batch_norm(
+    b: Builder,
+    x: Ref,
+    gamma: Ref,
+    beta: Ref,
+    mean: Ref,
+    variance: Ref,
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> list[Ref]:
+    layout = Layout(data_format)
+    image, running = b.cast(layout.to_onnx(b, x), gamma), [mean, variance]
+    if is_training:
+        axes, factor = [0, *range(2, layout.rank)], exponential_avg_factor
+        centre = reduced(b, "Mean", image, axes, True)
+        mean = b.reshape(centre, [-1])
+        variance = reduced(b, "Mean", b.Mul(*[b.Sub(image, centre)] * 2), axes, False)
+        count = b.cast(b.Div(b.Size(image), b.Size(gamma)), gamma)
+        new = [mean, b.Mul(variance, b.Div(count, b.Max(b.Sub(count, 1), 1)))]
+        pairs = zip(running, new, strict=True)
+        running = (
+            new
+            if factor == 1
+            else [b.Add(b.Mul(o, 1 - factor), b.Mul(n, factor)) for o, n in pairs]
+        )
+    y = b.BatchNormalization(image, gamma, beta, mean, variance, epsilon=epsilon)
+    return [layout.from_onnx(b, y), *running]
+
+
+@rules.op("LRN")
+def _lrn(b: Builder, x: Ref, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Ref:
+    require(alpha > 0 and beta > 0, "ONNX runtimes need alpha and beta above 0")
+    size = 2 * depth_radius + 1
+    y = b.LRN(channels_first(b, x, 4), size=size, alpha=alpha * size, beta=beta, bias=bias)
+    return channels_last(b, y, 4)
+
+
+@rules.op("SoftmaxCrossEntropyWithLogits")
+def _cross_entropy(b: Builder, x: Ref, labels: Ref) -> list[Ref]:
+    loss = b.Neg(reduced(b, "Sum", b.Mul(labels, b.LogSoftmax(x)), [-1], False))
+    return [loss, b.Sub(b.Softmax(x), labels)]
+
+
+@rules.op("SparseSoftmaxCrossEntropyWithLogits")
+def _sparse_cross_entropy(b: Builder, x: Ref, labels: Ref) -> list[Ref]:
+    column = b.Unsqueeze(b.cast(labels, INT64), [1])
+    loss = b.Neg(b.Squeeze(b.GatherElements(b.LogSoftmax(x), column, axis=1), [1]))
+    return [loss, b.Sub(b.Softmax(x), b.cast(b.Equal(column, b.count_to(b.dim(x, 1))), x))]
+
+
+@rules.op("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
+def _fake_quantise(
+    b: Builder, x: Ref, low: Ref, high: Ref, *, num_bits: int, narrow_range: bool
+) -> Ref:
+    """The range is shifted so that 0 is one of the levels."""
+    first, last = int(narrow_range), (1 << num_bits) - 1
+    step, density = b.Div(b.Sub(high, low), last - first), b.Div(last - first, b.Sub(high, low))
+    zero = rounded_away(b, b.Clip(b.Sub(first, b.Div(low, step)), first, last))
+    bottom, top = (b.Mul(b.Sub(level, zero), step) for level in (first, last))
+    levels = b.Floor(b.Add(b.Mul(b.Sub(b.Max(b.Min(x, top), bottom), bottom), density), 0.5))
+    return b.Where(b.Equal(low, high), 0, b.Add(b.Mul(levels, step), bottom))
+
+
+@rules.op("FakeQuantWithMinMaxArgs")
+def _fake_quantise_fixed(
+    b: Builder, x: Ref, *, min: float, max: float, num_bits: int, narrow_range: bool
+) -> Ref:
+    low, high = b.const(min, x), b.const(max, x)
+    return _fake_quantise(b, x, low, high, num_bits=num_bits, narrow_range=narrow_range)
