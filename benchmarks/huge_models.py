@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Table, command_memory, median_times
+from harness import Table, command_memory, median_times, peak_memory
 
 import sdgraph
 
@@ -50,7 +50,28 @@ def measure(folder: Path, table: Table) -> None:
         raise AssertionError("the model did not come back")
     files[1].unlink()
 
+    _measure_tools(folder, table, graph, stored)
+
     (small,) = sdgraph.save(model_of(6 << 20), folder / "small.fb")
     opens = (lambda path=path: sdgraph.open(path).tensors["w50"] for path in (stored, small))
     ours, base = median_times(*opens, rounds=101)
     table.within("Open the .fb and get one tensor", ours, "6 MiB with as many tensors", base, 2)
+
+
+def _measure_tools(folder: Path, table: Table, graph: sdgraph.Graph, stored: Path) -> None:
+    changed = graph.tensors["w50"].copy()
+    changed[7, 9] += 1
+    (other,) = sdgraph.save(
+        sdgraph.open(stored).replace(tensors={**sdgraph.open(stored).tensors, "w50": changed}),
+        folder / "other.fb",
+    )
+    code = """import sdgraph
+(found,) = sdgraph.diff(*sys.argv[1:])
+assert (found.name, found.count, found.first_index) == ("w50", 1, (7, 9))"""
+    table.memory(
+        "Peak memory, diff finding one changed element", peak_memory(code, stored, other), LIMIT
+    )
+    other.unlink()
+    table.memory(
+        "Peak memory, tensors --stats", command_memory("tensors", stored, "--stats"), LIMIT
+    )

@@ -10,7 +10,15 @@ import click
 import sdgraph
 
 from .describe import size_text
-from .options import DIALECT, FORMAT, PATH, json_option, reading_options, shape_option
+from .options import (
+    DIALECT,
+    OUTPUT_FORMAT,
+    PATH,
+    json_option,
+    part_options,
+    reading_options,
+    shape_option,
+)
 from .terminal import complain, print_json, printable, say, styled
 
 _QUIET_SECONDS = 0.4
@@ -21,24 +29,11 @@ _QUIET_SECONDS = 0.4
 @click.argument("dst", type=PATH)
 @reading_options
 @click.option(
-    "--to", "to_format", type=FORMAT, help="The output's format. By default its name tells."
+    "--to", "to_format", type=OUTPUT_FORMAT, help="The output's format. By default its name tells."
 )
 @click.option("--ops", type=DIALECT, help="Translate to this dialect, where the format holds any.")
 @shape_option
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="NAME",
-    help="Cut the graph here, or make this weight an input. Repeatable.",
-)
-@click.option(
-    "--output",
-    "outputs",
-    multiple=True,
-    metavar="NAME",
-    help="Keep only what this value needs. Repeatable.",
-)
+@part_options
 @click.option("--opset", type=click.IntRange(1), metavar="N", help="The ONNX opset to write.")
 @click.option(
     "--backend",
@@ -70,6 +65,7 @@ def convert(
       X.params        MXNet's or TVM's weights alone
       X.safetensors   the weights alone (X.safetensors.index.json for shards)
       X.npz           the weights alone
+      X.dot           a picture, for Graphviz
 
     Operators are translated where the format needs others, or on --ops.
     DST may be SRC. If anything fails, nothing is written.

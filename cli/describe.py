@@ -26,12 +26,15 @@ def value_json(name: str, value: sdgraph.Value | None) -> Json:
     return {"name": name, "dtype": value.dtype_name, "shape": value.shape}
 
 
+def tensor_json(name: str, value: sdgraph.Value) -> Json:
+    return value_json(name, value) | {"bytes": value.nbytes}
+
+
 def tensors_json(graph: sdgraph.Graph) -> Iterator[Json]:
     for prefix, holder in all_graphs(graph):
         values = holder.values
         for name in holder.tensors:
-            value = values[name]
-            yield value_json(prefix + name, value) | {"bytes": value.nbytes}
+            yield tensor_json(prefix + name, values[name])
 
 
 def attribute_json(value: Any) -> Any:
@@ -52,23 +55,6 @@ def attribute_json(value: Any) -> Any:
     return value
 
 
-def attribute_text(value: Any) -> str:
-    if isinstance(value, tuple):
-        more = f", ... {len(value):,} in all" if len(value) > _SHOWN_ITEMS else ""
-        return f"[{', '.join(map(attribute_text, value[:_SHOWN_ITEMS]))}{more}]"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}={attribute_text(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, sdgraph.Graph):
-        return f"<graph of {count_text(len(value.nodes), 'node')}>"
-    if isinstance(value, np.ndarray):
-        dtype = sdgraph.Value(value.dtype).dtype_name
-        return f"<{dtype} {shape_text(value.shape) if value.ndim else value[()]}>"
-    if isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value:
-        return str(np.float32(value))
-    text = value if isinstance(value, str) and value else repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."
-
-
 def shape_text(shape: tuple[int | str | None, ...] | None) -> str:
     if shape is None:
         return "?"
@@ -84,6 +70,10 @@ def size_text(size: float | None) -> str:
             return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
         size /= 1024
     return f"{size:.1f} TiB"
+
+
+def number_text(number: float | None) -> str:
+    return "-" if number is None else f"{number:.4g}" if isinstance(number, float) else str(number)
 
 
 def count_text(count: int, noun: str) -> str:

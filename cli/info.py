@@ -8,7 +8,6 @@ import sdgraph
 
 from .describe import (
     Json,
-    attribute_text,
     count_text,
     shape_text,
     size_text,
@@ -84,7 +83,8 @@ def _print_summary(summary: Json) -> None:
     }
     sections["ops"] = [[op, f"{count:,}"] for op, count in summary["ops"].items()]
     sections["metadata"] = [
-        [key, attribute_text(text)] for key, text in summary["metadata"].items()
+        [key, text if len(text) <= 80 else f"{text[:77]}..."]
+        for key, text in summary["metadata"].items()
     ]
     for title, rows in sections.items():
         if rows:

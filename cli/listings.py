@@ -9,10 +9,11 @@ import sdgraph
 from .describe import (
     all_graphs,
     attribute_json,
-    attribute_text,
+    hint,
+    number_text,
     shape_text,
     size_text,
-    tensors_json,
+    tensor_json,
     value_json,
 )
 from .options import PATH, Shapes, json_option, reading_options, shape_option
@@ -26,24 +27,47 @@ def _matches(pattern: str | None, *names: str) -> bool:
 @click.command()
 @click.argument("file", type=PATH)
 @click.argument("pattern", required=False)
+@click.option(
+    "--stats", is_flag=True, help="Read them, for their range, mean, zeros, NaN and infinity."
+)
 @reading_options
 @json_option
 def tensors(
-    file: str, pattern: str | None, from_format: str | None, params: str | None, as_json: bool
+    file: str,
+    pattern: str | None,
+    stats: bool,
+    from_format: str | None,
+    params: str | None,
+    as_json: bool,
 ) -> None:
     """List a model's weights, without reading them.
 
     PATTERN keeps the names that contain it, or that match it with * and ?.
     """
     with sdgraph.open(file, format=from_format, params=params) as graph:
-        found = [tensor for tensor in tensors_json(graph) if _matches(pattern, tensor["name"])]
+        every = [
+            (prefix + n, holder, n) for prefix, holder in all_graphs(graph) for n in holder.tensors
+        ]
+        found = [
+            tensor_json(path, holder.values[name])
+            | (sdgraph.tensor_stats(holder, name) if stats else {})
+            for path, holder, name in every
+            if _matches(pattern, path)
+        ]
     if as_json:
-        print_json(found)
-        return
-    rows = ([t["name"], t["dtype"], shape_text(t["shape"]), size_text(t["bytes"])] for t in found)
-    print_table(rows, header=["name", "dtype", "shape", "size"], right=[3])
+        print_json(attribute_json(found) if stats else found)
+    else:
+        more = ["min", "max", "mean", "zeros", "nan", "inf"] * stats
+        rows = (
+            [t["name"], t["dtype"], shape_text(t["shape"]), size_text(t["bytes"])]
+            + [f"{key}={number_text(t[key])}" for key in more]
+            for t in found
+        )
+        print_table(rows, header=["name", "dtype", "shape", "size"] + [""] * len(more), right=[3])
     if pattern and not found:
-        complain("warning", f"no tensor matches {pattern!r}")
+        complain(
+            "warning", f"no tensor matches {pattern!r}{hint(pattern, (path for path, *_ in every))}"
+        )
 
 
 @click.command()
@@ -104,7 +128,5 @@ def _node_text(node: sdgraph.Node, types: list[sdgraph.Value | None]) -> str:
     parts = [f"{inputs} -> {outputs}".strip()]
     parts += [f"after {', '.join(node.after)}"] if node.after else []
     parts += [f"domain={node.domain}"] if node.domain else []
-    parts += [
-        f"{key}={attribute_text(value)}" for key, value in node.attrs.items() if value is not None
-    ]
+    parts += [str(node.attrs)]
     return "  ".join(parts)

@@ -12,16 +12,24 @@ import sdgraph
 
 from .check import check
 from .convert import convert
+from .describe import hint
+from .diff import diff
 from .info import info
 from .listings import nodes, tensors
 from .ops import ops
 from .run import run
 from .terminal import complain, printable, say
+from .view import view
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if not (args[0] in self.commands or args[0].startswith("-") or ctx.resilient_parsing):
+            ctx.fail(f"there is no command {args[0]!r}{hint(args[0], self.commands)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
@@ -55,11 +63,12 @@ def commands() -> None:
       sdgraph info lenet.fb
       sdgraph tensors lenet.fb 'conv*'
 
-    Exit status: 0 for success, 1 for a refused input or a problem found, 2 for wrong usage.
+    Exit status: 0 for success, 1 for a refused input, a problem found or a difference, 2 for wrong
+    usage. For completion in bash: eval "$(_SDGRAPH_COMPLETE=bash_source sdgraph)"
     """
 
 
-for command in (convert, info, tensors, nodes, check, run, ops):
+for command in (convert, info, tensors, nodes, view, check, diff, run, ops):
     commands.add_command(command)
 
 

@@ -13,6 +13,7 @@ FORMAT = click.Choice(
     ["fb", "safetensors", "npz", "onnx", "tensorflow", "mxnet", "nnvm", "smaug"],
     case_sensitive=False,
 )
+OUTPUT_FORMAT = click.Choice([*FORMAT.choices, "dot"], case_sensitive=False)
 DIALECT = click.Choice(
     ["samediff", "smaug", "onnx", "tensorflow", "nnvm", "mxnet", "tvm"], case_sensitive=False
 )
@@ -34,6 +35,18 @@ def reading_options(command: Command) -> Command:
         type=FORMAT,
         help="The input's format. By default its content tells.",
     )(command)
+
+
+def part_options(command: Command) -> Command:
+    for flag, text in (
+        ("output", "Keep only what this value needs."),
+        ("input", "Cut the graph here, or make this weight an input."),
+    ):
+        option = click.option(
+            f"--{flag}", f"{flag}s", multiple=True, metavar="NAME", help=f"{text} Repeatable."
+        )
+        command = option(command)
+    return command
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

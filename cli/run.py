@@ -7,7 +7,7 @@ import numpy as np
 
 import sdgraph
 
-from .describe import attribute_json, attribute_text, shape_text
+from .describe import attribute_json, shape_text
 from .options import PATH, json_option, reading_options
 from .terminal import print_json, print_table
 
@@ -47,7 +47,7 @@ def run(
 def _row(name: str, result: Any) -> list[str]:
     if not isinstance(result, np.ndarray):
         return [name, type(result).__name__, "", ""]
-    first = attribute_text(tuple(result.flat[:8].tolist())).removesuffix("]")
+    first = "[" + ", ".join(map(str, result.flat[:8]))
     return [
         name,
         str(sdgraph.Value(result.dtype).dtype_name),

@@ -8,6 +8,8 @@ from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.flat.generated.enums import InputType, OpClass, OpType
 from sdgraph.tools.checking import check
+from sdgraph.tools.comparing.diff import diff
+from sdgraph.tools.comparing.difference import Difference
 from sdgraph.tools.converting import convert
 from sdgraph.tools.extracting import extract
 from sdgraph.tools.inferring import infer, peak_memory
@@ -15,9 +17,12 @@ from sdgraph.tools.opening import open
 from sdgraph.tools.operators import export_operators, operators
 from sdgraph.tools.running import run
 from sdgraph.tools.saving import save
+from sdgraph.tools.statistics import tensor_stats
 from sdgraph.tools.translating import translate
+from sdgraph.tools.viewing import view
 
 __all__ = [
+    "Difference",
     "Error",
     "FormatError",
     "Graph",
@@ -31,6 +36,7 @@ __all__ = [
     "Value",
     "check",
     "convert",
+    "diff",
     "export_operators",
     "extract",
     "infer",
@@ -39,5 +45,7 @@ __all__ = [
     "peak_memory",
     "run",
     "save",
+    "tensor_stats",
     "translate",
+    "view",
 ]

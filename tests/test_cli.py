@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from support.graphs import chain, varied_graph
 from support.paths import TINY
 
@@ -140,3 +141,59 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         assert process.stdout.readline().startswith(b"n0 ")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_stats(cli, tmp_path):
+    weights = {
+        "a": np.float16([0, -2, 5, np.nan, np.inf, -np.inf]),
+        "b": np.array(["text"]),
+        "c": np.zeros(0),
+    }
+    weights |= {
+        "d": np.full(1 << 19, 1e308),
+        "e": np.uint64([2**64 - 1, 1]),
+        "f": np.array([0, 1j]),
+    }
+    (path,) = sdgraph.save(weights, tmp_path / "m.fb")
+    found = json.loads(cli("tensors", path, "--stats", "--json").stdout)
+    assert [[t[key] for key in ("min", "max", "mean", "zeros", "nan", "inf")] for t in found] == [
+        [-2, 5, 1, 1, 1, 2],
+        [None] * 6,
+        [None, None, None, 0, 0, 0],
+        [1e308, 1e308, pytest.approx(1e308), 0, 0, 0],
+        [1, 2**64 - 1, 2.0**63, 0, 0, 0],
+        [None, None, None, 1, 0, 0],
+    ]
+    assert cli("tensors", path, "a", "--stats").stdout.split()[-6:] == [
+        "min=-2",
+        "max=5",
+        "mean=1",
+        "zeros=1",
+        "nan=1",
+        "inf=2",
+    ]
+
+
+def test_mistyped_names_get_a_hint(cli, tmp_path):
+    assert "did you mean 'info'?" in cli("inof").stderr
+    assert "did you mean 'filters/input0'?" in cli("tensors", TINY, "filtres/input0").stderr
+    assert (
+        "did you mean 'dense'?"
+        in cli("convert", TINY, tmp_path / "m.fb", "--output", "dnse").stderr
+    )
+    with pytest.raises(KeyError, match="did you mean 'filters/input0'"):
+        sdgraph.open(TINY).tensors["filtres/input0"]
+
+
+@pytest.mark.parametrize(
+    ("words", "offers"),
+    [("di", ["plain,diff"]), ("convert a b --ops sm", ["plain,smaug"]), ("info m", ["file,m"])],
+)
+def test_completion(words, offers):
+    asked = {
+        "_SDGRAPH_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"sdgraph {words}",
+        "COMP_CWORD": str(len(words.split())),
+    }
+    result = CliRunner().invoke(commands, prog_name="sdgraph", env=asked)
+    assert result.stdout.split() == offers

@@ -115,8 +115,8 @@ def test_a_compiled_graph_is_refused(tmp_path):
 
 BLOCK, IMAGE, COUNTS = floats(2, 3, 4), floats(2, 4, 7, 8), np.int32([[-9, 5, 2], [0, 2, 1]])
 HALVES = np.float32([[-2.5, -0.5, 0], [0.5, 1.5, 2]])
-_UNARY = """relu abs negative floor ceil trunc round copy block_grad logical_not sigmoid tanh exp log sqrt
-    zeros_like ones_like softmax log_softmax leaky_relu dropout flip"""
+_UNARY = """relu abs negative floor ceil trunc round copy block_grad logical_not sigmoid tanh exp
+    log sqrt zeros_like ones_like softmax log_softmax leaky_relu dropout flip"""
 _BINARY = [op for op in rules if nnvm_numpy.OPS[op] in nnvm_numpy.BINARY.values()]
 CASES = [
     *((op, [HALVES], {}) for op in _UNARY.split()),

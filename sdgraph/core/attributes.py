@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from sdgraph.core import limits
-from sdgraph.core.errors import Error, UnknownName, name_error
+from sdgraph.core.errors import Error, UnknownName, counted, name_error
+from sdgraph.core.shapes import spell_shape
 from sdgraph.core.tensors import LazyTensor, Tensor, as_tensor, lend, same_tensor
 
 Attrs = dict[str, Any]
 # Held attributes are never changed, so nodes share them.
 NO_ATTRS: Attrs = {}
 
+_SHOWN_ITEMS = 16
 _PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 
 
@@ -139,6 +141,25 @@ def same_value(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
+def attribute_text(value: Any) -> str:
+    """A held value, in short."""
+    if isinstance(value, tuple | EmptyList):
+        items = () if isinstance(value, EmptyList) else value
+        more = f", ... {len(items):,} in all" if len(items) > _SHOWN_ITEMS else ""
+        return f"[{', '.join(map(attribute_text, items[:_SHOWN_ITEMS]))}{more}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}={attribute_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, NestedGraph):
+        return f"<graph of {counted(len(value.nodes), 'node')}>"  # type: ignore[attr-defined]
+    if isinstance(value, Tensor):
+        text = spell_shape(value.shape) if value.shape else value.load()[()]
+        return f"<{value.element} {text!s:.80}>"
+    if isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value:
+        return str(np.float32(value))
+    text = value if isinstance(value, str) and value else repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
 def find_nested(attrs: Attrs, kind: type[Any]) -> Iterator[tuple[str, Any]]:
     """Each value of type `kind`, however deep in lists and maps, with its path."""
     for name, value in attrs.items():
@@ -185,3 +206,6 @@ class AttributeView(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr({k: () if isinstance(v, EmptyList) else v for k, v in self._held.items()})
+
+    def __str__(self) -> str:
+        return "  ".join(f"{k}={attribute_text(v)}" for k, v in self._held.items() if v is not None)

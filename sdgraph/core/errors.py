@@ -1,7 +1,12 @@
 """The exceptions that callers see, and warnings."""
 
 import warnings
+from collections.abc import Iterable
+from itertools import islice
 from types import TracebackType
+from typing import Any
+
+_MOST_CANDIDATES = 20_000
 
 
 class Error(Exception):
@@ -25,7 +30,16 @@ class UnsupportedError(Error):
 class UnknownName(Error, KeyError):
     """A failed look-up: a KeyError for Mapping's sake, and an Error for everyone else's."""
 
-    __str__ = Exception.__str__
+    def __init__(self, message: str, name: object = None, known: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self._name, self._known = name, known
+
+    def __str__(self) -> str:
+        """The hint is sought only now, since Mapping.get raises and catches one of these."""
+        return Exception.__str__(self) + hint(self._name, self._known)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnknownName, (str(self),)
 
 
 class naming:
@@ -64,3 +78,11 @@ def some_of(names: list[str], most: int = 3) -> str:
     """The first few names, for a message."""
     shown = ", ".join(map(repr, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def hint(mistyped: object, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    candidates = [name for name in islice(known, _MOST_CANDIDATES) if len(name) < 500]
+    close = get_close_matches(mistyped[:500], candidates, 1) if isinstance(mistyped, str) else []
+    return "".join(f"; did you mean {name!r}?" for name in close)

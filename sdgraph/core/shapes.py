@@ -40,7 +40,8 @@ def c_strides(shape: Shape) -> Shape:
     return tuple(reversed(strides))
 
 
-def spell_shape(shape: Iterable[Dim] | None) -> str:
+def spell_shape(shape: Iterable[object] | None) -> str:
     if shape is None:
         return "?"
-    return "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+    texts = ["?" if dim is None else str(dim) for dim in shape]
+    return (" x " if any(text[:1].isalpha() for text in texts) else "x").join(texts) or "scalar"

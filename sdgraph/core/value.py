@@ -10,7 +10,7 @@ import numpy as np
 from sdgraph.core import limits
 from sdgraph.core.elements import Element, element_of
 from sdgraph.core.errors import Error
-from sdgraph.core.shapes import Dim
+from sdgraph.core.shapes import Dim, spell_shape
 
 
 class Value:
@@ -56,6 +56,10 @@ class Value:
 
     def __hash__(self) -> int:
         return hash((self._element, self._shape))
+
+    def __str__(self) -> str:
+        shape = "" if self._shape is None else f" {spell_shape(self._shape)}"
+        return (self.dtype_name or "unknown") + shape
 
     def __repr__(self) -> str:
         return f"Value(dtype={self.dtype_name!r}, shape={self._shape!r})"

@@ -23,7 +23,7 @@ class TensorView(Mapping[str, Array]):
         try:
             return lend(self._tensors[name])
         except KeyError:
-            raise UnknownName(f"no tensor is named {name!r}") from None
+            raise UnknownName(f"no tensor is named {name!r}", name, self._tensors) from None
         except Error as error:
             if not self._path or not str(error).startswith(self._path):
                 name_error(error, f"tensor {name!r}")

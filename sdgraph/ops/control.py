@@ -65,7 +65,19 @@ def repeat(
             break
         variables = loosened
     body = Body(condition, [Ref(INT64, ()), Ref(BOOL, ()), *variables], [again, *following])
-    return b.step("Loop", [None, first, *initial], loosened, {"body": body}).outputs
+    starts = [_without_shape(b, ref) if ref.is_list else ref for ref in initial]
+    return b.step("Loop", [None, first, *starts], loosened, {"body": body}).outputs
+
+
+def _without_shape(b: Builder, items: Ref) -> Ref:
+    """ONNX's inference takes a list to leave a loop with the shape that it entered with.
+
+    It forgets that shape once items of two ranks have been in the list.
+    """
+    for dims in ((), (1,)):
+        longer = b.step("SequenceInsert", [items, b.fill(dims, 0, items)], [items.alike()], {})
+        (items,) = b.step("SequenceErase", longer.outputs, [items.alike()], {}).outputs
+    return items
 
 
 def count_up(

@@ -87,11 +87,7 @@ class Lowering:
         If it fails, the target `also` adds what it could not take of the rest.
         """
         content = self._frontend.content
-        nodes = list(content.nodes.records())
-        # A constant may wait for a branch or a loop, which places it there.
-        waiting = {name for node in nodes if node.after for name in node.outputs}
-        given = {*content.inputs, *content.tensors.keys() - waiting}
-        scope = self.values(ancestors(nodes, content.outputs, given))
+        scope = self.needed_values()
         if missing := [name for name in content.outputs if name not in scope]:
             raise FormatError(f"nothing produces the output {some_of(missing)}")
         sided = [name for name in content.outputs if scope[name].is_dead or scope[name].guard]
@@ -125,6 +121,14 @@ class Lowering:
                 f"output {some_of(sided)} exists only on one side of a conditional, and was left out"
             )
         return {name: ref for name, ref in outputs.items() if ref}, scope
+
+    def needed_values(self) -> Scope:
+        content = self._frontend.content
+        nodes = list(content.nodes.records())
+        # A constant may wait for a branch or a loop, which places it there.
+        waiting = {name for node in nodes if node.after for name in node.outputs}
+        given = {*content.inputs, *content.tensors.keys() - waiting}
+        return self.values(ancestors(nodes, content.outputs, given))
 
     def values(self, nodes: list[NodeRecord]) -> Scope:
         frontend, content = self._frontend, self._frontend.content

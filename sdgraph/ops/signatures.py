@@ -30,6 +30,17 @@ def plain_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
     return {name: () if isinstance(value, EmptyList) else value for name, value in attrs.items()}
 
 
+def without_neutral(attrs: Attrs, neutral: Mapping[str, int]) -> dict[str, Any]:
+    """Leaves out lists such as strides of 1, which say no more than leaving them out does."""
+    return {
+        name: value
+        for name, value in attrs.items()
+        if not (
+            name in neutral and isinstance(value, tuple) and all(n == neutral[name] for n in value)
+        )
+    }
+
+
 def is_deferred(value: object) -> bool:
     """In a function, whether the caller gives this attribute's value."""
     return isinstance(value, dict) and ("ref_attr_name" in value or "placeholder" in value)

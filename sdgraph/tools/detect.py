@@ -7,6 +7,8 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.frameworks.table import FORMATS, Format
 from sdgraph.io.source import Source
 
+# A picture is written, and never read.
+_WRITTEN = FORMATS | {"dot": Format("dot", "sdgraph.tools.drawing", (".dot", ".gv"), None)}
 _AGAIN_AS_FB = (
     "which sdgraph does not read; in Java, load it and write a plain .fb with SameDiff.asFlatFile"
 )
@@ -38,14 +40,14 @@ def refuse_saved_model(path: str) -> None:
         raise UnsupportedError(f"{path}: {_FREEZE_IT}")
 
 
-def format_named(name: str) -> Format:
-    if not isinstance(name, str) or name not in FORMATS:
-        raise Error(f"there is no format {name!r}; there are {', '.join(FORMATS)}")
-    return FORMATS[name]
+def _format_named(name: str, formats: dict[str, Format]) -> Format:
+    if not isinstance(name, str) or name not in formats:
+        raise Error(f"there is no format {name!r}; there are {', '.join(formats)}")
+    return formats[name]
 
 
 def input_format(source: Source, name: str | None) -> Format:
-    chosen = None if name is None else format_named(name)
+    chosen = None if name is None else _format_named(name, FORMATS)
     if not source.file.size:
         raise FormatError("is empty")
     _refuse_containers(source)
@@ -96,14 +98,14 @@ def output_format(
 ) -> Format:
     """Where an ending serves two formats, the dialect decides; for weights alone, their source."""
     if name is not None:
-        return format_named(name)
+        return _format_named(name, _WRITTEN)
     lowered = path.lower()
     ranks = {
         entry: (
             len(ending),
             dialect in (entry.dialects or ()) if dialect else entry.name == source_format,
         )
-        for entry in FORMATS.values()
+        for entry in _WRITTEN.values()
         for ending in reversed(entry.endings)
         if lowered.endswith(ending)
     }
@@ -114,5 +116,5 @@ def output_format(
         raise Error(
             f"{path}: could be {' or '.join(entry.name for entry in best)}; choose with --to"
         )
-    usual = ", ".join(entry.endings[0] for entry in FORMATS.values())
+    usual = ", ".join(entry.endings[0] for entry in _WRITTEN.values())
     raise Error(f"{path}: its name says no format; end it in one of {usual}, or choose with --to")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from sdgraph.core.content import Content, tensor_type
-from sdgraph.core.errors import Error, naming, some_of
+from sdgraph.core.errors import Error, hint, naming, some_of
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeRecord, checked_names
@@ -45,7 +45,9 @@ def _resolved(content: Content, nodes: list[NodeRecord], names: Names) -> Names:
     if missing := [
         name for name in found if not name or (name not in known and name not in by_node)
     ]:
-        raise Error(f"no value is named {some_of(missing)}")
+        raise Error(
+            f"no value is named {some_of(missing)}{hint(missing[0], chain(by_node, sorted(known)))}"
+        )
     return tuple(dict.fromkeys(name if name in known else by_node[name] for name in found))
 
 

@@ -48,12 +48,12 @@ def translated(
         backend and str(backend).lower() != content.metadata.get("backend", "").lower()
     )
     if content.dialect != dialect or is_other_backend:
-        _require_rules(content.dialect, dialect)
+        require_rules(content.dialect, dialect)
         content = _through_hub(content, dialect, backend)
     return content if opset is None else module_of(HUB, "opsets").at_opset(content, opset)
 
 
-def _require_rules(source: str | None, target: str) -> None:
+def require_rules(source: str | None, target: str) -> None:
     if source == "tvm":
         raise UnsupportedError(
             "is a compiled TVM graph: its arithmetic lies in a separate library, so it cannot be "

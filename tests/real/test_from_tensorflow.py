@@ -1,6 +1,7 @@
 """Translations of TensorFlow graphs on onnxruntime, against TensorFlow itself."""
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 from support import keras_models
@@ -89,6 +90,7 @@ def test_a_cnn(tmp_path, judge, name):
 def test_a_recurrent_network(tmp_path, lowers_control_flow):
     x, expected = keras_models.frozen("LSTM", tmp_path / "m.pb", lowers_control_flow)
     quietly(sdgraph.convert, tmp_path / "m.pb", tmp_path / "m.onnx")
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
     assert error_of(on_onnxruntime(tmp_path / "m.onnx", {"x:0": x})["Identity:0"], expected) < 1e-4
 
 

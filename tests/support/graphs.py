@@ -1,6 +1,9 @@
+from itertools import pairwise
+
 import ml_dtypes
 import numpy as np
 
+import sdgraph
 from sdgraph import Graph, Node, Value
 
 
@@ -82,3 +85,21 @@ def holding(array, path):
     return Graph(
         [Node("d", "Data", ["w"], ["o"])], {"w": array}, values={"o": value}, dialect="smaug"
     )
+
+
+MARKUP = [
+    "<img src=x onerror=\"document.title='broken'\">",
+    '"]; evil [label="x"] -> n0; //',
+    "<b>&amp;</b> \\N \\l {a|b} \\",
+]
+
+
+def marked_up():
+    """A chain in which HTML or DOT is every name, op, attribute and symbol."""
+    names = ["x", *MARKUP]
+    nodes = [
+        sdgraph.Node(new, new, [old, f"w{new}"], [new], {new: new}) for old, new in pairwise(names)
+    ]
+    tensors = {f"w{name}": np.ones(2) for name in MARKUP}
+    values = {name: sdgraph.Value("float32", [name]) for name in names}
+    return sdgraph.Graph(nodes, tensors, ["x"], names[-1:], values, name=MARKUP[0])

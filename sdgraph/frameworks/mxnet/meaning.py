@@ -7,3 +7,4 @@ from sdgraph.frameworks.nnvm import analysis
 
 Checker = partial(analysis.Checker, MXNET)
 infer = partial(analysis.infer, MXNET)
+settled_attrs = partial(analysis.settled_attrs, MXNET)

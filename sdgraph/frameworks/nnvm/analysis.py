@@ -1,16 +1,17 @@
 """Checking and inferring a graph, for any of the container's dialects."""
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS
-from sdgraph.core.node import NodeColumns
+from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.spelling import typed_attrs
+from sdgraph.frameworks.nnvm.spelling import typed_attrs, untyped_value
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.inference import Inference, Step
-from sdgraph.ops.signatures import Signatures
+from sdgraph.ops.signatures import Signatures, without_neutral
 
 
 class Checker:
@@ -69,3 +70,11 @@ def infer(flavour: Flavour, content: Content, report: Report) -> Content:
         name: value for name, value in inference.values().items() if name not in content.tensors
     }
     return content.changed(declared={**content.declared, **found})
+
+
+def settled_attrs(flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    attrs = {name: untyped_value(value) for name, value in node.attrs.items()}
+    if op := flavour.ops.get(node.op):
+        typed = op.with_defaults(typed_attrs(op, node.attrs))
+        attrs |= {name: value for name, value in typed.items() if name in op.attrs}
+    return without_neutral(attrs, {"stride": 1, "dilate": 1, "pad": 0, "adj": 0})

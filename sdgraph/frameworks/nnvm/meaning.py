@@ -7,3 +7,4 @@ from sdgraph.frameworks.nnvm.ops import NNVM
 
 Checker = partial(analysis.Checker, NNVM)
 infer = partial(analysis.infer, NNVM)
+settled_attrs = partial(analysis.settled_attrs, NNVM)

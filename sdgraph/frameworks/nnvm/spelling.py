@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from sdgraph.core.attributes import EmptyList, hold
@@ -49,6 +50,14 @@ def _typed(attr: Attr, text: str) -> Any:
             f"attribute {attr.name!r} is {text!r:.80}, but must be of type {attr.type}"
         ) from None
     return word
+
+
+def untyped_value(value: Any) -> Any:
+    """What an attribute that no definition describes reads as."""
+    for kind in ("int", "bool", "float", "list(int?)") if isinstance(value, str) else ():
+        with suppress(FormatError):
+            return _typed(Attr("", kind), value)
+    return value
 
 
 def _integer(word: str) -> int:

@@ -10,7 +10,7 @@ from sdgraph.core.attributes import find_nested
 from sdgraph.core.content import Content, tensor_type
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.graph import Graph
-from sdgraph.core.node import NodeColumns, node_label
+from sdgraph.core.node import NodeColumns, NodeRecord, node_label
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
@@ -19,7 +19,7 @@ from sdgraph.frameworks.onnx.ops import TRAITS, definition_of
 from sdgraph.ops.definition import Arg, OpDef
 from sdgraph.ops.kinds import CALL
 from sdgraph.ops.onnx_types import TELLING_SIZE, TypeConflict, output_types, schema_of, value_of
-from sdgraph.ops.signatures import Fault, Signatures, plain_attrs, tell_unknown
+from sdgraph.ops.signatures import Fault, Signatures, plain_attrs, tell_unknown, without_neutral
 
 # With the ops of TRAITS, those whose shapes runtimes hold to. They allow more than ONNX for some others.
 _STRICT_OPS = (
@@ -191,3 +191,11 @@ def infer(content: Content, report: Report) -> Content:
     inferred = content.changed(declared=declared)
     Checker(inferred, {}).check(inferred, inferred.nodes.all_columns(), report)
     return inferred
+
+
+def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    schema = schema_of(node.op, node.domain, opsets.get(node.domain) or opsets.get("ai.onnx", 0))
+    if schema is None:
+        return node.attrs
+    attrs = definition_of(schema).with_defaults(node.attrs)
+    return without_neutral(attrs, {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0})

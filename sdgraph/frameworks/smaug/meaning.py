@@ -1,6 +1,7 @@
 """Checking that SMAUG would run a graph, and get it right. Its own loader checks very little."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, some_of
@@ -93,3 +94,7 @@ def infer(content: Content, report: Report) -> Content:
                     f"input {record.inputs[0]!r} is {result}; SMAUG's shapes are fixed"
                 )
     return content
+
+
+def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    return OPS[node.op].with_defaults(node.attrs) if node.op in OPS else node.attrs

@@ -5,7 +5,7 @@ from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.graph import content_of
-from sdgraph.core.node import NodeColumns
+from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.tensorflow.messages import element_named
@@ -79,3 +79,8 @@ def _const_fault(value: object, dtype: object) -> str | None:
             else f"its value is {value.element}, not {dtype}"
         )
     return "has no value" if value is None else None
+
+
+def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    op = definition(node.op, {})
+    return op.with_defaults(node.attrs) if op else node.attrs

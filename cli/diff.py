@@ -1,0 +1,88 @@
+"""sdgraph diff"""
+
+from dataclasses import asdict
+
+import click
+
+import sdgraph
+
+from .describe import attribute_json
+from .options import FORMAT, PATH, Shapes, json_option, shape_option
+from .terminal import complain, print_json, printable, say, styled
+
+_SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
+_TOLERANCE = click.FloatRange(0)
+
+
+@click.command()
+@click.argument("files", type=PATH, nargs=2, metavar="A B")
+@click.option(
+    "--rtol", type=_TOLERANCE, metavar="R", help="Numbers may differ by this much of A's."
+)
+@click.option("--atol", type=_TOLERANCE, metavar="A", help="Numbers may differ by this much.")
+@click.option("--run", is_flag=True, help="Compare what they compute, instead of what they hold.")
+@click.option(
+    "--feed", type=PATH, metavar="IN.npz", help="The inputs of --run. By default, seeded numbers."
+)
+@shape_option
+@click.option(
+    "--from",
+    "formats",
+    type=FORMAT,
+    multiple=True,
+    help="The format of both; or twice, of each. By default their content tells.",
+)
+@click.option(
+    "--params",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="A's weights, if they are not beside it under the usual name; a second time, B's.",
+)
+@json_option
+def diff(
+    files: tuple[str, str],
+    rtol: float | None,
+    atol: float | None,
+    run: bool,
+    feed: str | None,
+    shapes: Shapes,
+    formats: tuple[str, ...],
+    params: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Show how model B differs from model A, in any two formats. Exits 1 if it does.
+
+    With --run, which also serves for two dialects, both run on the same inputs, and it names the
+    first value of the same name at which they part. Both run through sdgraph's own translation to
+    ONNX, so this is no check of that translation.
+    """
+    if (feed or shapes) and not run:
+        raise click.UsageError("--feed and --shape are for --run")
+    if max(len(formats), len(params)) > 2:
+        raise click.UsageError("--from and --params may each be given twice at most")
+    sides = zip(files, (formats * 2 or [None] * 2), (*params, None, None), strict=False)
+    a, b = (
+        sdgraph.open(file, format=name, params=weights or None) for file, name, weights in sides
+    )
+    if shapes:
+        a, b = sdgraph.infer(a, shapes), sdgraph.infer(b, shapes)
+    feeds = dict(sdgraph.open(feed).tensors) if feed else None
+    found = sdgraph.diff(a, b, rtol=rtol, atol=atol, run=run, feeds=feeds)
+    if as_json:
+        print_json({"equal": not found, "differences": [attribute_json(asdict(d)) for d in found]})
+    else:
+        for difference in found:
+            say(_line(difference))
+        if not found:
+            say("they compute the same" if run else "no differences")
+        if not run and a.dialect and b.dialect and a.dialect != b.dialect:
+            complain("note", "to compare two dialects by what they compute, add --run")
+    raise click.exceptions.Exit(1 if found else 0)
+
+
+def _line(difference: sdgraph.Difference) -> str:
+    sign, colour = _SIGNS[difference.change]
+    kind = "they first part at" if difference.kind == "value" else difference.kind
+    detail = f": {difference.detail}" if difference.detail else ""
+    return f"{styled(f'{sign} {kind}', fg=colour)} {printable(f'{difference.name!r}{detail}')}"

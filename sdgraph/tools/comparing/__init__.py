@@ -1,0 +1,1 @@
+"""Comparing two models: what they hold, or what they compute."""

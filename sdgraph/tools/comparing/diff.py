@@ -1,0 +1,50 @@
+"""The entry to comparing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sdgraph.core.errors import Error, naming
+from sdgraph.core.graph import Graph, origin_of
+from sdgraph.tools.comparing.difference import Difference
+from sdgraph.tools.opening import PathLike, open
+
+Model = Graph | PathLike | Mapping[str, Any]
+
+
+def diff(
+    a: Model,
+    b: Model,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    run: bool = False,
+    feeds: Mapping[str, Any] | None = None,
+) -> list[Difference]:
+    """How `b` differs from `a`; empty if they are equal. Each is a graph, a path, or arrays by name.
+
+    With `run`, it compares what they compute from `feeds`, or from seeded inputs, instead.
+    Numbers are equal within `atol + rtol * abs(a)`: by default exactly, or in a run, to rounding.
+    """
+    for name, bound in (("rtol", rtol), ("atol", atol)):
+        if bound is not None and not (isinstance(bound, int | float) and bound >= 0):
+            raise Error(f"{name} must be a number that is not negative, not {bound!r}")
+    if feeds is not None and not (run and isinstance(feeds, Mapping)):
+        raise Error("feeds are for a run, and must map the names of inputs to arrays")
+    first, second = _sound_graph(a), _sound_graph(b)
+    if run:
+        from sdgraph.tools.comparing import runs
+
+        return list(runs.differences(first, second, feeds or {}, rtol, atol))
+    from sdgraph.tools.comparing import structure
+
+    return list(structure.differences(first, second, rtol or 0, atol or 0))
+
+
+def _sound_graph(model: Model) -> Graph:
+    if isinstance(model, Mapping):
+        return Graph(tensors=model)
+    graph = model if isinstance(model, Graph) else open(model)
+    if origin := origin_of(graph):
+        with naming(origin.path):
+            origin.require_sound()
+    return graph

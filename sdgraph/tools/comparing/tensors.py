@@ -1,0 +1,55 @@
+"""Comparing two tensors, in bounded memory."""
+
+import numpy as np
+
+from sdgraph.core.content import tensor_type
+from sdgraph.core.numbers import paired_blocks, widened
+from sdgraph.core.payload import Array
+from sdgraph.core.tensors import Tensor
+from sdgraph.tools.comparing.difference import Difference, Kind
+
+
+def compared(
+    kind: Kind, name: str, first: Tensor, second: Tensor, rtol: float, atol: float
+) -> Difference | None:
+    """NaN equals NaN. In a run, the dtypes may differ."""
+    retyped = f"{tensor_type(first)} -> {tensor_type(second)}"
+    if first.shape != second.shape or first.element.is_text != second.element.is_text:
+        return Difference(kind, name, "changed", retyped)
+    is_same_type = first.element is second.element or first.element.is_text
+    notes = [] if is_same_type or kind != "tensor" else [retyped]
+    count, passed, place, worst = 0, 0, 0, np.zeros(2)
+    for a, b in paired_blocks(first, second):
+        places, errors = _differing(a, b, rtol, atol)
+        if len(places):
+            place = place if count else passed + int(places[0])
+            count, worst = count + len(places), np.maximum(worst, errors)
+        passed += len(a)
+    if not count:
+        return Difference(kind, name, "changed", notes[0], 0, 0.0, 0.0) if notes else None
+    index = tuple(map(int, np.unravel_index(place, first.shape)))
+    notes.append(f"{count:,} of {first.size:,} elements differ, first at {list(index)}")
+    if first.element.is_text:
+        return Difference(kind, name, "changed", notes[0], count, first_index=index)
+    absolute, relative = worst.tolist()
+    notes.append(f"largest error {absolute:.3g}, relative {relative:.3g}")
+    return Difference(kind, name, "changed", "; ".join(notes), count, absolute, relative, index)
+
+
+def _differing(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array, list[float]]:
+    """The places, and the largest absolute and relative error among them."""
+    if a.dtype == object:
+        return np.flatnonzero(a != b), [0, 0]
+    if a.dtype == b.dtype and np.array_equal(a.view(np.uint8), b.view(np.uint8)):
+        return np.empty(0, int), [0, 0]
+    with np.errstate(all="ignore"):
+        a, b = widened(a), widened(b)
+        if a.dtype == b.dtype and a.dtype.kind in "iu":
+            # Exactly, however large they are.
+            gaps = (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64).astype(float)
+        else:
+            gaps = np.nan_to_num(abs(a - b), nan=np.inf, posinf=np.inf)
+            gaps[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        sizes = np.nan_to_num(abs(a * 1.0), nan=1, posinf=1)
+        places = np.flatnonzero((gaps > atol + rtol * sizes) | np.isinf(gaps))
+        return places, [errors.max(initial=0) for errors in (gaps[places], (gaps / sizes)[places])]

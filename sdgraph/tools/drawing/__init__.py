@@ -1,0 +1,1 @@
+"""Pictures of a graph: for Netron, and for Graphviz."""
