@@ -9,7 +9,7 @@ FLATC_VERSION := 25.12.19
 # A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
 FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
 
-.PHONY: demo test test-real lint flatc generate check-generated bench mutate fuzz clean
+.PHONY: demo test test-real test-oldest test-newest lint flatc generate check-generated bench mutate fuzz clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -46,6 +46,21 @@ demo: .venv/installed
 
 test: .venv/installed-test
 	$(BIN)/pytest -q
+
+# The lowest versions that pyproject.toml allows, and the newest Python that conda-forge has.
+test-oldest: | $(BIN)/python
+	$(BIN)/python -m venv .tools/oldest
+	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z_]+>=[0-9.]+' \
+		| sed 's/>=/==/' > .tools/oldest/constraints.txt
+	.tools/oldest/bin/pip install --quiet -c .tools/oldest/constraints.txt -e '.[test]'
+	.tools/oldest/bin/pytest -q
+
+.tools/newest/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/newest -c conda-forge python pip
+
+test-newest: .tools/newest/bin/python
+	$< -m pip install --quiet --root-user-action ignore -e '.[test]'
+	$< -m pytest -q
 
 .tools/judge/Judge.class: $(wildcard tests/real/samediff/*)
 	mvn -q -B -f tests/real/samediff/pom.xml dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)

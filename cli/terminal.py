@@ -31,6 +31,8 @@ def say(line: str = "", stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    if stream is sys.stderr:
+        stream.flush()
 
 
 def complain(kind: str, message: object) -> None:

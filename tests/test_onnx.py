@@ -5,7 +5,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
-from onnxruntime import InferenceSession
 from support.compare import bits, is_view, plain, through
 from support.onnx_files import adder, info, model_of, stored_and_back, varied_model, write
 
@@ -118,7 +117,9 @@ def test_every_dtype_in_both_encodings(opened, tmp_path, code, raw):
     arrays = {"matrix": array.reshape(3, 3), "scalar": array[1].reshape(()), "empty": array[:0]}
     model = model_of(
         initializers=[
-            numpy_helper.from_array(a, name) if raw else helper.make_tensor(name, code, a.shape, a)
+            numpy_helper.from_array(a, name)
+            if raw
+            else helper.make_tensor(name, code, a.shape, a.ravel())
             for name, a in arrays.items()
         ]
     )
@@ -251,7 +252,11 @@ def test_a_graph_built_by_hand_passes_the_checker_and_runs(tmp_path):
     )
     model = saved(graph, tmp_path)
     onnx.checker.check_model(model, full_check=True)
-    (result,) = InferenceSession(model.SerializeToString()).run(None, {"x": np.float32([-1, 1])})
+    (result,) = (
+        pytest.importorskip("onnxruntime")
+        .InferenceSession(model.SerializeToString())
+        .run(None, {"x": np.float32([-1, 1])})
+    )
     np.testing.assert_allclose(result, [3 * np.expm1(-1), 2], rtol=1e-6)
 
 
@@ -355,3 +360,14 @@ def test_attribute_kinds_and_ir_versions_are_onnxs():
     for opset in range(9, onnx.defs.onnx_opset_version() + 1):
         expected = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
         assert versions.ir_version_for({"": opset}, False, 1) == expected
+
+
+def test_a_constant_of_an_old_opset_has_its_value():
+    graph = sdgraph.Graph(
+        [Node("c", "Constant", [], ["y"])],
+        {"y": np.ones(2)},
+        outputs=["y"],
+        dialect="onnx",
+        opsets={"": 9},
+    )
+    assert sdgraph.check(graph) == []

@@ -69,7 +69,7 @@ def test_samediffs_lenet_goes_to_smaug_and_back(cli, path, tmp_path):
 
 @pytest.mark.parametrize(
     ("dialect", "options"),
-    [("samediff", {}), ("smaug", {"backend": "smv"}), ("onnx", {"opset": 13})],
+    [("samediff", {}), ("smaug", {"backend": "smv"}), ("onnx", {"opset": 14})],
 )
 def test_a_small_network_keeps_its_numbers_and_names(dialect, options, tmp_path):
     graph = sdgraph.open(TINY)
@@ -222,6 +222,7 @@ def test_a_stand_alone_activation_follows_smaug_with_a_warning():
 
 
 def test_old_opsets_and_local_functions(tmp_path):
+    pytest.importorskip("onnxruntime")
     x = np.random.default_rng(0).random((2, 3, 4), np.float32)
     nodes = (
         node("Softmax", "x", "s"),
@@ -335,3 +336,9 @@ def test_the_commands(cli, tmp_path):
 def test_the_page_of_operators_is_current():
     script = runpy.run_path(str(ROOT / "scripts/operators_page.py"))
     assert script["PAGE"].read_text() == script["page"]()
+
+
+def test_an_old_softmax_flattens_without_onnxruntime_too(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    graph = onnx_graph(node("Softmax", "x", "y"), opset=11, x=Value("float32", [1, 2, 2]))
+    assert sdgraph.run(graph, {"x": np.zeros((1, 2, 2), "f")})["y"].tolist() == [[[0.25] * 2] * 2]

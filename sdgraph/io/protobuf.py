@@ -7,9 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
-from sdgraph.core import limits
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.payload import Chunk
 
@@ -41,12 +40,13 @@ def parse(kind: Any, data: Chunk) -> Message:
 
 def parse_text(kind: Any, text: str) -> Message:
     try:
-        return text_format.Parse(text, kind(), max_recursion_depth=limits.MAX_MESSAGE_NESTING)
+        # The binary parser holds it to the same depth as a binary file.
+        return parse(kind, text_format.Parse(text, kind()).SerializeToString())
     except text_format.ParseError as error:
         line = f"line {error.GetLine()}: " if error.GetLine() else ""
         reason = str(error).partition(" : ")[2] if line else str(error)
         raise FormatError(f"{line}{_shortened(reason)}") from None
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError, EncodeError) as error:
         raise FormatError(
             f"is not a valid {kind.DESCRIPTOR.name}: {_shortened(str(error))}"
         ) from None

@@ -125,6 +125,7 @@ def exercise(path):
             "out.npz",
             "out.pb",
             "out.json",
+            "out.dot",
             f"out {path.name}",
         ):
             with suppress(sdgraph.Error):
@@ -132,6 +133,12 @@ def exercise(path):
         for dialect in ("samediff", "smaug"):
             with suppress(sdgraph.Error):
                 sdgraph.convert(path, path.with_name(f"{dialect}.fb"), ops=dialect)
+        with suppress(sdgraph.Error):
+            graph = sdgraph.open(path)
+            for name in list(graph.tensors)[:3]:
+                sdgraph.tensor_stats(graph, name)
+            differences = sdgraph.diff(graph, path.with_name("out.fb"))
+            assert problems or not differences, "diff tells a graph from its .fb"
         assert not list(path.parent.glob(".*")), "a temporary file was left"
         if path.with_name("out.fb").exists() and not problems and seen:
             assert plain(sdgraph.open(path.with_name("out.fb"))) == seen, (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
+import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
@@ -15,6 +15,7 @@ from support import nnvm_files, tensorflow_files
 
 
 def on_onnxruntime(model, feeds):
+    onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(

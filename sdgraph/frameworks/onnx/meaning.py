@@ -71,8 +71,9 @@ class Checker:
 
 
 def _without_annotations(op: OpDef, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """A Constant's value is among the graph's tensors."""
     is_open = op.op_type == CALL["op_type"]
-    return {
+    return ({"value": b""} if op.name == "Constant" else {}) | {
         k: v for k, v in plain_attrs(op, attrs).items() if not k.startswith("__") and not is_open
     }
 

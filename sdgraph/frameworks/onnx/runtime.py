@@ -9,15 +9,18 @@ import numpy as np
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError
+from sdgraph.core.graph import content_of, graph_from
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import values_read
 from sdgraph.core.payload import Array
 from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.constants import is_constant
+from sdgraph.frameworks.onnx.opsets import at_opset
 from sdgraph.ops.onnx_types import type_code
 from sdgraph.ops.refs import checked_array
 
 _LARGE = 1024
+_NEW_SOFTMAX = 13
 
 
 def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
@@ -90,8 +93,16 @@ def _on_reference(
 
     fed = content.changed(
         tensors={name: tensor for name, tensor in content.tensors.items() if name not in weights},
+        declared={**content.declared, **{name: content.type_of(name) for name in weights}},
         inputs=(*content.inputs, *(name for name in weights if name not in content.inputs)),
     )
+    if 0 < content.opsets.get("", 0) < _NEW_SOFTMAX:
+        # It computes the Softmax of every opset as the newest defines it.
+        graphs = [content, *(content_of(graph) for _, graph in graph_from(content).subgraphs())]
+        if any(
+            op in ("Softmax", "LogSoftmax", "Hardmax") for g in graphs for op in g.nodes.op_counts()
+        ):
+            fed = at_opset(fed, _NEW_SOFTMAX)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         results = ReferenceEvaluator(BareModel.of(fed, set()).data).run(None, weights | feeds)
