@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from harness import COMMAND, Table, command_memory, mebibytes, median_times, peak_memory, run
+from harness import COMMAND, ROOT, Table, command_memory, mebibytes, median_times, peak_memory, run
 
-ROOT = Path(__file__).resolve().parent.parent
 TENSORFLOW_PYTHON = ROOT / ".tools/real/bin/python"
 _FREEZE = f"""import pathlib, sys
 sys.path.append({str(ROOT / "tests")!r})
@@ -18,7 +17,7 @@ _TF2ONNX = "from tf2onnx.convert import main; main()"
 
 def measure(folder: Path, table: Table) -> None:
     table.start("TensorFlow to ONNX")
-    for name, at_least in (("Small", 2.5), ("ResNet50", 5)):
+    for name, label, at_least in (("Small", "a small CNN", 2.5), ("ResNet50", "ResNet50", 5)):
         source, ours, theirs = (folder / f"{name}{end}" for end in (".pb", ".onnx", "-peer.onnx"))
         run(TENSORFLOW_PYTHON, "-c", _FREEZE, name, source)
         flags = (
@@ -36,12 +35,11 @@ def measure(folder: Path, table: Table) -> None:
             partial(run, TENSORFLOW_PYTHON, "-c", _TF2ONNX, *flags),
             rounds=3,
         )
-        label = f"{name}, {source.stat().st_size / 1024:,.0f} KiB"
-        table.faster(f"Convert {label}", times[0], "tf2onnx", times[1], at_least)
+        table.faster(f"Translate {label} from TensorFlow", times[0], "tf2onnx", times[1], at_least)
         peak = peak_memory(_TF2ONNX, *flags, python=TENSORFLOW_PYTHON)
         own_peak = command_memory("convert", source, ours)
-        table.within(f"Peak memory, {name}", own_peak, "tf2onnx", peak, 0.333, mebibytes)
-        _compare_runs(table, name, ours, theirs)
+        table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, 0.333, mebibytes)
+        _compare_runs(table, label, ours, theirs)
 
 
 def _compare_runs(table: Table, name: str, *models: Path) -> None:
@@ -49,7 +47,7 @@ def _compare_runs(table: Table, name: str, *models: Path) -> None:
     # Two sessions' idle threads would spin against each other.
     options.intra_op_num_threads = 1
     sessions = [onnxruntime.InferenceSession(model, options) for model in models]
-    shape = (8 if name == "Small" else 1, *sessions[0].get_inputs()[0].shape[1:])
+    shape = (2, *sessions[0].get_inputs()[0].shape[1:])
     feeds = {"x:0": np.random.default_rng(0).standard_normal(shape, np.float32)}
     runs = [partial(session.run, None, feeds) for session in sessions]
     np.testing.assert_allclose(runs[0]()[0], runs[1]()[0], 1e-3, 1e-4)

@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 Work = Callable[[], object]
 
+ROOT = Path(__file__).resolve().parent.parent
 COMMAND = str(Path(sys.executable).with_name("sdgraph"))
 
 
@@ -57,6 +58,8 @@ class Table:
     """Prints a row of Markdown for each result, as it comes."""
 
     missed: int = 0
+    # For the chart: the work, the peer and the ratio of each speed that has a target.
+    headlines: list[tuple[str, str, float]] = field(default_factory=list)
 
     def start(self, title: str) -> None:
         print(
@@ -74,6 +77,7 @@ class Table:
 
     def faster(self, work: str, ours: float, peer: str, theirs: float, at_least: float = 0) -> None:
         ratio = theirs / ours
+        self.headlines += [(work, peer, ratio)] if at_least else []
         result = f"{_times(ratio)} as fast" if ratio >= 1 else f"**{_times(1 / ratio)} slower**"
         target = f"at least {at_least:g}x" if at_least else ""
         self.row(

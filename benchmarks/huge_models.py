@@ -75,3 +75,5 @@ assert (found.name, found.count, found.first_index) == ("w50", 1, (7, 9))"""
     table.memory(
         "Peak memory, tensors --stats", command_memory("tensors", stored, "--stats"), LIMIT
     )
+    show = "import sdgraph\nwith sdgraph.view(sdgraph.open(sys.argv[1])): pass"
+    table.memory("Peak memory, view", peak_memory(show, stored), LIMIT)

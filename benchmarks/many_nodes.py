@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 import synthetic
-from harness import COMMAND, Table, Work, mebibytes, median_times, peak_memory, run
+from harness import COMMAND, ROOT, Table, Work, mebibytes, median_times, peak_memory, run
 
 import sdgraph
 from sdgraph.flat.generated.FlatGraph import FlatGraph
@@ -45,18 +45,16 @@ def reading(folder: Path, table: Table) -> None:
     onnx.save(synthetic.as_onnx(COUNT), model)
 
     ours, classes = median_times(lambda: walk(fb), lambda: walk_with_classes(fb), rounds=3)
-    table.faster("Read every name, op and inputs", ours, "flatc's classes", classes, 8)
+    table.faster("Walk 100,000 nodes", ours, "flatc's classes", classes, 8)
 
     def compare(work: str, ours: Work, peer: str, then: Callable, at_least: float) -> None:
         times = median_times(ours, lambda: then(onnx.load(model)), lambda: then(parse_onnx(model)))
         table.faster(work, times[0], f"onnx.load{peer}", times[1], at_least)
         table.faster(work, times[0], "the same with load_external_data=False", times[2])
 
+    compare("Walk 100,000 nodes", lambda: walk(fb), " and the same walk", walk_onnx, 1.2)
     compare(
-        "Read every name, op and inputs", lambda: walk(fb), " and the same walk", walk_onnx, 1.2
-    )
-    compare(
-        "Open and count the ops",
+        "Open and count 100,000 ops",
         lambda: sdgraph.open(fb).op_counts(),
         " and a Counter",
         lambda loaded: Counter(node.op_type for node in loaded.graph.node),
@@ -65,11 +63,15 @@ def reading(folder: Path, table: Table) -> None:
     ours, theirs = median_times(
         lambda: sdgraph.check(fb), lambda: onnx.checker.check_model(onnx.load(model)), rounds=5
     )
-    table.faster("Check", ours, "onnx.load and onnx.checker", theirs, 1)
+    table.faster("Check 100,000 nodes", ours, "onnx.load and onnx.checker", theirs, 1)
     ours, theirs = median_times(lambda: walk(model), lambda: walk_onnx(onnx.load(model)), rounds=3)
     table.faster("Read every node of the .onnx file", ours, "onnx.load and the same walk", theirs)
     compare(
-        "Open and find one node", lambda: sdgraph.open(fb).node("block12345/Mul").op, "", id, 100
+        "Open and find one node of 100,000",
+        lambda: sdgraph.open(fb).node("block12345/Mul").op,
+        "",
+        id,
+        100,
     )
 
 
@@ -82,7 +84,7 @@ def writing(folder: Path, table: Table) -> None:
         rounds=3,
         before=lambda: target.unlink(missing_ok=True),
     )
-    table.faster("Save", ours, "flatbuffers.Builder", theirs, 8)
+    table.faster("Save 100,000 nodes", ours, "flatbuffers.Builder", theirs, 8)
 
 
 def scaling(folder: Path, table: Table) -> None:
@@ -112,7 +114,7 @@ def scaling(folder: Path, table: Table) -> None:
 
 def starting(folder: Path, table: Table) -> None:
     path = folder / "small.fb"
-    sdgraph.convert(Path(__file__).parent.parent / "examples/tiny_topo.pbtxt", path)
+    sdgraph.convert(ROOT / "examples/tiny_topo.pbtxt", path)
     ours, theirs = median_times(
         lambda: run(COMMAND, "info", path),
         lambda: run(sys.executable, "-c", "import numpy, click"),

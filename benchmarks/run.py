@@ -1,4 +1,7 @@
-"""Measure sdgraph beside its peers. Usage: run.py [SUITE...]. Exits 1 if a target is missed."""
+"""Measure sdgraph beside its peers. Usage: run.py [SUITE...]. Exits 1 if a target is missed.
+
+A run of all the suites also draws the README's chart.
+"""
 
 import compileall
 import sys
@@ -6,16 +9,19 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from harness import Table
+import chart
+from harness import ROOT, Table
 
 SUITES = ("many_nodes", "real_models", "huge_models", "converters")
 
 if __name__ == "__main__":
     # As installing does. Otherwise each command may compile its modules again.
     for package in ("sdgraph", "cli"):
-        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
+        compileall.compile_dir(ROOT / package, quiet=1)
     table = Table()
     for suite in sys.argv[1:] or SUITES:
         with tempfile.TemporaryDirectory() as folder:
             import_module(suite).measure(Path(folder), table)
+    if not sys.argv[1:]:
+        (ROOT / "docs/speed.svg").write_text(chart.svg(table.headlines), "utf-8")
     sys.exit(1 if table.missed else 0)

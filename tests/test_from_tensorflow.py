@@ -65,6 +65,14 @@ def test_an_nhwc_network_is_transposed_only_at_its_edges():
     assert result.values["y:0"].shape == (None, 4, 5, 1)
 
 
+@pytest.mark.parametrize("source", ["x", "w"])
+def test_a_reshape_to_another_size_is_refused(source):
+    tensors = {"w:0": np.ones(9999, "f"), "shape:0": np.int32([10_000])}
+    graph = graph_of(node("Reshape", "y", source, "shape"), tensors=tensors, shape=[9999])
+    with pytest.raises(sdgraph.Error, match="cannot become"):
+        sdgraph.translate(graph, "onnx")
+
+
 def test_a_function_takes_its_callers_attributes(tmp_path):
     (tmp_path / "m.pbtxt").write_text(files.VARIED)
     part = sdgraph.extract(sdgraph.open(tmp_path / "m.pbtxt"), outputs=["y"])

@@ -3,10 +3,20 @@
 from random import Random
 
 import pytest
-from support.mutation import damaged, exercise, laid_out, mutated, resealed
+from support.mutation import (
+    damaged,
+    exercise,
+    exercise_meaning,
+    laid_out,
+    miswired,
+    mutated,
+    resealed,
+)
 from support.specimens import MAKERS, specimens
+from support.translation import quietly
 
 import sdgraph
+from sdgraph.frameworks.table import module_of
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -33,3 +43,12 @@ def test_the_cpp_verifier_accepts_what_ours_does(tmp_path, cpp_verifier, kind):
     assert [
         path for path, ok in zip(accepted, cpp_verifier(*accepted), strict=True) if not ok
     ] == []
+
+
+@pytest.mark.parametrize("kind", ["tensorflow", "mxnet", "nnvm", "smaug"])
+def test_a_miswired_graph_gives_success_or_our_error(kind, tmp_path):
+    graph = quietly(sdgraph.open, laid_out(specimens(kind, tmp_path)[0], tmp_path / "case"))
+    graph = graph.replace(outputs=["y:0"]) if kind == "tensorflow" else graph
+    ops, random = sorted(module_of(kind, "to_onnx").rules), Random(0)
+    written = [bool(exercise_meaning(miswired(graph, ops, random), tmp_path)) for _ in range(100)]
+    assert any(written) and not all(written)

@@ -11,8 +11,8 @@ from sdgraph.core.elements import ELEMENTS, element_of
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged
-from sdgraph.ops.folding import folded, follow_items
+from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require
+from sdgraph.ops.folding import folded, follow_items, range_length
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
 from sdgraph.ops.refs import Guard, Ref, Step
 from sdgraph.ops.rewrites import rewritten
@@ -235,6 +235,11 @@ class Builder:
             and (dims := _evident_dims(schema.name, inputs, attrs)) is not None
         ):
             results[0].dims = merged(dims, results[0].dims or dims) or dims
+        if schema.name == "Range" and all(ref.tensor for ref in inputs):
+            results[0].dims = (range_length(*(ref.value for ref in inputs)),)
+        if schema.name == "Reshape" and inputs[0].is_static and results[0].is_static:
+            old, new = inputs[0].static, results[0].static
+            require(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
         return results
 
 

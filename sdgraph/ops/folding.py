@@ -40,6 +40,14 @@ def _divide(a: Array, b: Array) -> Array:
     return result
 
 
+def range_length(start: Array, stop: Array, step: Array) -> int:
+    """ONNX's inference overflows on wide ranges of integers."""
+    if start.dtype.kind == "i":
+        return len(range(start.item(), stop.item(), step.item()))
+    with np.errstate(all="ignore"):
+        return max(0, math.ceil(((stop - start) / step).item()))
+
+
 def _reduce(
     how: Any, x: Array, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Any:
@@ -80,7 +88,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = _ON_SHAPES | {
     "Greater": np.greater,
     "Not": np.logical_not,
     "Where": np.where,
-    "Range": np.arange,
+    "Range": lambda start, stop, step: start + step * np.arange(range_length(start, stop, step)),
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     "ConstantOfShape": lambda shape, value=None: np.broadcast_to(
         0 if value is None else value.load().reshape(()), shape

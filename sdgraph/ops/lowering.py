@@ -20,7 +20,7 @@ from sdgraph.ops.control import either, repeat
 from sdgraph.ops.dims import dims_of
 from sdgraph.ops.frames import LOOP, PASS, Loop, with_loops_folded
 from sdgraph.ops.refs import Guard, Ref
-from sdgraph.ops.rules import Failures, Rules, require, shape_hints
+from sdgraph.ops.rules import Failures, Rules, fitting, require, shape_hints
 
 CHOOSE = "#choose"
 
@@ -162,11 +162,9 @@ class Lowering:
                 state.guard,
             )
             try:
-                results = (
-                    [_DEAD]
-                    if any(n.is_dead for n in needed)
-                    else self._node(node, role, inputs, state, scope)
-                )
+                with fitting():
+                    is_dead = any(n.is_dead for n in needed)
+                    results = [_DEAD] if is_dead else self._node(node, role, inputs, state, scope)
             except Error as error:
                 self.failures.add(node.op, b.node_name, error)
                 results = [state]

@@ -90,7 +90,7 @@ def node_proto(schema: Any, attrs: Mapping[str, Any], present: Sequence[bool], o
             node.attribute.append(
                 helper.make_attribute(name, items if is_list else items[0], attr_type=kind)
             )
-        except (TypeError, ValueError):
+        except (AssertionError, TypeError, ValueError):
             raise Conflict(
                 f"attribute {name!r} is {value!r:.80}, which {schema.name} does not take"
             ) from None

@@ -10,10 +10,10 @@ import numpy as np
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array, Chunk, array_chunks
-from sdgraph.core.shapes import Shape
+from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import Tensor, read_only
 from sdgraph.core.value import UNKNOWN, Value
-from sdgraph.ops.dims import Dims, are_known, shape_of
+from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of
 
 # When a node runs: each entry is a predicate and its value, or a loop.
 Guard = frozenset[tuple[Hashable, bool]]
@@ -135,11 +135,15 @@ class DerivedTensor(Tensor):
         self, element: Element, shape: Shape, compute: Callable[..., Any], *sources: Tensor
     ):
         self.element, self.shape, self._compute, self._sources = element, shape, compute, sources
+        if compute is np.asarray and self.size != sources[0].size:
+            raise Conflict(f"{sources[0].size:,} elements cannot have shape {spell_shape(shape)}")
         self.depth: int = 1 + max((getattr(source, "depth", 0) for source in sources), default=0)
 
     def load(self) -> Array:
         with np.errstate(all="ignore"):
             array = np.asarray(self._compute(*(source.load() for source in self._sources)))
+            if array.size != self.size:
+                raise Conflict(f"a constant of shape {array.shape} should have had {self.shape}")
             is_ours = array.dtype.newbyteorder("=") == self.element.dtype
             return read_only(
                 (array if is_ours else array.astype(self.element.dtype)).reshape(self.shape)

@@ -1,7 +1,8 @@
 """Tables of translation rules, and the account of what they could not translate."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,19 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 def require(holds: object, reason: str) -> None:
     if not holds:
         raise UnsupportedError(reason)
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """For a node that `check` would fault, such as one with an axis past its input's rank."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, Error):
+            raise
+        raise UnsupportedError(
+            f"its inputs and attributes do not fit together ({error})"
+        ) from error
 
 
 @cache
@@ -63,15 +77,8 @@ class Rules(dict[str, Callable[..., Any]]):
     def apply(
         self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
     ) -> list[Ref]:
-        try:
+        with fitting():
             result = self[op](builder, *inputs, **keywords)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            if isinstance(error, Error):
-                raise
-            # A node that `check` would fault, such as one with an axis past its input's rank.
-            raise UnsupportedError(
-                f"its inputs and attributes do not fit together ({error})"
-            ) from error
         return list(result) if isinstance(result, list | tuple) else [result]
 
 

@@ -6,6 +6,7 @@ import struct
 import warnings
 from contextlib import suppress
 
+import numpy as np
 import xxhash
 
 import sdgraph
@@ -145,3 +146,65 @@ def exercise(path):
                 "storing changed the graph"
             )
     return problems
+
+
+_ODD_NUMBERS = [0, 1, -1, 2, 3, -7, 40, 1 << 20, (1 << 31) - 1, -(1 << 31)]
+
+
+def _odd(value, random):
+    """Something like the value, or something else altogether."""
+    if random.random() < 0.15:
+        return random.choice([None, (), "", "NCHW", "float16", "variant", 0.5, True, {"func": "f"}])
+    if isinstance(value, tuple) and value:
+        place = random.randrange(len(value))
+        return (
+            *value[:place],
+            *[_odd(value[place], random)] * random.choice([1, 1, 1, 0, 2]),
+            *value[place + 1 :],
+        )
+    if isinstance(value, str):
+        return re.sub(r"-?\d+", lambda m: str(random.choice([m[0], *_ODD_NUMBERS])), value)
+    return not value if isinstance(value, bool) else random.choice(_ODD_NUMBERS)
+
+
+def miswired(graph, ops, random):
+    """A graph that any file could hold, with a wrong op, edge, attribute or small constant."""
+    nodes, tensors = list(graph.nodes), dict(graph.tensors)
+    values = [name for node in nodes for name in node.outputs]
+    small = [name for name, a in tensors.items() if a.dtype.kind == "i" and 0 < a.size < 9]
+    for _ in range(random.choice([1, 1, 2, 4])):
+        row, way = random.randrange(len(nodes)), random.randrange(4)
+        node = nodes[row]
+        if way == 0 and node.inputs:
+            nodes[row] = node.replace(op=random.choice(ops))
+        elif way == 1 and values:
+            inputs, place = list(node.inputs), random.randrange(len(node.inputs) + 1)
+            inputs[place : place + 1] = [random.choice(values)] * random.choice([1, 1, 0])
+            nodes[row] = node.replace(inputs=inputs)
+        elif way == 2 and small:
+            name = random.choice(small)
+            tensors[name] = array = tensors[name].copy()
+            array.flat[random.randrange(array.size)] = np.int64(random.choice(_ODD_NUMBERS)).astype(
+                array.dtype
+            )
+        elif node.attrs:
+            name = random.choice(list(node.attrs))
+            nodes[row] = node.replace(attrs={**node.attrs, name: _odd(node.attrs[name], random)})
+    return graph.replace(nodes=nodes, tensors=tensors)
+
+
+def exercise_meaning(graph, folder):
+    """Whatever reads a graph's meaning may raise only sdgraph.Error. Gives the ONNX file, if any."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        sdgraph.check(graph)
+        for name, ops in (
+            ("m.dot", None),
+            ("m.fb", "samediff"),
+            ("m.fb", "smaug"),
+            ("m.onnx", None),
+        ):
+            (folder / name).unlink(missing_ok=True)
+            with suppress(sdgraph.Error):
+                sdgraph.save(sdgraph.translate(graph, ops) if ops else graph, folder / name)
+    return next(folder.glob("m.onnx"), None)

@@ -11,13 +11,14 @@ from sdgraph.core.attributes import EmptyList
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
+from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.samediff import math_to_onnx, nn_to_onnx, shape_to_onnx
 from sdgraph.ops.builder import Builder, constant
 from sdgraph.ops.frames import PASS
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.ops.rules import Rules, require
 
 rules = Rules(nn_to_onnx.rules | math_to_onnx.rules | shape_to_onnx.rules)
 ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}
@@ -56,6 +57,7 @@ def _call(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str, ...]]:
         if k in _SLOTS and v != () and not isinstance(v, EmptyList)
     }
     if "scalar" in slots:
+        require(isinstance(slots["scalar"], Tensor), "its scalar is no array")
         slots["scalar"] = constant(slots["scalar"])
     # Java repeats a scalar among the floats, and an op's result type among the types.
     return node.op, slots, ("floats", "types") if "scalar" in slots else ("types",)

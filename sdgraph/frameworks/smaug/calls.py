@@ -36,7 +36,8 @@ class Call(NamedTuple):
 def described_outputs(content: Content, node: NodeRecord) -> list[Described]:
     def setting(name: str, index: int, default: Any) -> Any:
         value = node.attrs.get(name, default)
-        return (*value, default)[min(index, len(value))] if isinstance(value, tuple) else value
+        own = (*value, default)[min(index, len(value))] if isinstance(value, tuple) else value
+        return own if isinstance(own, str | int) else repr(own)
 
     values = map(content.type_of, node.outputs)
     return [
