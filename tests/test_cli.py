@@ -86,6 +86,16 @@ def test_json_is_strict(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "cause"),
+    [('// net\n{"nodes": []}', "starts with '// net"), ('{"n_layer": 12}', "neither an NNVM")],
+)
+def test_json_that_is_no_model_is_told_why(tmp_path, text, cause):
+    (tmp_path / "m.JSON").write_text(text)
+    with pytest.raises(sdgraph.FormatError, match=cause):
+        sdgraph.open(tmp_path / "m.JSON")
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "is empty"),

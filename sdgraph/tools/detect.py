@@ -88,6 +88,13 @@ def _unrecognised(source: Source) -> Error:
         return UnsupportedError(_FREEZE_IT)
     if source.path.lower().endswith("_params.pb"):
         return FormatError("is not a model: if these are SMAUG's params, name the topology instead")
+    if source.path.lower().endswith(".json"):
+        return FormatError(
+            "is neither an NNVM or MXNet graph nor a safetensors index, "
+            "which are plain JSON objects with 'nodes' or a 'weight_map'"
+            if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+            else f"is no JSON object: it starts with {head[:12].decode(errors='replace')!r}"
+        )
     return FormatError(
         f"is not in a format that sdgraph reads ({', '.join(FORMATS)}), or is damaged at its start"
     )
