@@ -7,7 +7,7 @@ import pytest
 from support import flatc_view
 from support.compare import is_view, plain, through
 from support.graphs import chain, varied_graph
-from support.paths import ROOT, TINY
+from support.paths import TINY
 
 import sdgraph
 from sdgraph import Graph, Node
@@ -26,18 +26,6 @@ def test_the_same_graph_gives_the_same_bytes(tmp_path):
     sdgraph.save(through(varied_graph(), tmp_path / "a.fb"), tmp_path / "b.fb")
     sdgraph.save(varied_graph(), tmp_path / "c.fb")
     assert len({(tmp_path / name).read_bytes() for name in ("a.fb", "b.fb", "c.fb")}) == 1
-
-
-def test_a_file_of_format_version_1_opens_whole():
-    assert plain(sdgraph.open(ROOT / "tests/data/version1.fb")) == plain(varied_graph())
-
-
-def test_a_newer_format_version_is_refused(tmp_path):
-    data = bytearray((ROOT / "tests/data/version1.fb").read_bytes())
-    data[8] = 2
-    (tmp_path / "g.fb").write_bytes(data)
-    with pytest.raises(sdgraph.UnsupportedError, match="format version 2, newer"):
-        sdgraph.open(tmp_path / "g.fb")
 
 
 def test_flatcs_classes_read_nodes_edges_attributes_and_weights(tmp_path):

@@ -1,0 +1,50 @@
+"""Files that a release wrote open whole. Never write them again: a new format version gets a new folder.
+
+`built.fb` is a graph built in memory. Each `stored.fb` was converted from the model beside it.
+"""
+
+import pytest
+from support.compare import plain
+from support.graphs import varied_graph
+from support.paths import ROOT
+
+import sdgraph
+
+DATA = ROOT / "tests/data"
+
+
+def test_a_graph_built_in_memory():
+    assert plain(sdgraph.open(DATA / "version1/built.fb")) == plain(varied_graph())
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        ("samediff", "m.fb"),
+        ("smaug", "m_topo.pb"),
+        ("onnx", "m.onnx"),
+        ("tensorflow", "m.pb"),
+        ("mxnet", "m-symbol.json"),
+        ("nnvm", "m.json"),
+        ("safetensors", "m.safetensors"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no node reads its tensor")
+def test_a_stored_model_keeps_its_residue(tmp_path, folder, name):
+    source, stored = (DATA / "version1" / folder / file for file in (name, "stored.fb"))
+    assert plain(sdgraph.open(stored)) == plain(sdgraph.open(source))
+    assert sdgraph.check(stored) == sdgraph.check(source)
+
+    def written(model):
+        (tmp_path / model.name).mkdir()
+        return [path.read_bytes() for path in sdgraph.convert(model, tmp_path / model.name / name)]
+
+    assert written(stored) == written(source)
+
+
+def test_a_newer_format_version_is_refused(tmp_path):
+    data = bytearray((DATA / "version1/built.fb").read_bytes())
+    data[8] = 2
+    (tmp_path / "g.fb").write_bytes(data)
+    with pytest.raises(sdgraph.UnsupportedError, match="format version 2, newer"):
+        sdgraph.open(tmp_path / "g.fb")
