@@ -2,6 +2,7 @@ import json
 import runpy
 import sys
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -298,6 +299,17 @@ def test_running_hands_weights_over_by_reference(tmp_path, monkeypatch, has_onnx
     assert sdgraph.run(graph, {"x": np.ones(5000, np.float32)})["y"].tolist() == list(
         range(1, 5001)
     )
+
+
+@pytest.mark.parametrize("is_fed", [True, False])
+def test_running_takes_a_dtype_that_numpy_lacks(is_fed):
+    halves = (np.arange(1000) % 200).astype(ml_dtypes.bfloat16)
+    cast = Node("", "Cast", ["w"], ["y"], {"to": onnx.TensorProto.FLOAT})
+    if is_fed:
+        results = sdgraph.run(onnx_graph(cast, w=Value("bfloat16", [1000])), {"w": halves})
+    else:
+        results = sdgraph.run(onnx_graph(cast, tensors={"w": halves}).replace(inputs=[]))
+    assert results["y"].tolist() == [*range(200)] * 5
 
 
 @pytest.mark.parametrize(

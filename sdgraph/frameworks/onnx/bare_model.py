@@ -1,7 +1,6 @@
 """A graph as the onnx package and onnxruntime take it: in memory, without its large weights."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.elements import Element
@@ -23,10 +22,9 @@ class BareModel:
     dtypes_ir_version: int = 1
 
     @classmethod
-    def of(cls, content: Content, only: Any = None) -> "BareModel":
-        """`only` has the labels of the tensors that may be left out; by default, any may."""
+    def of(cls, content: Content, *, whole: bool = False) -> "BareModel":
         tensors = TensorWriter()
-        return cls(*tensors.bare(model_message(content, tensors), only), tensors.ir_version)
+        return cls(*tensors.bare(model_message(content, tensors), whole), tensors.ir_version)
 
     def __getitem__(self, location: str) -> "BareModel":
         return self

@@ -3,6 +3,7 @@
 import warnings
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sdgraph.core.graph import content_of, graph_from
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import values_read
 from sdgraph.core.payload import Array
+from sdgraph.core.value import element_in
 from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.constants import is_constant
 from sdgraph.frameworks.onnx.opsets import at_opset
@@ -24,31 +26,34 @@ _NEW_SOFTMAX = 13
 
 
 def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
-    # As initializers, the payloads of Constants can be handed over too.
+    """Large weights are fed as inputs, which runtimes read in place; they copy an initializer."""
     nodes = [
         n
         for n in content.nodes.records()
         if not (is_constant(n) and n.outputs[0] in content.tensors)
     ]
-    tensors = {name: tensor for name, tensor in content.tensors.items() if name not in feeds}
+    read = {*content.outputs, *chain.from_iterable(map(values_read, nodes))}
+    tensors = {n: t for n, t in content.tensors.items() if n in read and n not in feeds}
     weights = {
         name: np.require(checked_array(tensor), requirements=["C", "A"])
         for name, tensor in tensors.items()
         if tensor.nbytes >= _LARGE and tensor.element.bits >= 8 and name not in content.outputs
     }
+    feeds = {name: array for name, array in feeds.items() if name in content.inputs}
     content = content.changed(
         nodes=RecordTable(nodes),
-        tensors=tensors,
+        tensors={name: tensor for name, tensor in tensors.items() if name not in weights},
+        declared={**content.declared, **{name: content.type_of(name) for name in weights}},
+        inputs=tuple(dict.fromkeys((*content.inputs, *weights))),
         value_residues={k: v for k, v in content.value_residues.items() if k not in weights},
     )
-    feeds = {name: array for name, array in feeds.items() if name in content.inputs}
     name, runner = (
         ("onnxruntime", _on_onnxruntime)
         if find_spec("onnxruntime")
         else ("onnx.reference", _on_reference)
     )
     try:
-        results = runner(content, weights, feeds)
+        results = runner(content, weights | feeds)
     except (Error, MemoryError):
         raise
     except Exception as error:
@@ -58,52 +63,35 @@ def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
     return dict(zip(content.outputs, results, strict=True))
 
 
-def _on_onnxruntime(
-    content: Content, weights: dict[str, Array], feeds: dict[str, Array]
-) -> list[Any]:
+def _on_onnxruntime(content: Content, feeds: dict[str, Array]) -> list[Any]:
     runtime = import_module("onnxruntime")
-    # It refuses a weight that no node reads.
-    read = {name for node in content.nodes.records() for name in values_read(node)}
-    weights = {name: array for name, array in weights.items() if name in read}
-    tensors = {
-        name: t for name, t in content.tensors.items() if name in read or name in content.outputs
-    }
-    model = BareModel.of(
-        content.changed(tensors=tensors), {f"tensor {name!r}" for name in weights}
-    ).data
-    values = [
-        runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(
-            a.view(f"u{a.itemsize}"), type_code(tensors[name].element)
+
+    def taken(name: str, array: Array) -> Any:
+        element = element_in(content.type_of(name))
+        if not isinstance(array, np.ndarray) or not element or element.in_numpy or element.bits < 8:
+            return array
+        return runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(
+            np.require(array, requirements="C").view(f"u{array.itemsize}"), type_code(element)
         )
-        if not tensors[name].element.in_numpy
-        else runtime.OrtValue.ortvalue_from_numpy(a)
-        for name, a in weights.items()
-    ]
+
     options = runtime.SessionOptions()
     options.log_severity_level = 4
-    options.add_external_initializers(list(weights), values)
+    model = BareModel.of(content, whole=True).data
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return list(session.run(list(content.outputs), feeds))
+    return list(session.run(list(content.outputs), {n: taken(n, a) for n, a in feeds.items()}))
 
 
-def _on_reference(
-    content: Content, weights: dict[str, Array], feeds: dict[str, Array]
-) -> list[Any]:
+def _on_reference(content: Content, feeds: dict[str, Array]) -> list[Any]:
     from onnx.reference import ReferenceEvaluator
 
-    fed = content.changed(
-        tensors={name: tensor for name, tensor in content.tensors.items() if name not in weights},
-        declared={**content.declared, **{name: content.type_of(name) for name in weights}},
-        inputs=(*content.inputs, *(name for name in weights if name not in content.inputs)),
-    )
     if 0 < content.opsets.get("", 0) < _NEW_SOFTMAX:
         # It computes the Softmax of every opset as the newest defines it.
         graphs = [content, *(content_of(graph) for _, graph in graph_from(content).subgraphs())]
         if any(
             op in ("Softmax", "LogSoftmax", "Hardmax") for g in graphs for op in g.nodes.op_counts()
         ):
-            fed = at_opset(fed, _NEW_SOFTMAX)
+            content = at_opset(content, _NEW_SOFTMAX)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
-        results = ReferenceEvaluator(BareModel.of(fed, set()).data).run(None, weights | feeds)
+        results = ReferenceEvaluator(BareModel.of(content, whole=True).data).run(None, feeds)
     return [np.asarray(r) if isinstance(r, np.generic) else r for r in results]

@@ -1,7 +1,7 @@
 """Writing tensors: in the model's own file, in the encoding that they had, or as external data."""
 
 import os
-from collections.abc import Container, Hashable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from sdgraph.core.compact import SparseTensor
@@ -92,13 +92,12 @@ class TensorWriter:
         output.model.write_all(pieces.chunks())
         data.write()
 
-    def bare(self, model: Message, only: Container[str] | None) -> tuple[bytes, list[Tensor]]:
-        """The model with its large weights as references into the list. `only` has their labels."""
+    def bare(self, model: Message, whole: bool) -> tuple[bytes, list[Tensor]]:
+        """The model with its large weights, unless `whole`, as references into the list."""
         weights: list[Tensor] = []
 
         def swap(slot: _Slot) -> Pieces:
-            is_allowed = only is None or slot.label in only
-            if not (is_allowed and slot.is_movable and slot.tensor.nbytes >= _EXTERNAL_BYTES):
+            if whole or not (slot.is_movable and slot.tensor.nbytes >= _EXTERNAL_BYTES):
                 return _inline(slot, self._typed)
             weights.append(slot.tensor)
             return _external(slot, IN_MEMORY, len(weights) - 1)
