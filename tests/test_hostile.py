@@ -5,11 +5,13 @@ import re
 import struct
 import tracemalloc
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from support import onnx_files, samediff_files
+from support import nnvm_files, onnx_files, samediff_files
+from support.mutation import exercise_meaning
 from support.paths import ROOT
 
 import sdgraph
@@ -137,3 +139,23 @@ def test_names_never_become_paths(cli, nasty, tmp_path, name):
     assert all(line.isprintable() for line in result.output.split("\n"))
     assert {path.parent for path in tmp_path.rglob("*") if path.is_file()} == {nasty.parent}
     assert all(path == nasty or path.name.startswith("o") for path in nasty.parent.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["data", "w", "fc"])
+def test_half_a_surrogate_pair_in_a_name_is_kept_or_refused(tmp_path, name):
+    model, arrays = nnvm_files.small_nnvm()
+    next(node for node in model["nodes"] if node["name"] == name)["name"] = "\ud800"
+    (tmp_path / "m.json").write_text(json.dumps(model))
+    graph = sdgraph.open(tmp_path / "m.json")
+    graph = graph.replace(tensors={"\ud800" if name == "w" else "w": arrays["w"]})
+    graph = graph.replace(inputs=graph.inputs[:1])
+    sdgraph.save(graph.replace(tensors={}), tmp_path / "again.json")
+    assert sdgraph.open(tmp_path / "again.json").node("\ud800")
+    with pytest.raises(sdgraph.UnsupportedError, match="ud800"):
+        sdgraph.save(graph, tmp_path / "out_topo.pb")
+    for dialect in ("nnvm", "onnx", "samediff", "smaug"):
+        with suppress(sdgraph.Error):
+            translated = sdgraph.translate(graph, dialect)
+            exercise_meaning(translated, tmp_path)
+            sdgraph.diff(translated, graph, run=True)

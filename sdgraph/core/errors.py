@@ -58,6 +58,13 @@ class naming:
     ) -> None:
         if isinstance(error, Error):
             name_error(error, self.item)
+        elif isinstance(error, UnicodeEncodeError):
+            raise name_error(not_unicode(error), self.item) from None
+
+
+def not_unicode(error: UnicodeEncodeError) -> Error:
+    """JSON and Python can spell half a surrogate pair, which no other format can hold."""
+    return UnsupportedError(f"{error.object[:200]!r} is not valid Unicode")
 
 
 def name_error(error: Error, item: object) -> Error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, warn
+from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, not_unicode, warn
 from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
@@ -42,6 +42,8 @@ def save(
             if origin and is_as_opened(graph) and fitted.dialect in (content.dialect, None):
                 output.source_bytes = sum(size for _, _, size, _ in origin.files.values())
             chosen.write(fitted, output)
+    except UnicodeEncodeError as error:
+        raise name_error(not_unicode(error), target) from None
     except Error as error:
         if not origin or not isinstance(error, FormatError):
             name_error(error, target)

@@ -36,10 +36,7 @@ def write(content: Content, output: Output) -> None:
 
 def model_message(content: Content, tensors: TensorWriter) -> Message:
     """With a stand-in for each tensor."""
-    try:
-        return _GraphWriter(content, tensors).model()
-    except UnicodeEncodeError as error:
-        raise UnsupportedError(f"{error.object!r} is not valid Unicode") from None
+    return _GraphWriter(content, tensors).model()
 
 
 def residue_of(content: Content) -> Message:

@@ -21,10 +21,7 @@ _PRODUCER = 27
 
 def write(content: Content, output: Output) -> None:
     slots = StandIns()
-    try:
-        skeleton = _graph(content, slots).SerializeToString(deterministic=True)
-    except UnicodeEncodeError as error:
-        raise UnsupportedError(f"{error.object!r} is not valid Unicode") from None
+    skeleton = _graph(content, slots).SerializeToString(deterministic=True)
     pieces = slots.swapped(skeleton, TENSOR_ROUTE, _tensor_pieces)
     if pieces.size > protobuf.MAX_MESSAGE_BYTES:
         raise UnsupportedError(
