@@ -189,13 +189,19 @@ CASES = [
     *(
         case(
             "softmax_cross_entropy_loss",
-            normal(3, 4),
-            np.float32([1, 0, 2]) if mode else unit(),
-            np.eye(4, dtype="f4")[:3],
+            normal(*dims),
+            weights,
+            unit(*dims),
             ints=[mode],
             floats=[0.1],
         )
         for mode in range(4)
+        for dims, weights in (
+            ((3, 4), unit()),
+            ((3, 4), np.float32([1, 0, 2]) if mode else unit()),
+            ((3, 4), unit(3, 1)),
+            ((2, 3, 4), unit(2, 1)),
+        )
     ),
     _lstm(0, 0, [1, 0, 1, 1, 1]),
     _lstm(1, 1, [1, 0, 0, 0, 0]),

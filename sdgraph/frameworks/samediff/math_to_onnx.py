@@ -161,9 +161,13 @@ def _loss(name: str) -> Callable[[Callable[..., Ref]], None]:
             b: Builder, predictions: Ref, weights: Ref, labels: Ref, *, ints: Ints, floats: Any = ()
         ) -> Ref:
             (mode,), each = ints, errors(b, predictions, b.cast(labels, predictions), *floats)
+            # A loss for each row takes its weights as any vector, and comes as a column.
+            is_by_row = predictions.rank == 2 and each.rank == 1
+            weights = b.reshape(weights, [-1]) if is_by_row else weights
             weights = b.Expand(b.cast(weights, each), b.Shape(each))
             if mode == 0:
-                return b.Mul(each, weights)
+                losses = b.Mul(each, weights)
+                return b.Unsqueeze(losses, [1]) if is_by_row else losses
             total = b.ReduceSum(b.Mul(each, weights), keepdims=0)
             if mode == 1:
                 return total
