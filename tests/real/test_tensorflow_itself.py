@@ -31,12 +31,15 @@ def test_our_messages_are_tensorflows():
 
     def facts(field):
         values = field.enum_type and {value.name: value.number for value in field.enum_type.values}
+        # In proto3, `optional` is a oneof of one, whose name starts with an underscore.
         oneof = field.containing_oneof and field.containing_oneof.name
+        oneof = None if oneof == f"_{field.name}" else oneof
         return (
             field.number,
             field.type,
             field.is_repeated,
             field.is_packed,
+            field.has_presence or field.containing_type.GetOptions().map_entry,
             oneof,
             values,
         )
