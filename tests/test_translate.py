@@ -255,6 +255,16 @@ def test_an_opset_that_lacks_an_op_is_refused():
         sdgraph.translate(onnx_graph(node("Mish", "x", "y")), "onnx", opset=13)
 
 
+@pytest.mark.parametrize("dims", [(1, 8), (1, 1001), (3, 5), (9, 17)])
+@pytest.mark.parametrize("shift", [-40, 300])
+def test_smvs_softmax_is_kept_from_overflowing(dims, shift):
+    graph = onnx_graph(Node("s", "Softmax", ["x"], ["y"]), x=Value("float32", dims))
+    x = np.random.default_rng(0).normal(shift, 3, dims).astype(np.float16)
+    powers = np.exp(x.astype(float))
+    found = sdgraph.run(quietly(sdgraph.translate, graph, "smaug", backend="smv"), {"x": x})["y"]
+    assert error_of(found, powers / powers.sum(-1, keepdims=True)) < 1e-3
+
+
 def test_smv_refuses_a_batch():
     graph = onnx_graph(
         node("MaxPool", "x", "y", kernel_shape=[2, 2]), x=Value("float32", [2, 8, 4, 4])

@@ -109,6 +109,8 @@ def tally(rules, dialect, folder, run, **options):
             except sdgraph.UnsupportedError:
                 continue
             try:
+                if options.get("backend") == "smv":
+                    expected = _from_halves(graphs[0], given, expected)
                 outputs = run(result, {key: given[key] for key in result.inputs})
                 pairs = zip((outputs[key] for key in result.outputs), expected, strict=True)
                 is_right = all(_agrees(*pair, options.get("backend")) for pair in pairs)
@@ -119,6 +121,15 @@ def tally(rules, dialect, folder, run, **options):
             verdict = "right" if is_right and verdict != "wrong" else "wrong"
         found[verdict].append(name)
     return found
+
+
+def _from_halves(graph, given, expected):
+    """Where float16 is too coarse for a case's inputs, what onnxruntime makes of the rounded ones."""
+    floats = {name: array for name, array in given.items() if array.dtype == np.float32}
+    rounded = {name: array.astype(np.float16).astype(np.float32) for name, array in floats.items()}
+    if all(np.allclose(rounded[name], floats[name], 0, 0.5, True) for name in floats):
+        return expected
+    return list(sdgraph.run(graph, given | rounded).values())
 
 
 def _agrees(found, expected, backend):

@@ -63,6 +63,11 @@ def _padded(width: int) -> int:
     return width + -width % BACKENDS["SMV"][1]
 
 
+def smv_scrambles(old: int, new: int) -> bool:
+    """Between last dims that need the same padding, its Reshape copies the padding too."""
+    return old != new and 0 != _padded(old) - old == _padded(new) - new
+
+
 def _smv_errors(call: Call) -> Iterator[str]:
     if call.op in ("ConvolutionDepthwise", "Padding"):
         yield f"SMV has no {call.op}"
@@ -80,12 +85,7 @@ def _smv_errors(call: Call) -> Iterator[str]:
         yield "on SMV, its parameters must come straight from Data nodes"
     if call.op == "Softmax" and is_ragged:
         yield "SMV needs a multiple of 8 columns, and gives garbage for the rest"
-    if (
-        call.op == "Reshape"
-        and dims[-1] != result[-1]
-        and is_ragged
-        and -dims[-1] % 8 == -result[-1] % 8
-    ):
+    if call.op == "Reshape" and smv_scrambles(dims[-1], result[-1]):
         yield f"SMV scrambles a Reshape from {dims[-1]} columns to {result[-1]}"
     widths = [each.dims[-1] for each in call.inputs]
     if call.op == "Repeat":

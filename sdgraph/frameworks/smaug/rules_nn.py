@@ -265,6 +265,24 @@ def _reduce(
     return _pooled(t, op, x, listed or ([] if noop_with_empty_axes else list(range(x.rank))))
 
 
+def _less_their_maximum(t: Smaug, rows: Ref) -> Ref:
+    """SMV's Softmax takes off no maximum, and would overflow.
+
+    It is found in 8 lanes and then across them, so that no window outgrows the scratchpad.
+    """
+    (count, width), lanes = rows.static, t.alignment
+
+    def pooled(x: Ref, *dims: int) -> Ref:
+        image = t.node("Reshape", [x], (1, *dims), "NHWC")
+        window = {"pool_size": (1, dims[1]), "stride": (1, 1)}
+        return t.node("MaxPooling", [image], (1, dims[0], 1, dims[2]), "NHWC", **window)
+
+    peaks = rows if width == lanes else pooled(rows, count, width // lanes, lanes)
+    peaks = pooled(t.transpose(t.reshape(peaks, count, lanes), (1, 0)), 1, lanes, count)
+    peaks = t.transpose(t.broadcast(t.reshape(peaks, 1, count), (lanes, count)), (1, 0))
+    return add(t, rows, t.node("Repeat", [t.affine(peaks, gamma=-1)], rows.static))
+
+
 @rules.op("Softmax")
 def _softmax(t: Smaug, x: Ref, *, axis: int = -1) -> Ref:
     order = sorted(range(x.rank), key=lambda n: n == axis % x.rank)
@@ -275,5 +293,6 @@ def _softmax(t: Smaug, x: Ref, *, axis: int = -1) -> Ref:
     if t.is_smv and width % t.alignment:
         rows = _with_whole_rows(t, rows, -math.inf)
     rows = t.pad(rows, [(0, 0), (0, max(0, 8 - rows.size(1)))], -math.inf)
+    rows = _less_their_maximum(t, rows) if t.is_smv else rows
     result = t.reshape(t.crop(t.node("Softmax", [rows]), 1, 0, width), *moved.static)
     return t.transpose(result, sorted(range(x.rank), key=order.__getitem__))

@@ -15,7 +15,7 @@ from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import UnsupportedError, some_of
 from sdgraph.core.problems import ProblemList
 from sdgraph.core.tensors import ArrayTensor
-from sdgraph.frameworks.smaug.backends import BACKENDS
+from sdgraph.frameworks.smaug.backends import BACKENDS, smv_scrambles
 from sdgraph.frameworks.smaug.cutting import zeros
 from sdgraph.frameworks.smaug.meaning import Checker
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
@@ -134,6 +134,12 @@ class Smaug(Target):
             x = earlier.inputs[0]
         if x.dims == dims and layout_of(x) == usual_layout(len(dims)):
             return x
+        if self.is_smv and dims and smv_scrambles(x.size(-1), dims[-1]):
+            # Reorder takes the rows apart into single columns, and puts them together again.
+            count, old, new = math.prod(dims), x.size(-1), dims[-1]
+            for rows, before, after in ((count // old, 1, old), (count // new, new, 1)):
+                x = self.node("Reshape", [x], (rows, before, after))
+                x = self.node("Reorder", [x], (rows, after, before), "NTC")
         return self.node("Reshape", [x], dims)
 
     def channels_last(self, x: Ref) -> Ref:
@@ -309,7 +315,8 @@ class Smaug(Target):
             step = sources.get(problem.item)
             if step and (problem.severity == "error" or "NaN" in problem.message):
                 failures.add(step.source_op, step.name, UnsupportedError(problem.message))
-            else:
+            # The rule for Softmax keeps it from the data on which it goes wrong.
+            elif not (step and step.op == "Softmax"):
                 self.warnings.setdefault(problem.message, []).extend([step.name] if step else [])
         if failures:
             raise failures.error()
