@@ -29,7 +29,8 @@ def page() -> str:
             module = module_of(name, "to_onnx")
             text += section(f"{name} to onnx", [*module.rules, *getattr(module, "ROLES", ())])
         if has_rules(name, "from_onnx"):
-            text += section(f"onnx to {name}", module_of(name, "from_onnx").rules)
+            module = module_of(name, "from_onnx")
+            text += section(f"onnx to {name}", [*module.rules, *module.compositions])
     return text
 
 

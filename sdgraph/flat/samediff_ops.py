@@ -21,9 +21,11 @@ PROPERTY_PREFIX = "property:"
 _NUMBERED_FAMILIES = {
     OpType.SCALAR: {"pow": 31, "leakyrelu": 35, "relu": 39, "relu6": 40},
     OpType.TRANSFORM_STRICT: {
+        "cos": 22,
         "exp": 23,
         "log": 24,
         "sigmoid": 26,
+        "sin": 27,
         "softplus": 28,
         "tanh": 29,
         "selu": 42,

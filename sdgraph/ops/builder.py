@@ -16,6 +16,7 @@ from sdgraph.ops.folding import folded, follow_items, range_length
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
 from sdgraph.ops.refs import Guard, Ref, Step
 from sdgraph.ops.rewrites import rewritten
+from sdgraph.ops.rules import Rules
 from sdgraph.ops.runtime_types import computing_type
 
 OPSET = 18
@@ -32,9 +33,11 @@ class Builder:
     Every result has its type and as much of its shape as can be known. Constants are folded.
     """
 
-    def __init__(self, is_portable: bool, most_steps: int) -> None:
+    def __init__(self, is_portable: bool, most_steps: int, compositions: Rules) -> None:
         # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
         self.is_portable = is_portable
+        # For the ops that are to be said in others.
+        self._compositions = compositions
         self.opset = self.opset_needed = OPSET
         # Of the source's node that is being translated.
         self.node_name = self.node_op = ""
@@ -154,8 +157,15 @@ class Builder:
             return [self.const(np.empty(r.static), r) for r in step.outputs]
         if constants := folded(step, schema, everything=not self.is_portable):
             return constants
+        if op in self._compositions:
+            return self._composed(step)
         follow_items(step)
         return step.outputs
+
+    def _composed(self, step: Step) -> list[Ref]:
+        rules, inputs = self._compositions, [step.outputs[0], *step.inputs]
+        keywords = rules.arguments(step.op, len(inputs), step.attrs, ())
+        return rules.apply(step.op, self, inputs, keywords)
 
     def step(self, op: str, inputs: list[Any], outputs: list[Ref], attrs: dict[str, Any]) -> Step:
         step = Step(op, inputs, outputs, attrs, self.node_name, self.node_op, self.guard)

@@ -10,7 +10,7 @@ from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.order import ancestors, in_order
 
 # Ops of our own: a whole loop, and a node that only passes its input on.
-LOOP, PASS = "#loop", "#pass"
+LOOP, PASS = "while loop", "#pass"
 
 
 class Loop(NamedTuple):

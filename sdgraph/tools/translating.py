@@ -1,7 +1,7 @@
 """Saying a graph in another dialect, with the same numbers. ONNX's operators are the hub."""
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -76,12 +76,17 @@ def _most_steps(content: Content) -> int:
     return max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
 
 
-def lowering_of(content: Content, dialect: str, wanted: Any = ()) -> "Lowering":
+def lowering_of(content: Content, dialect: str) -> "Lowering":
     from sdgraph.ops.builder import Builder
     from sdgraph.ops.lowering import Lowering
+    from sdgraph.ops.rules import Rules
 
-    frontend = module_of(content.dialect, "to_onnx").frontend(content, wanted)
-    return Lowering(frontend, Builder(dialect == HUB, _most_steps(content)), dialect)
+    wanted, compositions = Rules(), Rules()
+    if dialect != HUB:
+        target = module_of(dialect, "from_onnx")
+        wanted, compositions = target.rules, target.compositions
+    frontend = module_of(content.dialect, "to_onnx").frontend(content, wanted | compositions)
+    return Lowering(frontend, Builder(dialect == HUB, _most_steps(content), compositions), dialect)
 
 
 def _through_hub(content: Content, dialect: str, backend: str | None) -> Content:
@@ -89,7 +94,7 @@ def _through_hub(content: Content, dialect: str, backend: str | None) -> Content
     from sdgraph.ops.rules import tell
 
     target = None if dialect == HUB else module_of(dialect, "from_onnx").target(backend)
-    lowering = lowering_of(content, dialect, target.rules if target else ())
+    lowering = lowering_of(content, dialect)
     outputs, scope = lowering.run(also=target)
     if target:
         result: Content = target.translate(

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from support import composed_cases
 from support.paths import corpus
 from support.samediff_cases import CASES
 from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
 
 import sdgraph
-from sdgraph.frameworks.samediff.from_onnx import rules
 
 
 def test_kinds_of_array_that_only_java_writes(judge, tmp_path):
@@ -83,8 +83,15 @@ def matches_onnxruntime(judge, path, feeds, tmp_path):
     return max(error_of(found[name], expected[name]) for name in expected) < 1e-4
 
 
-def test_it_runs_resnet50(judge, tmp_path):
-    assert matches_onnxruntime(judge, *light_model("resnet50", tmp_path), tmp_path)
+@pytest.mark.parametrize(("model", "feeds"), composed_cases.CASES, ids=composed_cases.IDS)
+def test_it_runs_the_ops_that_are_composed(judge, tmp_path, model, feeds):
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    assert matches_onnxruntime(judge, tmp_path / "m.onnx", feeds, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "inception_v1"])
+def test_it_runs_a_cnn(judge, tmp_path, name):
+    assert matches_onnxruntime(judge, *light_model(name, tmp_path), tmp_path)
 
 
 def test_it_runs_minilm_with_its_shapes_left_open(judge, tmp_path):
@@ -100,6 +107,7 @@ def test_it_runs_minilm_with_its_shapes_left_open(judge, tmp_path):
 
 
 def test_onnxs_own_cases_are_right_or_refused(judge, tmp_path):
-    found = tally(rules, "samediff", tmp_path, judge.run)
-    assert found["wrong"] == []
+    found = tally("samediff", tmp_path, judge.run)
+    print({verdict: len(names) for verdict, names in found.items()})
+    assert not found["wrong"], "\n".join(found["wrong"])
     assert len(found["right"]) > 300

@@ -4,7 +4,6 @@ import pytest
 from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
 
 import sdgraph
-from sdgraph.frameworks.table import module_of
 
 
 @pytest.mark.parametrize("name", ["resnet50", "squeezenet", "vgg19"])
@@ -27,7 +26,7 @@ def test_onnxs_own_cases_are_right_or_refused(tmp_path, dialect, options, least)
             sdgraph.run, graph, {k: a.astype(graph.values[k].dtype) for k, a in feeds.items()}
         )
 
-    found = tally(module_of(dialect, "from_onnx").rules, dialect, tmp_path, run, **options)
+    found = tally(dialect, tmp_path, run, **options)
     print({verdict: len(names) for verdict, names in found.items()})
     assert found["wrong"] == []
     assert len(found["right"]) >= least

@@ -11,6 +11,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import sdgraph
+from sdgraph.frameworks.table import module_of
 from support import nnvm_files, tensorflow_files
 
 
@@ -98,10 +99,10 @@ def cases_for(rules, folder):
         yield case.name, [graph, bound], given, list(map(np.asarray, arrays[len(inputs) :]))
 
 
-def tally(rules, dialect, folder, run, **options):
+def tally(dialect, folder, run, **options):
     """The names of the cases that are right, refused and wrong. `run` gets a graph and its feeds."""
-    found = {"right": [], "refused": [], "wrong": []}
-    for name, graphs, given, expected in cases_for(rules, folder):
+    found, target = {"right": [], "refused": [], "wrong": []}, module_of(dialect, "from_onnx")
+    for name, graphs, given, expected in cases_for(target.rules | target.compositions, folder):
         verdict = "refused"
         for graph in graphs:
             try:

@@ -31,6 +31,10 @@ def add_node(
         return [inputs[0], b.Expand(b.const(True), b.Shape(inputs[0]))][:count]
     if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
         return [_over_trailing_axes(b, op, inputs[0], attrs.get("axis", 1))]
+    if op == "Upsample" or (op == "Resize" and opset < 11):
+        require(inputs[1].value.min() >= 1, "runtimes disagree on shrinking at this opset")
+        old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return [b.Resize(inputs[0], None, inputs[1], **attrs, **old)]
     if op not in _MOVED:
         return b.add(op, inputs, attrs, count, opset)
     since, names = _MOVED[op]

@@ -16,7 +16,7 @@ def _floating(t: SameDiff, op: str, *inputs: Any, **arguments: Any) -> Ref:
     return t.op(op, *inputs, **arguments)
 
 
-for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Softplus", "Erf", "Sqrt"):
+for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Softplus", "Erf", "Sqrt", "Sin", "Cos"):
     rules[_name] = lambda t, x, _op=_name: _floating(t, _op.lower(), x)
 for _name in ("Abs", "Neg", "Sign", "Floor", "Ceil"):
     rules[_name] = lambda t, x, _op=_name: t.op(_op.lower(), x)

@@ -52,7 +52,7 @@ OPS.add("l2_loss", "x", **kinds.REDUCING)
 
 OPS.add("relu relu6 leakyrelu pow", "x", "scalar: tensor", **kinds.SCALAR)
 OPS.add("elu", "x", _FLOATS, **kinds.FLOATING)
-OPS.add("tanh exp log sigmoid softplus selu swish erf sqrt rsqrt", "x", **kinds.FLOATING)
+OPS.add("sin cos tanh exp log sigmoid softplus selu swish erf sqrt rsqrt", "x", **kinds.FLOATING)
 OPS.add("abs neg sign ceil floor identity", "x", **kinds.UNARY)
 OPS.add("ClipByValue", "x, min?, max?", _FLOATS, **kinds.UNARY)
 OPS.add("cast", "x", _integers(1), "output: U", **kinds.CONVERTING)
