@@ -32,4 +32,4 @@ def test_in_smaug(tmp_path):
             continue
         assert error_of(sdgraph.run(graph, feeds)["y"], on_onnxruntime(model, feeds)["y"]) < 1e-5
         translated.add(model.graph.name)
-    assert translated == set(IDS) - {"LRN", "Softsign"}
+    assert translated == set(IDS) - {"LRN", "Softsign", "Trilu"}

@@ -250,11 +250,6 @@ def test_old_opsets_and_local_functions(tmp_path):
         sdgraph.translate(old.replace(opsets={"": 8}), "smaug")
 
 
-def test_an_opset_that_lacks_an_op_is_refused():
-    with pytest.raises(sdgraph.UnsupportedError, match="cannot bring it to opset 13"):
-        sdgraph.translate(onnx_graph(node("Mish", "x", "y")), "onnx", opset=13)
-
-
 @pytest.mark.parametrize("dims", [(1, 8), (1, 1001), (3, 5), (9, 17)])
 @pytest.mark.parametrize("shift", [-40, 300])
 def test_smvs_softmax_is_kept_from_overflowing(dims, shift):

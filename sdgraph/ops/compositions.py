@@ -111,6 +111,14 @@ def _lrn(
     return b.cast(b.Div(x, divisor), y)
 
 
+@rules.op("Trilu")
+def _trilu(b: Builder, y: Ref, x: Ref, k: Ref | None = None, *, upper: int = 1) -> Ref:
+    rows, columns = (b.count_to(b.dim(x, x.rank - back)) for back in (2, 1))
+    offsets = b.Sub(columns, b.Unsqueeze(rows, [1]))
+    is_kept = (b.GreaterOrEqual if upper else b.LessOrEqual)(offsets, k or 0)
+    return b.Where(is_kept, x, b.const(0, x))
+
+
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),

@@ -8,11 +8,11 @@ from onnx import TensorProto, helper, numpy_helper
 _random = np.random.default_rng(0)
 
 
-def _normal(*dims):
+def normal(*dims):
     return _random.standard_normal(dims, np.float32)
 
 
-def _case(op, fed, stored=(), opset=18, is_open=True, **attrs):
+def case(op, fed, stored=(), opset=18, is_open=True, **attrs):
     """The model and its feeds. Where it `is_open`, so is the first dim of the first input."""
     feeds = {f"x{n}": array for n, array in enumerate(fed)}
     names = ["" if array is None else f"w{n}" for n, array in enumerate(stored)]
@@ -37,10 +37,10 @@ def _case(op, fed, stored=(), opset=18, is_open=True, **attrs):
 def _transposed_convolutions():
     for rank, group in itertools.product((1, 2, 2, 2), (1, 2, 4)):
         kernel, strides, dilations = (_random.integers(1, n, rank).tolist() for n in (5, 4, 3))
-        yield _case(
+        yield case(
             "ConvTranspose",
-            [_normal(2, 4, *(6, 5)[:rank])],
-            [_normal(4, 3, *kernel), _normal(3 * group)],
+            [normal(2, 4, *(6, 5)[:rank])],
+            [normal(4, 3, *kernel), normal(3 * group)],
             group=group,
             strides=strides,
             dilations=dilations if group == 2 else [1] * rank,
@@ -50,20 +50,20 @@ def _transposed_convolutions():
 
 
 def _resizes():
-    image = [_normal(2, 3, 6, 5)]
+    image = [normal(2, 3, 6, 5)]
     modes = [{"mode": "linear"}] + [
         {"nearest_mode": way}
         for way in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
     ]
     for mode, places in itertools.product(modes, ("half_pixel", "asymmetric", "align_corners")):
         attrs = mode | {"coordinate_transformation_mode": places}
-        yield _case("Resize", image, [None, np.float32([1, 1, 2, 3])], **attrs)
+        yield case("Resize", image, [None, np.float32([1, 1, 2, 3])], **attrs)
         sizes = np.int64([2, 3, *_random.integers(1, 14, 2)])
-        yield _case("Resize", image, [None, None, sizes], is_open=False, **attrs)
+        yield case("Resize", image, [None, None, sizes], is_open=False, **attrs)
     for mode in ("nearest", "linear"):
-        yield _case("Resize", image, [None, np.float32([0.6, 1.7])], axes=[2, 3], mode=mode)
-        yield _case("Resize", image, [np.float32([1, 1, 2, 1.5])], opset=10, mode=mode)
-        yield _case("Upsample", image, [np.float32([1, 1, 2, 2])], opset=9, mode=mode)
+        yield case("Resize", image, [None, np.float32([0.6, 1.7])], axes=[2, 3], mode=mode)
+        yield case("Resize", image, [np.float32([1, 1, 2, 1.5])], opset=10, mode=mode)
+        yield case("Upsample", image, [np.float32([1, 1, 2, 2])], opset=9, mode=mode)
 
 
 def _einsums():
@@ -72,16 +72,17 @@ def _einsums():
         abc->ca ba ...bc,...cd->...bd a...,a...->... cb,ba abf,bc->ac"""
     for equation in equations.split():
         terms = equation.partition("->")[0].replace("...", "ef").split(",")
-        yield _case("Einsum", [_normal(*map(sizes.get, t)) for t in terms], equation=equation)
+        yield case("Einsum", [normal(*map(sizes.get, t)) for t in terms], equation=equation)
 
 
 CASES = [
     *_transposed_convolutions(),
     *_resizes(),
     *_einsums(),
-    *(_case("LRN", [_normal(2, 7, 3, 2)], size=n, alpha=0.3, beta=0.6, bias=2.0) for n in (3, 5)),
-    *(_case("DepthToSpace", [_normal(2, 8, 3, 2)], blocksize=2, mode=m) for m in ("DCR", "CRD")),
-    _case("SpaceToDepth", [_normal(2, 2, 6, 3)], blocksize=3),
-    _case("Softsign", [_normal(2, 3)]),
+    *(case("LRN", [normal(2, 7, 3, 2)], size=n, alpha=0.3, beta=0.6, bias=2.0) for n in (3, 5)),
+    *(case("DepthToSpace", [normal(2, 8, 3, 2)], blocksize=2, mode=m) for m in ("DCR", "CRD")),
+    case("SpaceToDepth", [normal(2, 2, 6, 3)], blocksize=3),
+    *(case("Trilu", [normal(4, 5)], [np.array(k)], upper=k % 2) for k in (-1, 0, 1, 2)),
+    case("Softsign", [normal(2, 3)]),
 ]
 IDS = [model.graph.name for model, _ in CASES]

@@ -149,7 +149,8 @@ def _expand(t: SameDiff, x: Ref, shape: Ref) -> Ref:
     """ONNX's broadcasts both ways."""
     if t.result.is_static:
         return t.op("broadcast_to", x, t.const(t.result.static))
-    require(x.element is not BOOL, "a bool needs a static shape here")
+    if x.element is BOOL:
+        return t.op("not_equals", _expand(t, t.cast(x, INT64), shape), 0, dtype=BOOL)
     return t.op("multiply", x, t.op("broadcast_to", t.const(1, x.element), shape))
 
 

@@ -29,7 +29,7 @@ def _bilinear(
     mode = (
         "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
     )
-    sizes = b.vector([b.Shape(image, end=2), b.reshape(size, [2])])
+    sizes = b.vector([b.dim(image, 0), b.dim(image, 1), b.reshape(size, [2])])
     y = b.Resize(image, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
     return channels_last(b, y, 4)
 
