@@ -80,6 +80,10 @@ def _transpose(b: "Builder", x: Ref, perm: list[int]) -> Ref | None:
         and sorted(perm) == list(range(x.rank))
     ):
         return b.Transpose(earlier.inputs[0], perm=[earlier.attrs["perm"][axis] for axis in perm])
+    # Where only dims of 1 move, as in a squeeze-and-excite block, a Reshape before it can do the work.
+    moved = [axis for axis in perm if x.shape[axis] != 1]
+    if (earlier := x.made_by("Reshape")) and moved == sorted(moved):
+        return _constant_reshape(b, earlier.inputs[0], [x.shape[axis] for axis in perm])
     return None
 
 

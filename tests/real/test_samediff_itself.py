@@ -110,4 +110,4 @@ def test_onnxs_own_cases_are_right_or_refused(judge, tmp_path):
     found = tally("samediff", tmp_path, judge.run)
     print({verdict: len(names) for verdict, names in found.items()})
     assert not found["wrong"], "\n".join(found["wrong"])
-    assert len(found["right"]) > 300
+    assert len(found["right"]) > 400

@@ -18,7 +18,7 @@ def test_a_cnn_goes_to_smaug_and_back(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("dialect", "options", "least"),
-    [("smaug", {}, 190), ("smaug", {"backend": "smv"}, 140), ("samediff", {}, 350)],
+    [("smaug", {}, 200), ("smaug", {"backend": "smv"}, 175), ("samediff", {}, 400)],
 )
 def test_onnxs_own_cases_are_right_or_refused(tmp_path, dialect, options, least):
     def run(graph, feeds):
