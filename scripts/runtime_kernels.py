@@ -22,6 +22,9 @@ def table() -> str:
             for tie, types in kernel.type_constraints.items():
                 names = (type_name(name) for name in types if name.startswith("tensor("))
                 kernels.setdefault((kernel.op_name, tie), set()).update(names)
+    # These are registered, but fail when they run.
+    for op in ("GRU", "LSTM"):
+        kernels[op, "T"].discard("float64")
     lines = (
         f"{op}\t{tie}\t{' '.join(sorted(names))}\n" for (op, tie), names in sorted(kernels.items())
     )

@@ -36,6 +36,24 @@ def test_a_fixed_gamma_is_ignored(tmp_path, attrs, result):
     np.testing.assert_allclose(found, [[result]], atol=1e-5)
 
 
+def test_an_rnn_starts_from_gluons_zeros_of_any_batch(tmp_path):
+    x, w, r, bias = floats(3, 2, 5), floats(4, 5), floats(4, 4), floats(2, 4)
+    nodes = [
+        *map(variable, "xp"),
+        call("_zeros", "h", [], shape=(1, 0, 4)),
+        call("RNN", "y", [0, 1, 2], mode="rnn_tanh", state_size=4, num_layers=1),
+    ]
+    weights = {"arg:p": np.concatenate([w, r, bias], axis=None)}
+    graph = sdgraph.infer(
+        sdgraph.open(write(tmp_path, graph_of(*nodes), weights)), {"x": [3, "n", 5]}
+    )
+    (found,) = sdgraph.run(sdgraph.translate(graph, "onnx"), {"x": x}).values()
+    state = np.zeros((2, 4))
+    for step, result in zip(x, found, strict=True):
+        state = np.tanh(step @ w.T + state @ r.T + bias.sum(0))
+        np.testing.assert_allclose(result, state, atol=1e-5)
+
+
 def test_prelus_slopes_lie_along_the_channels(tmp_path):
     found = one_node(tmp_path, "LeakyReLU", -np.ones((1, 2, 2, 2)), [[0.1, 0.5]], act_type="prelu")
     np.testing.assert_allclose(found[0], np.full((2, 2, 2), [-0.1, -0.5]).T)

@@ -20,6 +20,7 @@ def cases(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
+@pytest.mark.filterwarnings("ignore:.*no (RNN|GRU|LSTM) for float64")
 @pytest.mark.parametrize("has_shapes", [True, False])
 def test_each_rule(cases, tmp_path, has_shapes):
     wrong = {}

@@ -133,6 +133,18 @@ def _norm(*slots: Slot, **attrs: Any) -> list[Dims]:
     return shape_rules.per_channel(*slots, **attrs)[:1]
 
 
+# Its weights are one for each group in MXNet 1, and one for each channel in MXNet 2.
+ops.add(
+    "GroupNorm",
+    "data, gamma, beta",
+    "num_groups: int >= 1 = 1; eps: float = 1e-5; output_mean_var: bool = false",
+    "output, mean, std",
+    shape_rule=lambda data, *_, **attrs: [data.shape],
+    visible_outputs=1,
+    **kinds.NORMALISING,
+)
+
+
 @ops.define(
     "LeakyReLU",
     'data, gamma if act_type="prelu"',

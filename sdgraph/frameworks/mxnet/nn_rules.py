@@ -133,6 +133,13 @@ def _layer_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, axis: int, eps: fl
     return b.Transpose(y, perm=inverse_of(order))
 
 
+@rules.op("GroupNorm")
+def _group_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, num_groups: int, eps: float) -> Ref:
+    require(gamma.size(0) == num_groups, "its weights are not one for each group, as in MXNet 1")
+    groups = b.InstanceNormalization(b.Reshape(x, [0, num_groups, -1]), gamma, beta, epsilon=eps)
+    return b.Reshape(groups, b.Shape(x))
+
+
 @rules.op("L2Normalization")
 def _l2_normalise(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
     axes = [1] if mode == "channel" else range(1 if mode == "instance" else 2, x.rank)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from sdgraph.frameworks.mxnet import nn_ops, tensor_ops
+from sdgraph.frameworks.mxnet import nn_ops, recurrent, tensor_ops
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS, VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.ops import TVM_OPS
 
-OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops}
+OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops, **recurrent.ops}
 
 # Older names, and those of the Python functions.
 ALIASES = {
@@ -54,6 +54,7 @@ ALIASES = {
     "reshape": "Reshape",
     "split": "SliceChannel",
     "concat": "Concat",
+    "_rnn_param_concat": "Concat",
     "flip": "reverse",
     "cast": "Cast",
     "pad": "Pad",

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
-from sdgraph.frameworks.mxnet import nn_rules, tensor_rules
+from sdgraph.frameworks.mxnet import nn_rules, recurrent, tensor_rules
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.nnvm import shared_rules
 from sdgraph.frameworks.nnvm.notes import Notes
@@ -13,7 +13,7 @@ from sdgraph.frameworks.nnvm.translation import frontend_for
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.rules import Rules
 
-rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules)
+rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules | recurrent.rules)
 rules.update({alias: rules[name] for alias, name in ALIASES.items()})
 
 # These choose kernels, say what the inputs' shapes are, or matter only in training.
@@ -33,6 +33,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     labels = labels.difference(content.outputs, *(node.inputs for node in nodes))
     if Notes(content.residue).get("map", "") == "param":
         nodes = list(map(_of_first_era, nodes))
+    nodes = recurrent.with_states_of_one_row(nodes, content.outputs)
     inputs = tuple(name for name in content.inputs if name not in labels)
     result.content = result.content.changed(nodes=RecordTable(nodes), inputs=inputs)
     return result

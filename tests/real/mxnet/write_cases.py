@@ -259,3 +259,19 @@ for kind in (
             **kind,
         )
 case("Pooling", IMAGE, kernel=(2, 2), stride=(3, 3), pad=(1, 1), pooling_convention="full")
+case("GroupNorm", IMAGE, num_groups=2, eps=0.01)
+for mode, (layers, ways) in product(("lstm", "gru", "rnn_tanh", "rnn_relu"), ((1, 1), (3, 2))):
+    gates = {"lstm": 4, "gru": 3}.get(mode, 1)
+    columns = 3 + (layers - 1) * ways * 4 + layers * 6
+    states = [floats(layers * ways, 2, 4) for _ in range(1 + (mode == "lstm"))]
+    case(
+        "RNN",
+        # Without MKLDNN, MXNet's own RNN runs only in float64.
+        *map(np.float64, (floats(5, 2, 3), floats(ways * gates * 4 * columns) / 3, *states)),
+        mode=mode,
+        state_size=4,
+        num_layers=layers,
+        bidirectional=ways == 2,
+        state_outputs=ways == 2,
+        p=0.5,
+    )

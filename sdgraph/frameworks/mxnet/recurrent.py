@@ -1,0 +1,118 @@
+"""MXNet's fused RNN operator, whose weights for all layers lie in one vector."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from sdgraph.core.node import NodeRecord
+from sdgraph.frameworks.nnvm.spelling import untyped_value
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.dims import Dims
+from sdgraph.ops.inference import Slot
+from sdgraph.ops.nn import ranked
+from sdgraph.ops.notation import OpTable
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+ops, rules = OpTable(), Rules()
+
+# ONNX's op, and the place among MXNet's gates of each of its own.
+_CELLS = {
+    "lstm": ("LSTM", [0, 3, 1, 2]),
+    "gru": ("GRU", [1, 0, 2]),
+    "rnn_tanh": ("RNN", [0]),
+    "rnn_relu": ("RNN", [0]),
+}
+_STATES = slice(2, 4)
+
+
+@ops.define(
+    "RNN",
+    'data, parameters, state, state_cell if mode="lstm", '
+    "sequence_length: any if use_sequence_length=true",
+    'mode: string in ["rnn_relu", "rnn_tanh", "lstm", "gru"]; state_size: int >= 1; '
+    "num_layers: int >= 1 <= 1000; bidirectional: bool = false; p: float = 0; "
+    "state_outputs: bool = false; projection_size: int = null; use_sequence_length: bool = false; "
+    "lstm_state_clip_min: float = null; lstm_state_clip_max: float = null; "
+    "lstm_state_clip_nan: bool = false",
+    "output...",
+)
+def _shapes(data: Slot, weights: Slot, *states: Slot, **attrs: Any) -> list[Dims]:
+    if attrs["projection_size"] or attrs["use_sequence_length"]:
+        return []
+    (steps, batch, width), size = data.ranked(3), attrs["state_size"]
+    ways, layers = 1 + attrs["bidirectional"], attrs["num_layers"]
+    columns = width + (layers - 1) * ways * size + layers * (size + 2)
+    weights.expect(ways * len(_CELLS[attrs["mode"]][1]) * size * columns)
+    for state in states:
+        state.expect(layers * ways, batch, size)
+    return [(steps, batch, ways * size), *(state.shape for state in states)]
+
+
+def with_states_of_one_row(nodes: list[NodeRecord], outputs: Sequence[str]) -> list[NodeRecord]:
+    """Gluon starts with zeros of an open batch size. Where only RNNs read them, one row serves."""
+    states, others = set[str](), set(outputs)
+    for node in nodes:
+        is_rnn = node.op == "RNN"
+        states.update(node.inputs[_STATES] if is_rnn else ())
+        others.update(node.inputs[: _STATES.start] if is_rnn else node.inputs)
+
+    def closed(node: NodeRecord) -> NodeRecord:
+        shape = untyped_value(node.attrs.get("shape"))
+        if not (isinstance(shape, tuple) and shape[1:2] == (0,)):
+            return node
+        return node._replace(attrs={**node.attrs, "shape": (shape[0], 1, *shape[2:])})
+
+    states -= others
+    return [closed(n) if n.op == "_zeros" and states.issuperset(n.outputs) else n for n in nodes]
+
+
+def _cut(b: Builder, x: Ref, sizes: Sequence[int], axis: int) -> list[Ref]:
+    """Slices of a weight are folded, where a Split would not be."""
+    bounds = pairwise(accumulate(sizes, initial=0))
+    return [b.Slice(x, [start], [end], [axis]) for start, end in bounds]
+
+
+@rules.op("RNN")
+def _rnn(
+    b: Builder,
+    x: Ref,
+    weights: Ref,
+    *states: Ref,
+    mode: str,
+    state_size: int,
+    num_layers: int,
+    bidirectional: bool,
+    p: float,
+    state_outputs: bool,
+) -> list[Ref]:
+    (op, gates), ways, taken = _CELLS[mode], 1 + bidirectional, 0
+
+    def next_parts(*widths: int) -> list[Ref]:
+        """For each width, a matrix for each direction, with its gates in ONNX's order."""
+        nonlocal taken
+        sizes = [len(gates) * state_size * width for width in widths]
+        start, taken = taken, taken + ways * sum(sizes)
+        parts = _cut(b, b.Reshape(b.Slice(weights, [start], [taken]), [ways, -1]), sizes, 1)
+        ordered = (b.Gather(b.Reshape(p, [ways, len(gates), -1]), gates, axis=1) for p in parts)
+        return [b.Reshape(p, [ways, -1, n]) for p, n in zip(ordered, widths, strict=True)]
+
+    widths = [ways * state_size] * (num_layers - 1)
+    columns, rest = divmod(weights.size(0), ways * len(gates) * state_size)
+    widths.insert(0, columns - sum(widths) - num_layers * (state_size + 2))
+    require(widths[0] > 0 and not rest, "its weights have the wrong length")
+    x = ranked(b, x, 3)
+    matrices = [next_parts(width, state_size) for width in widths]
+    biases = [b.Reshape(b.Concat(*next_parts(1, 1), axis=1), [ways, -1]) for _ in widths]
+    full = b.vector([num_layers * ways, b.dim(x, 1), state_size])
+    firsts = [_cut(b, b.Expand(state, full), [ways] * num_layers, 0) for state in states]
+    attrs: dict[str, Any] = {"hidden_size": state_size}
+    attrs |= {"direction": "bidirectional"} if bidirectional else {}
+    attrs |= {"linear_before_reset": 1} if mode == "gru" else {}
+    attrs |= {"activations": ["Relu"] * ways} if mode == "rnn_relu" else {}
+    lasts = []
+    for pair, bias, *first in zip(matrices, biases, *firsts, strict=True):
+        y, *last = b.add(op, [x, *pair, bias, None, *first], attrs, 1 + len(states))
+        x = b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, ways * state_size])
+        lasts.append(last)
+    return [x, *(b.Concat(*parts, axis=0) for parts in zip(*lasts, strict=True))]
