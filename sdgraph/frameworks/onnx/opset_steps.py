@@ -134,7 +134,7 @@ DOWN: dict[tuple[str, int], Step] = {
     **dict.fromkeys([("Identity", since) for since in (13, 14, 16)], _unchanged),
     **dict.fromkeys([(op, 15) for op in ("BatchNormalization", "Pow", "Shape")], _unchanged),
     **dict.fromkeys([(op, 13) for op in ("Softmax", "LogSoftmax", "Hardmax")], _along_one_axis),
-    ("Pow", 12): _unchanged,
+    **dict.fromkeys([("Pow", 12), ("Pow", 13), ("Transpose", 13)], _unchanged),
     ("BatchNormalization", 14): _for_inference,
     ("Split", 18): _into_equal_parts,
     ("Split", 13): _with_sizes_as_attribute,

@@ -1,5 +1,7 @@
 """Writing a graph at another opset, with onnx's own converter where that serves."""
 
+from collections.abc import Container
+
 import onnx
 from onnx import version_converter
 
@@ -55,19 +57,24 @@ def _converted(model: onnx.ModelProto, old: int, new: int) -> onnx.ModelProto:
     for since in sorted(stops, reverse=new < old):
         model = version_converter.convert_version(model, since if new < old else since - 1)
         model = onnx.shape_inference.infer_shapes(model)
-        own = [
-            site
-            for site in sites(model.graph)
-            if site.node.domain in DEFAULT_DOMAINS and (site.node.op_type, since) in steps
-        ]
-        for site in own:
+        for site in _sites_of(model, steps, since):
             name = site.node.name or "".join(site.node.output[:1])
             with naming(f"cannot bring {site.node.op_type} {name!r} to opset {new}"), fitting():
                 if neighbours := steps[site.node.op_type, since](site):
                     _surround(site, *neighbours)
         if new < old:
-            model = _down_without([site.node for site in own], model, since - 1)
+            model = _down_without(
+                [s.node for s in _sites_of(model, steps, since)], model, since - 1
+            )
     return version_converter.convert_version(model, new)
+
+
+def _sites_of(model: onnx.ModelProto, steps: Container[tuple[str, int]], since: int) -> list[Site]:
+    return [
+        site
+        for site in sites(model.graph)
+        if site.node.domain in DEFAULT_DOMAINS and (site.node.op_type, since) in steps
+    ]
 
 
 def _surround(site: Site, before: onnx.NodeProto, after: onnx.NodeProto) -> None:
