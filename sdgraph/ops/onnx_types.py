@@ -121,10 +121,6 @@ def output_types(
     outputs: int,
 ) -> list[Value]:
     """None is an omitted input; every other must have a dtype. Raises Conflict if the node is wrong."""
-    if schema.name == "Resize" and len(inputs) == 4 and inputs[2] is None:
-        # Up to onnx 1.22, inference takes omitted scales for given ones, and empty ones for omitted.
-        inputs = [*inputs[:2], Value("float32", [0]), inputs[3]]
-        data = [*data[:2], np.empty(0, np.float32), data[3]]
     node = node_proto(schema, attrs, [value is not None for value in inputs], outputs)
     types = {f"i{n}": type_proto(value) for n, value in enumerate(inputs) if value is not None}
     known = {f"i{n}": tensor_proto(array) for n, array in enumerate(data) if array is not None}
