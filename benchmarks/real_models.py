@@ -142,6 +142,7 @@ def gpt2(folder: Path, table: Table) -> None:
         lambda: save_file(arrays, folder / "written.safetensors"),
         lambda: write_plainly(arrays, folder / "written.bin"),
         before=lambda: emptied(folder),
+        rounds=25,
     )
     table.faster("Save GPT-2 with checksums", ours, "safetensors", theirs, 1)
     table.within("Save GPT-2 with checksums", ours, "a plain write", plain, 1.3)

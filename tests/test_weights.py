@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import re
 import struct
+import subprocess
 import sys
 import tracemalloc
 import weakref
@@ -21,6 +22,7 @@ from support.graphs import holding, varied_graph
 
 import sdgraph
 from sdgraph import Graph, LazyTensor, Value
+from sdgraph.core.payload import CHUNK_BYTES
 from sdgraph.flat import payload_writer, writer
 
 NAMES = ["m.fb", "m.onnx", "m.safetensors", "m.safetensors.index.json", "m.npz", "m_topo.pbtxt"]
@@ -151,7 +153,7 @@ def test_copies_go_in_chunks(path, layout):
 def test_progress_is_reported(path):
     calls = []
     sdgraph.save(
-        holding(np.zeros(1 << 20, np.float32), path), path, progress=lambda *c: calls.append(c)
+        holding(np.zeros(CHUNK_BYTES, np.float32), path), path, progress=lambda *c: calls.append(c)
     )
     assert len(calls) > 4
     assert calls == sorted(calls)
@@ -227,3 +229,22 @@ def test_a_tiny_file_that_declares_a_huge_vector_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(sdgraph.FormatError, match="reaches outside"):
         sdgraph.open(path).tensors["w"]
+
+
+SAVE_LARGE = """
+import atexit, sys, threading, numpy, sdgraph
+arrays = {"large": numpy.arange(9_000_001, dtype=">i4"), "small": numpy.arange(3)}
+def save():
+    sdgraph.save(arrays, sys.argv[1])
+def refuse(thread):
+    raise RuntimeError("can't start new thread")
+"""
+
+
+@pytest.mark.parametrize(
+    "ending", ["save()", "atexit.register(save)", "threading.Thread.start = refuse; save()"]
+)
+def test_a_large_file_has_its_checksums_with_or_without_a_second_thread(tmp_path, ending):
+    subprocess.run([sys.executable, "-c", SAVE_LARGE + ending, tmp_path / "m.fb"], check=True)
+    assert not sdgraph.check(tmp_path / "m.fb")
+    assert np.array_equal(sdgraph.open(tmp_path / "m.fb").tensors["large"], np.arange(9_000_001))

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sdgraph.core.payload import CHUNK_BYTES, Array, decode_payload, encode_text, regroup
+from sdgraph.core.payload import Array, decode_payload, encode_text, regroup
 from sdgraph.core.tensors import Tensor
+
+_BLOCK_ELEMENTS = 1 << 18
 
 
 def blocks_of(tensor: Tensor) -> Iterator[Array]:
@@ -16,7 +18,7 @@ def blocks_of(tensor: Tensor) -> Iterator[Array]:
         yield from [np.array([*map(encode_text, tensor.load().flat)], object)][:left]
         return
     # Eight elements of any type fill whole bytes.
-    step = CHUNK_BYTES // 8 * element.bits // 4
+    step = _BLOCK_ELEMENTS * element.bits // 8
     for chunk in regroup(tensor.chunks(), element.bits):
         for start in range(0, len(chunk), step):
             piece = chunk[start : start + step]

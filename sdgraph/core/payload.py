@@ -18,8 +18,8 @@ from sdgraph.core.shapes import Shape
 Array = NDArray[Any]
 Chunk = bytes | memoryview
 
-# Small enough that a chunk is still in cache when it is written, after being hashed.
-CHUNK_BYTES = 1 << 20
+# The fastest to write: smaller chunks cost calls and wakings, and larger ones leave the cache.
+CHUNK_BYTES = 4 << 20
 # Gathering from a strided source passes over it once for each block, so blocks are larger.
 _GATHER_BYTES = 32 << 20
 

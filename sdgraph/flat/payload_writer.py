@@ -1,6 +1,7 @@
 """Placing tensors after the structure, and then writing them."""
 
 from collections.abc import Hashable
+from contextlib import closing
 from typing import NamedTuple
 
 from sdgraph.core.compact import CompactTensor
@@ -9,6 +10,7 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.flat.arrays import EmptyTensor
 from sdgraph.flat.builder import REACH, Handle
 from sdgraph.flat.dtypes import ANNEX_CODES, dtype_code
+from sdgraph.flat.hashing_writer import HashingWriter
 from sdgraph.flat.header import ALIGNMENT
 from sdgraph.flat.shape_info import make_shape_info
 from sdgraph.flat.tables import Record
@@ -92,20 +94,15 @@ class PayloadWriter:
 
     def write(self, file: OutputFile) -> list[int]:
         """Gives each payload's checksum."""
-        import xxhash
-
         checksums, end = [], 0
-        for _, offset, size, tensor, label, text in self._by_identity.values():
-            file.write(lead_in(offset - end, size))
-            digest = xxhash.xxh3_64()
-            try:
-                for chunk in tensor.chunks() if text is None else [text]:
-                    digest.update(chunk)
-                    file.write(chunk)
-            except Error as error:
-                raise name_error(error, label) from error.__cause__
-            checksums.append(digest.intdigest())
-            end = offset + size
+        with closing(HashingWriter(file, self.end)) as writer:
+            for _, offset, size, tensor, label, text in self._by_identity.values():
+                file.write(lead_in(offset - end, size))
+                try:
+                    checksums.append(writer.write(tensor.chunks() if text is None else [text]))
+                except Error as error:
+                    raise name_error(error, label) from error.__cause__
+                end = offset + size
         return checksums
 
 

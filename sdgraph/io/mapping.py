@@ -101,7 +101,7 @@ class MappedFile:
         released = 0
         for done in range(0, size, CHUNK_BYTES):
             yield data[done : done + CHUNK_BYTES]
-            if done - released >= 8 * CHUNK_BYTES:
+            if done - released >= CHUNK_BYTES:
                 self.release(start + released, done - released)
                 released = done
         self.release(start + released, size - released)
