@@ -164,11 +164,11 @@ def test_tolerances():
 
 
 def test_blocks_are_paired_across_layouts_and_widths(tmp_path):
-    old = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024)
+    old = np.arange(1 << 22, dtype=np.float32).reshape(4096, 1024)
     new = np.asfortranarray(old, ">f8")
-    new[[5, 1000], [6, 7]] = -1
+    new[[5, 4000], [6, 7]] = -1
     (found,) = diff(sdgraph.save({"w": old}, tmp_path / "a.fb")[0], {"w": new})
-    assert (found.count, found.first_index, found.max_abs_error) == (2, (5, 6), 1024008)
+    assert (found.count, found.first_index, found.max_abs_error) == (2, (5, 6), 4096008)
 
 
 @given(arrays("float16", 9), arrays("float16", 9))

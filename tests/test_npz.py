@@ -35,7 +35,7 @@ NUMBERS = {
     "big columns": np.asfortranarray(GRID.astype(">i2")),
     "scalar": np.array(7.0),
     "/层/empty.npy": np.zeros((0, 2), np.float32),
-    "long": np.arange(700_001, dtype=">f4"),
+    "long": np.arange(2_100_001, dtype=">f4"),
 }
 TEXT = {"words": np.array([["a", "名前"], ["", "d"]]).T, "bytes": np.array([b"\xff", b"ab"])}
 
