@@ -98,13 +98,9 @@ class MappedFile:
     def chunks(self, start: int, size: int) -> Iterator[Chunk]:
         """The bytes in pieces. Pages go back to the system once they have been read."""
         data = self.span(start, size)
-        released = 0
         for done in range(0, size, CHUNK_BYTES):
             yield data[done : done + CHUNK_BYTES]
-            if done - released >= CHUNK_BYTES:
-                self.release(start + released, done - released)
-                released = done
-        self.release(start + released, size - released)
+            self.release(start + done, min(CHUNK_BYTES, size - done))
 
     def release(self, start: int, size: int) -> None:
         """Drop pages from this process; they stay in the page cache."""
