@@ -69,7 +69,7 @@ def _resizes():
 def _einsums():
     sizes = dict(zip("abcdef", (2, 3, 4, 5, 2, 3), strict=True))
     equations = """abc,cde->abde aecd,abcd->acbe acbe,aecd->abcd abcd,cde->abe ab,ab-> ab,c->cab
-        abc->ac ba ...bc,...cd->...bd a...,a...->... cb,ba abf,bc->ac"""
+        abc->ac abc->ba ba ...bc,...cd->...bd a...,a...->... cb,ba abf,bc->ac"""
     for equation in equations.split():
         terms = equation.partition("->")[0].replace("...", "ef").split(",")
         yield case("Einsum", [normal(*map(sizes.get, t)) for t in terms], equation=equation)
