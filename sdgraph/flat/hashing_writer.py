@@ -25,6 +25,7 @@ class HashingWriter:
                 from concurrent.futures import ThreadPoolExecutor
 
                 helper = ThreadPoolExecutor(1)
+                # Start the thread now: if that fails later, a chunk stays queued, to be hashed twice.
                 helper.submit(lambda: None)
                 self._helper = helper
 

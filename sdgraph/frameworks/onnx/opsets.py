@@ -63,6 +63,7 @@ def _converted(model: onnx.ModelProto, old: int, new: int) -> onnx.ModelProto:
                 if neighbours := steps[site.node.op_type, since](site):
                     _surround(site, *neighbours)
         if new < old:
+            # Found afresh, since a step may have added Transposes.
             model = _down_without(
                 [s.node for s in _sites_of(model, steps, since)], model, since - 1
             )
