@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from support.paths import ROOT
 
+from sdgraph.core.errors import InternalError
 from sdgraph_cli.main import commands
 
 settings.register_profile(
@@ -18,6 +19,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def reported_bugs(monkeypatch):
+    """Fails a test in which sdgraph reports a bug of its own, even if the test expects an Error."""
+    reported = []
+    monkeypatch.setattr(InternalError, "__init__", lambda error, text: reported.append(text))
+    yield reported
+    assert not reported
 
 
 @pytest.fixture

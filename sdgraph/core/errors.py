@@ -27,6 +27,10 @@ class UnsupportedError(Error):
     """The input is sound, but sdgraph or the target format cannot express it."""
 
 
+class InternalError(Error):
+    """A bug of sdgraph's own. It ends the work at once, and never counts as a refusal."""
+
+
 class UnknownName(Error, KeyError):
     """A failed look-up: a KeyError for Mapping's sake, and an Error for everyone else's."""
 

@@ -1,16 +1,16 @@
 """Loops and conditionals whose parts are Python functions that add nodes.
 
-A part gives None for a value that it could not translate, and the result is then empty.
+Where one part is tainted the other is still tried, so that all failures are reported at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sdgraph.ops.builder import BOOL, INT64, Builder
 from sdgraph.ops.dims import OPEN
 from sdgraph.ops.refs import Body, Ref
-from sdgraph.ops.rules import require
+from sdgraph.ops.rules import Tainted, require
 
 
 def either(first: Ref, second: Ref) -> Ref:
@@ -40,25 +40,36 @@ def _inside(b: Builder) -> Iterator[tuple[object, bool]]:
         b.guard = outside
 
 
+@contextmanager
+def _trying_after(other_part: Callable[[], object]) -> Iterator[None]:
+    """If the block is tainted, run the other part for the sake of its own failures."""
+    try:
+        yield
+    except Tainted:
+        with suppress(Tainted):
+            other_part()
+        raise
+
+
 def repeat(
     b: Builder,
     initial: Sequence[Any],
-    holds: Callable[..., Any],
-    step: Callable[..., Sequence[Any]],
+    holds: Callable[..., Ref],
+    step: Callable[..., Sequence[Ref]],
 ) -> list[Ref]:
     """The variables after `while holds(*variables): variables = step(*variables)`."""
 
-    def predicate(values: Sequence[Ref]) -> Any:
-        result = holds(*values)
-        return result and b.reshape(result, [])
+    def predicate(values: Sequence[Ref]) -> Ref:
+        return b.reshape(holds(*values), [])
 
-    first, variables = predicate(initial), [ref.alike() for ref in initial]
+    variables = [ref.alike() for ref in initial]
+    with _trying_after(lambda: step(*variables)):
+        first = predicate(initial)
     while True:
         with _inside(b) as condition:
             following = step(*variables)
-            again = len(following) == len(variables) and all(following) and predicate(following)
-        if not (first and again):
-            return []
+            require(len(following) == len(variables), "its body does not renew each variable")
+            again = predicate(following)
         # A variable's shape may change from round to round. Then less can be assumed of it.
         loosened = list(map(either, variables, following))
         if [(r.dims, r.is_blank) for r in loosened] == [(r.dims, r.is_blank) for r in variables]:
@@ -94,16 +105,14 @@ def count_up(
 
 
 def choose(
-    b: Builder, predicate: Ref, if_true: Callable[[], list[Any]], if_false: Callable[[], list[Any]]
+    b: Builder, predicate: Ref, if_true: Callable[[], list[Ref]], if_false: Callable[[], list[Ref]]
 ) -> list[Ref]:
+    """The results of the one part or of the other, as an If."""
     if predicate.tensor is not None:
         return if_true() if predicate.value.all() else if_false()
-    bodies = {}
-    for name, branch in (("then_branch", if_true), ("else_branch", if_false)):
-        with _inside(b) as condition:
-            bodies[name] = Body(condition, [], branch())
-    first, second = (body.results for body in bodies.values())
-    if not all((first, second, *first, *second)):
-        return []
-    results = [either(*pair) for pair in zip(first, second, strict=True)]
-    return b.step("If", [predicate], results, dict(bodies)).outputs
+    with _trying_after(if_false), _inside(b) as condition:
+        first = Body(condition, [], if_true())
+    with _inside(b) as condition:
+        second = Body(condition, [], if_false())
+    results = [either(*pair) for pair in zip(first.results, second.results, strict=True)]
+    return b.step("If", [predicate], results, {"then_branch": first, "else_branch": second}).outputs

@@ -32,6 +32,12 @@ def with_loops_folded(
     ordered = in_order(nodes, lambda node: roles.get(node.op) == "next")
     if not any(roles.get(node.op) == "enter" for node in nodes):
         return ordered
+    # An Exit is folded away, so whatever waits for it must wait for its value.
+    exits = {n.name: n.outputs[0] for n in ordered if roles.get(n.op) == "exit" and n.outputs}
+    ordered = [
+        n._replace(after=tuple(exits.get(name, name) for name in n.after)) if n.after else n
+        for n in ordered
+    ]
     frame_of: dict[str, tuple[object, ...]] = {}
     members: dict[tuple[object, ...], list[NodeRecord]] = {(): []}
     for node in ordered:

@@ -2,6 +2,9 @@
 
 A Switch passes its value on under a guard, and a Merge becomes a CHOOSE step. assembly.py then moves
 the guarded steps into the branches of an If.
+
+It fails closed. A node that cannot be translated taints all that depends on it, and no rule runs on a
+tainted value. Only nodes that the outputs depend on are tried, so any failure refuses the graph.
 """
 
 from collections import ChainMap
@@ -20,9 +23,10 @@ from sdgraph.ops.control import either, repeat
 from sdgraph.ops.dims import dims_of
 from sdgraph.ops.frames import LOOP, PASS, Loop, with_loops_folded
 from sdgraph.ops.refs import Guard, Ref
-from sdgraph.ops.rules import Failures, Rules, fitting, require, shape_hints
+from sdgraph.ops.rules import Failures, Rules, Tainted, fitting, require, shape_hints
 
 CHOOSE = "#choose"
+_STRUCTURAL = ("source", "control", "switch", "merge")
 
 
 @dataclass
@@ -39,6 +43,8 @@ class Frontend:
     frame_name: Callable[[NodeRecord], object] = lambda _: ""
     # Gets each result, its node and its place there.
     finish: Callable[[Builder, Ref, NodeRecord, int], Ref] = lambda _, ref, *__: ref
+    # Whether a node may leave out an input before its last. The rule then gets None.
+    omits_inputs: bool = False
     # For rules that unfold a call.
     lowering: "Lowering" = field(init=False)
 
@@ -46,7 +52,7 @@ class Frontend:
 class Bound(NamedTuple):
     """What a value of the source has become."""
 
-    # None if it could not be translated.
+    # None if it is tainted, dead, void or left out.
     ref: Ref | None
     guard: Guard = frozenset()
     # How many Merges lie on the longest way to it. Merges with the same count are independent.
@@ -57,10 +63,13 @@ class Bound(NamedTuple):
     is_void: bool = False
     # The node whose rule left this output out. That is a failure only if something reads it.
     left_out_by: NodeRecord | None = None
+    # It could not be translated, or depends on something that could not. Its guard is unknown too.
+    is_tainted: bool = False
 
 
 Scope = MutableMapping[str, Bound]
 _DEAD = Bound(None, is_dead=True)
+_TAINTED = Bound(None, is_tainted=True)
 
 
 class Lowering:
@@ -98,7 +107,7 @@ class Lowering:
             for name in content.outputs
             if name not in sided + void
         }
-        if None in outputs.values() or (self.failures and not outputs):
+        if self.failures:
             if also:
                 reached = {
                     name: bound.ref
@@ -161,51 +170,79 @@ class Lowering:
                 node.op,
                 state.guard,
             )
-            try:
-                with fitting():
-                    is_dead = any(n.is_dead for n in needed)
-                    results = [_DEAD] if is_dead else self._node(node, role, inputs, state, scope)
-            except Error as error:
-                self.failures.add(node.op, b.node_name, error)
-                results = [state]
-            scope[f"^{node.name}"] = results[0] if role == "merge" or results == [_DEAD] else state
-            rest = results[0]._replace(ref=None)
-            for name, bound in zip(
-                node.outputs, [*results, *[rest] * len(node.outputs)], strict=False
-            ):
+            results = self._results(node, role, inputs, waits, state, scope)
+            is_own = role == "merge" or results in ([_DEAD], [_TAINTED])
+            scope[f"^{node.name}"] = results[0] if is_own else state
+            rest = [results[0]._replace(ref=None)] * len(node.outputs)
+            for name, bound in zip(node.outputs, [*results, *rest], strict=False):
                 if bound.ref and not bound.ref.name and self._names_are_kept and role != "switch":
                     bound.ref.name = name
-                if bound.ref is None and results[0].ref and name and not bound.is_dead:
+                if not (bound.ref or bound.is_dead or bound.is_void or bound.is_tainted):
                     bound = bound._replace(left_out_by=node)
                 scope[name] = bound
         b.guard = base
 
-    def _node(
+    def _results(
+        self,
+        node: NodeRecord,
+        role: str | None,
+        inputs: list[Bound],
+        waits: list[Bound],
+        state: Bound,
+        scope: Scope,
+    ) -> list[Bound]:
+        """What the node's outputs become. This is the one place where taint arises and spreads."""
+        if any(bound.is_dead for bound in (waits if role == "merge" else inputs + waits)):
+            return [_DEAD]
+        is_tainted = any(bound.is_tainted for bound in inputs + waits)
+        try:
+            with fitting():
+                if role in _STRUCTURAL or node.op in (LOOP, PASS):
+                    if not is_tainted:
+                        return self._structure(node, role, inputs, state, scope)
+                else:
+                    # This needs no inputs, so one failure does not hide the next.
+                    rule, keywords = self._rule_for(node, inputs)
+                    if not is_tainted:
+                        return self._applied(rule, keywords, node, state, scope)
+        except Error as error:
+            self.failures.add(node.op, self.b.node_name, error)
+        except Tainted:
+            pass
+        return [_TAINTED]
+
+    def _structure(
         self, node: NodeRecord, role: str | None, inputs: list[Bound], state: Bound, scope: Scope
     ) -> list[Bound]:
-        b, frontend = self.b, self._frontend
-        if role == "merge":
-            return [self._merge([bound for bound in inputs if not bound.is_dead], state)]
+        """The results of a node that has a role in the graph, in place of a rule."""
         if role == "source":
             stored = scope.get(node.outputs[0]) if node.outputs else None
             require(stored, "it holds no tensor that sdgraph can read")
             return [state._replace(ref=stored and stored.ref)]
         if role == "control":
-            b.warn("only checks or orders the run, and was left out")
+            self.b.warn("only checks or orders the run, and was left out")
             return [state._replace(is_void=True)]
-        if node.op in (LOOP, PASS) or role == "switch":
-            if not all(bound.ref for bound in inputs):
-                return [state]
-            if role == "switch":
-                return self._switch(*(bound.ref for bound in inputs), state=state)
-            refs = self._loop(node.residue, scope) if node.op == LOOP else [inputs[0].ref]
-            return [state._replace(ref=ref) for ref in refs] or [state]
-        require(not any(bound.is_void for bound in inputs), "it reads a node that computes nothing")
+        if role == "merge":
+            return [self._merge([bound for bound in inputs if not bound.is_dead], state)]
+        if node.op == PASS:
+            return [state._replace(ref=inputs[0].ref, is_void=inputs[0].is_void)]
+        _require_values(inputs)
+        if role == "switch":
+            return self._switch(*(bound.ref for bound in inputs), state=state)
+        return [state._replace(ref=ref) for ref in self._loop(node.residue, scope)] or [state]
+
+    def _rule_for(self, node: NodeRecord, inputs: list[Bound]) -> tuple[str, dict[str, Any]]:
+        frontend = self._frontend
+        _require_values(inputs)
         rule, attrs, harmless = frontend.call(node)
         require(rule in frontend.rules, "sdgraph has no rule for this operator")
-        keywords = frontend.rules.arguments(rule, len(node.inputs), attrs, harmless)
-        if not all(bound.ref for bound in inputs):
-            return [state]
+        require(frontend.omits_inputs or all(node.inputs), "it leaves out one of its inputs")
+        return rule, frontend.rules.arguments(rule, len(node.inputs), attrs, harmless)
+
+    def _applied(
+        self, rule: str, keywords: dict[str, Any], node: NodeRecord, state: Bound, scope: Scope
+    ) -> list[Bound]:
+        b, frontend = self.b, self._frontend
         b.output_count = len(node.outputs)
         refs = frontend.rules.apply(
             rule, b, [scope[n].ref if n else None for n in node.inputs], keywords
@@ -218,26 +255,37 @@ class Lowering:
     def inlined(
         self,
         nodes: list[NodeRecord],
-        given: Mapping[str, Any],
+        given: Mapping[str, Ref],
         results: Sequence[str],
-        outer: Any = None,
-    ) -> list[Any]:
-        """The results of a function's or a branch's nodes. Their names mean nothing outside."""
+        outer: Scope | None = None,
+    ) -> list[Ref]:
+        """The results of a function's or a branch's nodes. Their names mean nothing outside.
+
+        Raises Tainted if any of the nodes fails.
+        """
         scope: Scope = ChainMap(
             {name: Bound(ref, self.b.guard) for name, ref in given.items()}, outer or {}
         )
-        b, was_kept = self.b, self._names_are_kept
-        caller, self._names_are_kept = (b.node_name, b.node_op), False
+        b, was_kept, failures = self.b, self._names_are_kept, self.failures.count
+        caller, self._names_are_kept = (b.node_name, b.node_op, b.guard), False
         try:
             self.nodes(nodes, scope)
         finally:
-            (b.node_name, b.node_op), self._names_are_kept = caller, was_kept
-        return [self._read(scope, name).ref if name in scope else None for name in results]
+            (b.node_name, b.node_op, b.guard), self._names_are_kept = caller, was_kept
+        if missing := [name for name in results if name not in scope]:
+            raise FormatError(f"nothing in its body produces {some_of(missing)}")
+        found = [self._read(scope, name) for name in results]
+        if self.failures.count > failures or any(bound.is_tainted for bound in found):
+            raise Tainted
+        refs = [bound.ref for bound in found if bound.ref and bound.guard <= b.guard]
+        require(len(refs) == len(found), "a result of its body does not always exist")
+        return refs
 
     def _read(self, scope: Scope, name: str) -> Bound:
         if node := scope[name].left_out_by:
             lack = UnsupportedError(f"its output {name!r} has no counterpart")
             self.failures.add(node.op, node.name or name, lack)
+            return _TAINTED
         return scope[name]
 
     def _switch(self, *inputs: Any, state: Bound) -> list[Bound]:
@@ -264,6 +312,8 @@ class Lowering:
         opposed = [(p, side) for p, side in first.guard if (p, not side) in second.guard]
         shared = state.guard | (first.guard & second.guard)
         if not opposed and first.guard <= shared:
+            if first.ref is not second.ref:
+                self.b.warn("has two inputs that can both arrive, and takes the first")
             return first._replace(guard=shared)
         require(len(opposed) == 1, "its inputs are not the two sides of one conditional")
         ((predicate, side),) = opposed
@@ -271,13 +321,13 @@ class Lowering:
         require(guard == shared, "one of its inputs depends on a further condition")
         if_true, if_false = (first.ref, second.ref) if side else (second.ref, first.ref)
         if not (if_true and if_false):
-            return state._replace(guard=guard)
+            return state._replace(guard=guard, is_void=True)
         result, self.b.guard = either(if_true, if_false), guard
         self.b.step(CHOOSE, [predicate, if_true, if_false], [result], {"merges": state.merges})
         return Bound(result, guard, state.merges + 1)
 
-    def _loop(self, loop: Loop, scope: Scope) -> list[Any]:
-        def run(nodes: list[NodeRecord], results: Sequence[str], *values: Ref) -> list[Any]:
+    def _loop(self, loop: Loop, scope: Scope) -> list[Ref]:
+        def run(nodes: list[NodeRecord], results: Sequence[str], *values: Ref) -> list[Ref]:
             return self.inlined(
                 nodes, dict(zip(loop.variables, values, strict=True)), results, scope
             )
@@ -288,5 +338,8 @@ class Lowering:
             lambda *values: run(loop.condition, [loop.predicate], *values)[0],
             partial(run, loop.body, loop.following),
         )
-        require(results or self.failures, "its body does not give each variable a next value")
-        return results and [results[index] for index in loop.exits]
+        return [results[index] for index in loop.exits]
+
+
+def _require_values(inputs: list[Bound]) -> None:
+    require(not any(bound.is_void for bound in inputs), "it reads a node that computes nothing")

@@ -1,16 +1,37 @@
 """Tables of translation rules, and the account of what they could not translate."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
-from sdgraph.core.errors import Error, FormatError, UnsupportedError, counted, some_of, warn
+from sdgraph.core.errors import (
+    Error,
+    FormatError,
+    InternalError,
+    UnsupportedError,
+    counted,
+    name_error,
+    some_of,
+    warn,
+)
+from sdgraph.ops.definition import OpDef
 from sdgraph.ops.dims import Conflict
 from sdgraph.ops.refs import NeedsShape, Ref
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+MISFIT = "its inputs and attributes do not fit together"
+_TYPES: dict[str, tuple[type, ...]] = {
+    "int": (int,),
+    "float": (float, int),
+    "bool": (int,),
+    "string": (str, bytes),
+    "type": (str, int),
+    "shape": (tuple, type(None)),
+}
 
 
 def require(holds: object, reason: str) -> None:
@@ -18,16 +39,44 @@ def require(holds: object, reason: str) -> None:
         raise UnsupportedError(reason)
 
 
+def require_attribute_types(
+    op: OpDef, attrs: Mapping[str, object], function_type: type = dict
+) -> None:
+    """Refuse an attribute that is not of its definition's type, which no rule should have to expect."""
+    for name, value in attrs.items():
+        attr = op.attrs.get(name)
+        if attr is None or (value is None and attr.allows_none):
+            continue
+        items = value if attr.is_list else (value,)
+        types = (function_type,) if attr.item_type == "func" else _TYPES.get(attr.item_type, object)
+        require(
+            isinstance(items, tuple) and all(isinstance(item, types) for item in items),
+            f"attribute {name!r} is {value!r:.60}, but must be of type {attr.type}",
+        )
+
+
+class Tainted(Exception):
+    """Ends a rule that needs a value which could not be translated. That failure is on record."""
+
+
 @contextmanager
 def fitting() -> Iterator[None]:
-    """For a node that `check` would fault, such as one with an axis past its input's rank."""
+    """Turn a rule's index error into a refusal, and report its type error as a bug.
+
+    Attribute types and arity are checked before a rule runs. Values are not, so a damaged node can
+    still have an axis past its input's rank, or a stride of 0.
+    """
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        if isinstance(error, Error):
-            raise
-        raise UnsupportedError(
-            f"its inputs and attributes do not fit together ({error})"
+    except Error:
+        raise
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise UnsupportedError(f"{MISFIT} ({error})") from error
+    except (AssertionError, AttributeError, NameError, TypeError) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise InternalError(
+            f"this is a bug in sdgraph, please report it: {type(error).__name__} in "
+            f"{Path(place.filename).name}, line {place.lineno}: {error}"
         ) from error
 
 
@@ -71,7 +120,7 @@ class Rules(dict[str, Callable[..., Any]]):
         try:
             signature.bind(None, *[None] * count, **keywords)
         except TypeError as error:
-            raise UnsupportedError(f"its inputs and attributes do not fit: {error}") from None
+            raise UnsupportedError(f"{MISFIT}: {error}") from None
         return keywords
 
     def apply(
@@ -86,6 +135,8 @@ class Failures:
     def __init__(self, source: str, target: str, total: int, open_inputs: Iterable[str]) -> None:
         self._head = f"of {counted(total, 'node')} from {source} to {target}"
         self._conflict = ""
+        # Counts a node again each time that a call or a loop unfolds it.
+        self.count = 0
         self._open_inputs = list(open_inputs)
         self._nodes: dict[tuple[str, str], dict[str, None]] = {}
 
@@ -98,7 +149,10 @@ class Failures:
         return bool(self._nodes)
 
     def add(self, op: str, node: str, error: Error) -> None:
+        if isinstance(error, InternalError):
+            raise name_error(error, f"{op} {node!r}")
         reason = str(error)
+        self.count += 1
         if isinstance(error, Conflict) and not self._conflict:
             self._conflict = f"node {node!r}: {reason}"
         if isinstance(error, NeedsShape) and self._open_inputs:

@@ -17,7 +17,7 @@ from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import dims_of, merged
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.ops.rules import Rules, require, require_attribute_types
 
 
 def frontend_for(
@@ -33,6 +33,7 @@ def frontend_for(
             return node.op, {}, ()
         op = flavour.ops[node.op]
         attrs = op.with_defaults(typed_attrs(op, node.attrs))
+        require_attribute_types(op, attrs)
         usual = {
             a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
         }

@@ -39,7 +39,7 @@ def _opset(content: Content) -> int:
 
 class _Replay(Frontend):
     def __init__(self, content: Content, wanted: Collection[str]) -> None:
-        super().__init__(content, Rules(any=self._rule), self._call_for)
+        super().__init__(content, Rules(any=self._rule), self._call_for, omits_inputs=True)
         self._wanted = wanted
         # For each call that is being unfolded: its opset, and its attributes.
         self._calls: list[tuple[int, Mapping[str, Any]]] = [(_opset(content), {})]

@@ -15,7 +15,7 @@ rules = Rules()
 class Function(NamedTuple):
     """What a rule gets for an attribute that names one of the library's."""
 
-    unfold: Callable[..., list[Any]]
+    unfold: Callable[..., list[Ref]]
     # The places at which a result is the argument.
     passed_through: frozenset[int]
 
@@ -76,14 +76,13 @@ def _while(b: Builder, *inputs: Ref, cond: Function, body: Function) -> list[Ref
     def whole(values: Sequence[Ref]) -> list[Ref]:
         return list((dict(enumerate(inputs)) | dict(zip(changing, values, strict=True))).values())
 
-    def holds(*values: Ref) -> Any:
+    def holds(*values: Ref) -> Ref:
         (result,) = cond.unfold(*whole(values))
-        return result and _truth(b, result)
+        return _truth(b, result)
 
     def step(*values: Ref) -> list[Ref]:
         following = body.unfold(*whole(values))
         return [following[place] for place in changing]
 
     require(changing, "its body changes nothing")
-    results = repeat(b, [inputs[place] for place in changing], holds, step)
-    return results and whole(results)
+    return whole(repeat(b, [inputs[place] for place in changing], holds, step))

@@ -37,7 +37,7 @@ from sdgraph.ops.definition import OpDef
 from sdgraph.ops.frames import with_loops_folded
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.ops.rules import Rules, require, require_attribute_types
 from sdgraph.ops.signatures import plain_attrs
 
 rules = Rules(rules_control.rules | rules_image.rules | rules_index.rules | rules_lists.rules)
@@ -132,6 +132,7 @@ class _Calls(Frontend):
             return node.op, {}, ()
         op = OPS[node.op]
         attrs = self._attrs(node, op)
+        require_attribute_types(op, attrs, rules_control.Function)
         harmless = {"use_cudnn_on_gpu", "parallel_iterations", "output_shapes", "message"}
         for arg in (*op.inputs, *op.outputs):
             harmless |= {arg.type_attr, arg.type_list_attr, arg.number_attr}
