@@ -5,11 +5,13 @@ REAL := .tools/real
 # For each format, in `make mutate` and `make fuzz`.
 COUNT ?= 20000
 SECONDS ?= 600
+# For each rule, in `make differential`.
+DRAWS ?= 200
 FLATC_VERSION := 25.12.19
 # A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
 FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
 
-.PHONY: demo test test-real test-oldest test-newest lint flatc generate check-generated bench mutate fuzz clean
+.PHONY: demo test test-real test-oldest test-newest differential lint flatc generate check-generated bench mutate fuzz clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -74,6 +76,9 @@ test-newest: .tools/newest/bin/python
 
 test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
 	$(REAL)/bin/python -m pytest -q tests/real
+
+differential: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
+	PYTHONPATH=tests $(REAL)/bin/python -m differential --draws $(DRAWS) $(SUITES)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
