@@ -1,7 +1,14 @@
 """Whole networks, and ONNX's own cases, through each target and back."""
 
 import pytest
-from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
+from support.translation import (
+    error_of,
+    light_model,
+    on_onnxruntime,
+    quietly,
+    require_named_refusals,
+    tally,
+)
 
 import sdgraph
 
@@ -17,16 +24,19 @@ def test_a_cnn_goes_to_smaug_and_back(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "options", "least"),
-    [("smaug", {}, 200), ("smaug", {"backend": "smv"}, 175), ("samediff", {}, 400)],
+    ("name", "dialect", "options"),
+    [
+        ("smaug_reference", "smaug", {}),
+        ("smaug_smv", "smaug", {"backend": "smv"}),
+        ("samediff", "samediff", {}),
+    ],
 )
-def test_onnxs_own_cases_are_right_or_refused(tmp_path, dialect, options, least):
+def test_onnxs_own_cases_are_right_or_refused(tmp_path, name, dialect, options):
     def run(graph, feeds):
         return quietly(
             sdgraph.run, graph, {k: a.astype(graph.values[k].dtype) for k, a in feeds.items()}
         )
 
     found = tally(dialect, tmp_path, run, **options)
-    print({verdict: len(names) for verdict, names in found.items()})
     assert found["wrong"] == []
-    assert len(found["right"]) >= least
+    require_named_refusals(found["refused"], name)

@@ -1,5 +1,8 @@
 """Models and cases for the tests of translation."""
 
+import os
+import re
+import textwrap
 import warnings
 from functools import cache
 from pathlib import Path
@@ -13,15 +16,23 @@ from onnx.backend.test.case.node import collect_testcases
 import sdgraph
 from sdgraph.frameworks.table import module_of
 from support import nnvm_files, tensorflow_files
+from support.paths import ROOT
 
 
 def on_onnxruntime(model, feeds):
+    """The outputs by name, of a ModelProto or a path. The model must pass onnx.checker too."""
     onnxruntime = pytest.importorskip("onnxruntime")
+    is_path = isinstance(model, Path | str)
+    graph = (onnx.load(model, load_external_data=False) if is_path else model).graph
+    # The checker wants a rank for every input and output, which not every source has.
+    tensors = [
+        i.type.tensor_type for i in (*graph.input, *graph.output) if i.type.HasField("tensor_type")
+    ]
+    if all(tensor.HasField("shape") for tensor in tensors):
+        onnx.checker.check_model(model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(
-        model if isinstance(model, Path | str) else model.SerializeToString(), options
-    )
+    session = onnxruntime.InferenceSession(model if is_path else model.SerializeToString(), options)
     return dict(
         zip(
             (output.name for output in session.get_outputs()), session.run(None, feeds), strict=True
@@ -100,28 +111,63 @@ def cases_for(rules, folder):
 
 
 def tally(dialect, folder, run, **options):
-    """The names of the cases that are right, refused and wrong. `run` gets a graph and its feeds."""
-    found, target = {"right": [], "refused": [], "wrong": []}, module_of(dialect, "from_onnx")
+    """The cases' names by verdict: lists of the right and the wrong, and the refused by reason.
+
+    `run` gets a graph and its feeds.
+    """
+    found, target = {"right": [], "refused": {}, "wrong": []}, module_of(dialect, "from_onnx")
     for name, graphs, given, expected in cases_for(target.rules | target.compositions, folder):
-        verdict = "refused"
+        name, agreements = name.removeprefix("test_"), []
         for graph in graphs:
             try:
                 result = quietly(sdgraph.translate, graph, dialect, **options)
-            except sdgraph.UnsupportedError:
+            except sdgraph.UnsupportedError as error:
+                reason = reason_of(error)
                 continue
             try:
                 if options.get("backend") == "smv":
                     expected = _from_halves(graphs[0], given, expected)
                 outputs = run(result, {key: given[key] for key in result.inputs})
                 pairs = zip((outputs[key] for key in result.outputs), expected, strict=True)
-                is_right = all(_agrees(*pair, options.get("backend")) for pair in pairs)
+                agreements.append(all(_agrees(*pair, options.get("backend")) for pair in pairs))
+            except sdgraph.UnsupportedError as error:
+                # `run` may translate the result back.
+                reason = f"on the way back: {reason_of(error)}"
             except (sdgraph.Error, RuntimeError) as error:
-                if "cannot translate" in str(error):
-                    continue
-                is_right, name = False, f"{name}: {str(error)[:300]}"
-            verdict = "right" if is_right and verdict != "wrong" else "wrong"
-        found[verdict].append(name)
+                agreements.append(False)
+                name = f"{name}: {str(error)[:300]}"
+        if agreements:
+            found["right" if all(agreements) else "wrong"].append(name)
+        else:
+            found["refused"].setdefault(reason, []).append(name)
     return found
+
+
+def reason_of(refusal):
+    """The first reason that an UnsupportedError gives, without its file, node or advice."""
+    reason = refusal.details[0].split("  ")[-1] if refusal.details else str(refusal)
+    return re.sub(r"^/\S+: |; give --shape.*", "", reason)
+
+
+def require_named_refusals(refused, name):
+    """Fail unless `refused`, which is {reason: cases}, is what tests/data/refusals/NAME.txt lists.
+
+    There a reason is a line, and its cases are indented below it. With SDGRAPH_RECORD=1 the file is
+    written instead, and its diff is to be reviewed.
+    """
+    path = ROOT / f"tests/data/refusals/{name}.txt"
+    if os.environ.get("SDGRAPH_RECORD"):
+        wrapper = textwrap.TextWrapper(100, "    ", "    ", break_on_hyphens=False)
+        blocks = (
+            f"{why}\n{wrapper.fill(' '.join(sorted(refused[why])))}\n" for why in sorted(refused)
+        )
+        path.write_text("".join(blocks))
+    blocks = re.findall(r"^(\S.*)\n((?: .*\n)+)", path.read_text(), re.MULTILINE)
+    listed = {(case, why) for why, cases in blocks for case in cases.split()}
+    found = {(case, why) for why, cases in refused.items() for case in cases}
+    changes = [f"newly refused: {case}: {why}" for case, why in sorted(found - listed)]
+    changes += [f"no longer refused: {case}: {why}" for case, why in sorted(listed - found)]
+    assert not changes, "\n".join(changes)
 
 
 def _from_halves(graph, given, expected):
