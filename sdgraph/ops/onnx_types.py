@@ -14,6 +14,7 @@ from sdgraph.core.errors import Error, UnsupportedError
 from sdgraph.core.payload import Array, encode_text
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in
+from sdgraph.ops.ceil_mode import restate_for_inference
 from sdgraph.ops.dims import Conflict
 
 # Inference looks into inputs such as shapes and axes, which are no larger than this.
@@ -122,6 +123,7 @@ def output_types(
 ) -> list[Value]:
     """None is an omitted input; every other must have a dtype. Raises Conflict if the node is wrong."""
     node = node_proto(schema, attrs, [value is not None for value in inputs], outputs)
+    restate_for_inference(node)
     types = {f"i{n}": type_proto(value) for n, value in enumerate(inputs) if value is not None}
     known = {f"i{n}": tensor_proto(array) for n, array in enumerate(data) if array is not None}
     imports = [helper.make_opsetid(schema.domain, schema.since_version)]

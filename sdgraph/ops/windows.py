@@ -42,13 +42,14 @@ class Window(NamedTuple):
         for axis, (size, stride, dilation) in enumerate(
             zip(kernel_shape, strides, dilations, strict=True)
         ):
-            if auto_pad.startswith("SAME") or ceil_mode:
-                missing = (
-                    (result.size(2 + axis) - 1) * stride
-                    + (size - 1) * dilation
-                    + 1
-                    - x.size(2 + axis)
+            reach, length = (size - 1) * dilation + 1, x.dims and x.dims[2 + axis]
+            if isinstance(length, int) and not auto_pad.startswith("SAME"):
+                require(
+                    length + sum(pairs[axis]) + (stride - 1) * bool(ceil_mode) >= reach,
+                    "runtimes disagree on a window that is larger than its padded input",
                 )
+            if auto_pad.startswith("SAME") or ceil_mode:
+                missing = (result.size(2 + axis) - 1) * stride + reach - x.size(2 + axis)
                 if auto_pad.startswith("SAME"):
                     require(
                         missing >= 0,

@@ -65,6 +65,8 @@ def cast(node):
         # A float that the integer type cannot hold gives an undefined result.
         limits, wide = np.iinfo(to), x.astype(np.float64)
         x[~((wide > float(limits.min) - 1) & (wide < float(limits.max)))] = 1.5
+    # It is for 8-bit floats alone.
+    node.maybe("saturate", 1)
     if not node.give("to", helper.np_dtype_to_tensor_dtype(to)):
         node.data(1, node.draw.shape(0, 1))
 
@@ -216,7 +218,7 @@ def einsum(node):
     kept = [used[n] for n in draw.permutation(len(used))[: draw.int(0, len(used))]]
     kept.insert(draw.int(0, len(kept)), "" if batch is None else "...")
     result = f"->{''.join(kept)}" if draw.chance(0.8) else ""
-    node.give("equation", draw.choice([",", ", "]).join(texts) + result)
+    node.give("equation", draw.choice([",", ",", ",", ", "]).join(texts) + result)
     node.scale = math.prod(magnitude(array) * math.sqrt(array.size) for array in arrays)
 
 

@@ -165,6 +165,9 @@ def pad(node):
     modes = ["constant", "constant", "reflect", "edge"] + ["wrap"] * (node.opset >= 19)
     mode = node.maybe("mode", draw.choice(modes), "constant")
     x = node.data(0, draw.shape(1, least=int(mode != "constant")))
+    if node.has("axes"):
+        # onnx's inference takes no other type.
+        node.tie("axes", np.int64)
     axes = node.maybe("axes", draw.axes(x.ndim, least=1), range(x.ndim), 0.4)
     is_cropping = mode == "constant" and draw.chance(0.25)
     is_spatial = draw.chance(0.3)

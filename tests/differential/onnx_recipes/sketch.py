@@ -111,7 +111,7 @@ class Sketch:
         return self.maybe("axis", axis, default, 0.8 if is_optional else 1) % rank
 
     def draw_other_attributes(self):
-        """Numbers and flags that the recipe passed over. A flag is an integer that defaults to 0 or 1."""
+        """Floats that the recipe passed over, and flags: integers that default to 0 or 1."""
         for name, attribute in sorted(self.schema.attributes.items()):
             default = attribute.default_value
             if name in self._decided or not self.draw.chance(0.6):

@@ -21,9 +21,12 @@ def _window(node):
 
     kernel = per_axis(4 if count < 3 else 2)
     node.maybe("strides", per_axis(3), probability=0.7)
-    dilations = node.maybe("dilations", per_axis(3), [1] * count, 0.3)
+    auto_pad = node.maybe("auto_pad", draw.choice(_AUTO_PADS), "NOTSET", 0.4)
+    # onnxruntime's pools work out SAME padding without the dilations, and ONNX with them.
+    most = 1 if "SAME" in auto_pad and "Pool" in node.op else 3
+    dilations = node.maybe("dilations", per_axis(most), [1] * count, 0.3)
     pads = [0] * 2 * count
-    if node.maybe("auto_pad", draw.choice(_AUTO_PADS), "NOTSET", 0.4) == "NOTSET":
+    if auto_pad == "NOTSET":
         # onnxruntime wants a pool's pads to be smaller than its kernel.
         pads = [draw.int(0, size - ("Pool" in node.op)) for size in kernel * 2]
         pads = node.maybe(

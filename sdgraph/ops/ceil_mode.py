@@ -1,0 +1,72 @@
+"""The size of a pool with `ceil_mode`, in which no window starts in the padding after the input.
+
+Runtimes have always left such a window out. Below opset 22, onnx's inference counts it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import onnx
+from onnx import helper
+
+POOLS = ("AveragePool", "LpPool", "MaxPool")
+
+
+def pad_for_floor_mode(after: int, reach: int, stride: int) -> int:
+    """The padding after an axis with which rounding down gives the same windows, at any size.
+
+    `reach` is the size of the dilated kernel.
+    """
+    return min(after + stride - 1, reach - 1)
+
+
+def reaches(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
+    pairs = zip(kernel, dilations or [1] * len(kernel), strict=False)
+    return [(size - 1) * dilation + 1 for size, dilation in pairs]
+
+
+def restate_for_inference(node: onnx.NodeProto) -> None:
+    """Turn a pool with `ceil_mode` into one of the same size without it. Its numbers may differ."""
+    if node.op_type not in POOLS or node.domain not in ("", "ai.onnx"):
+        return
+    attrs = {attribute.name: attribute for attribute in node.attribute}
+    if "ceil_mode" not in attrs or not attrs["ceil_mode"].i:
+        return
+    if any(attribute.ref_attr_name for attribute in node.attribute):
+        return
+    kernel, strides, dilations, pads = (
+        list(attrs[name].ints) if name in attrs else []
+        for name in ("kernel_shape", "strides", "dilations", "pads")
+    )
+    count = len(kernel)
+    strides, pads, spans = (
+        strides or [1] * count,
+        pads or [0] * 2 * count,
+        reaches(kernel, dilations),
+    )
+    # Inference reports what is malformed.
+    if not count or {len(strides), len(spans), len(pads) / 2} != {count} or min(pads) < 0:
+        return
+    attrs["ceil_mode"].i = 0
+    if "auto_pad" in attrs and attrs["auto_pad"].s.startswith(b"SAME"):
+        return
+    pads[count:] = map(pad_for_floor_mode, pads[count:], spans, strides)
+    for name in {"auto_pad", "pads"} & attrs.keys():
+        node.attribute.remove(attrs[name])
+    node.attribute.append(helper.make_attribute("pads", [min(n, 2**63 - 1) for n in pads]))
+
+
+def restated_for_inference(model: bytes) -> bytes:
+    """A serialized model, with each of its pools restated."""
+    if b"ceil_mode" not in model:
+        return model
+    parsed = onnx.ModelProto.FromString(model)
+    for node in _all_nodes(parsed):
+        restate_for_inference(node)
+    return parsed.SerializeToString()
+
+
+def _all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    waiting = [node for body in (model.graph, *model.functions) for node in body.node]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += (inner for attribute in node.attribute for inner in attribute.g.node)
