@@ -14,10 +14,12 @@ from .options import (
     DIALECT,
     OUTPUT_FORMAT,
     PATH,
+    dtype_option,
     json_option,
     part_options,
     reading_options,
     shape_option,
+    single_option,
 )
 from .terminal import complain, print_json, printable, say, styled
 
@@ -28,14 +30,15 @@ _QUIET_SECONDS = 0.4
 @click.argument("src", type=PATH)
 @click.argument("dst", type=PATH)
 @reading_options
-@click.option(
+@single_option(
     "--to", "to_format", type=OUTPUT_FORMAT, help="The output's format. By default its name tells."
 )
-@click.option("--ops", type=DIALECT, help="Translate to this dialect, where the format holds any.")
+@single_option("--ops", type=DIALECT, help="Translate to this dialect, where the format holds any.")
 @shape_option
+@dtype_option
 @part_options
-@click.option("--opset", type=click.IntRange(1), metavar="N", help="The ONNX opset to write.")
-@click.option(
+@single_option("--opset", type=click.IntRange(1), metavar="N", help="The ONNX opset to write.")
+@single_option(
     "--backend",
     type=click.Choice(["reference", "smv"], case_sensitive=False),
     help="SMAUG's backend; smv is the accelerator, in float16.",

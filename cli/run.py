@@ -8,14 +8,14 @@ import numpy as np
 import sdgraph
 
 from .describe import attribute_json, shape_text
-from .options import PATH, json_option, reading_options
+from .options import PATH, json_option, reading_options, single_option
 from .terminal import print_json, print_table
 
 
 @click.command()
 @click.argument("file", type=PATH)
-@click.option("--feed", type=PATH, metavar="IN.npz", help="The inputs, by name.")
-@click.option("--save", type=PATH, metavar="OUT.npz", help="Where to write the outputs.")
+@single_option("--feed", type=PATH, metavar="IN.npz", help="The inputs, by name.")
+@single_option("--save", type=PATH, metavar="OUT.npz", help="Where to write the outputs.")
 @reading_options
 @json_option
 def run(

@@ -1,17 +1,34 @@
 """Converting a file: open, extract, infer, translate, save."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
-from sdgraph.core.errors import Error, naming
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, naming, some_of, warn
 from sdgraph.core.graph import content_of, graph_from, origin_of
 from sdgraph.core.residue import format_of
+from sdgraph.core.value import Value, element_in
+from sdgraph.frameworks.table import Format, dialect_named
 from sdgraph.tools.detect import output_format
-from sdgraph.tools.extracting import extract
-from sdgraph.tools.inferring import Shapes, infer, value_named, with_input_types
+from sdgraph.tools.extracting import extract, extracted
+from sdgraph.tools.inferring import inferred_if_possible, inferred_with
+from sdgraph.tools.input_types import (
+    Dtypes,
+    Shapes,
+    by_input,
+    checked_mapping,
+    dependents,
+    given_shape,
+    value_named,
+    with_types_stated,
+)
 from sdgraph.tools.opening import PathLike, open, path_text
+from sdgraph.tools.ranks import tell_unranked
 from sdgraph.tools.saving import save
-from sdgraph.tools.translating import translate
+from sdgraph.tools.translating import HUB, require_dialect, require_options, translate
+
+T = TypeVar("T")
 
 
 def convert(
@@ -23,6 +40,7 @@ def convert(
     params: PathLike | None = None,
     ops: str | None = None,
     shapes: Shapes | None = None,
+    dtypes: Dtypes | None = None,
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     opset: int | None = None,
@@ -31,34 +49,145 @@ def convert(
 ) -> list[Path]:
     """Open `src` and save it as `dst`, which may be the same file. Gives the paths written.
 
-    On the way it is cut to `inputs` and `outputs`, given `shapes`, and translated to the dialect `ops`,
-    or to the one that the format needs.
+    On the way it is cut to `inputs` and `outputs`, its inputs get `shapes` and `dtypes`, and it is
+    translated to the dialect `ops`, or to the one that the format needs. An option that can have no
+    effect on the result is refused.
     """
+    shapes, dtypes = checked_mapping("shapes", shapes), checked_mapping("dtypes", dtypes)
+    if ops is not None:
+        require_dialect(ops)
+    if progress is not None and not callable(progress):
+        raise Error(f"progress must be a function, not {type(progress).__name__}")
     with open(src, format=from_format, params=params) as opened:
-        graph, content = opened, content_of(opened)
-        if inputs is not None or outputs is not None:
-            # The types at a cut follow from the shapes of the whole model's inputs.
-            early = {
-                n: s
-                for n, s in (shapes or {}).items()
-                if value_named(content, n, content.inputs) in content.inputs
-            }
-            with naming(path_text(src)):
-                graph = graph_from(with_input_types(content, early, {}), origin_of(opened))
+        graph, whole, target = opened, content_of(opened), path_text(dst)
+        chosen = output_format(target, to_format, ops or whole.dialect, format_of(whole.residue))
+        with naming(target):
+            dialect = _dialect_for(chosen, whole.dialect, ops)
+            require_options(dialect, opset, backend)
+            is_translated = dialect != whole.dialect or backend is not None
+            has_no_graph = _holds_only_weights(chosen, target) and not is_translated
+            if has_no_graph:
+                _refuse_graph_options(shapes, dtypes, opset)
+
+        is_cut = inputs is not None or outputs is not None
+        if is_cut:
             graph = extract(graph, inputs, outputs)
-            shapes = {name: shape for name, shape in (shapes or {}).items() if name not in early}
-            shapes |= {
-                name: graph.values[name].shape or () for name in early if name in graph.inputs
-            }
-        chosen = output_format(
-            path_text(dst), to_format, ops or graph.dialect, format_of(content.residue)
-        )
-        if ops and chosen.dialects and ops not in chosen.dialects:
-            raise Error(f"{path_text(dst)}: the format {chosen.name} cannot hold {ops} operators")
-        dialects = chosen.dialects or (graph.dialect,)
-        dialect = ops or (graph.dialect if graph.dialect in (*dialects, None) else dialects[0])
-        if shapes:
-            graph = infer(graph, shapes)
-        if dialect and (dialect != graph.dialect or opset is not None or backend):
+        if (is_cut or shapes or dtypes) and not has_no_graph:
+            with naming(path_text(src)):
+                part = _typed(whole, content_of(graph), shapes, dtypes, dialect)
+            graph = graph_from(part, origin_of(opened))
+            if dialect == whole.dialect == HUB:
+                _tell_untyped(part)
+        if dialect and (is_translated or opset is not None):
             graph = translate(graph, dialect, opset=opset, backend=backend)
         return save(graph, dst, format=chosen.name, progress=progress)
+
+
+def _dialect_for(chosen: Format, source: str | None, ops: str | None) -> str | None:
+    if ops and chosen.dialects and ops not in chosen.dialects:
+        raise Error(f"the format {chosen.name} cannot hold {ops} operators")
+    dialects = chosen.dialects or (source,)
+    return ops or (source if source in (*dialects, None) else dialects[0])
+
+
+def _holds_only_weights(chosen: Format, path: str) -> bool:
+    return chosen.dialects == () or (chosen.takes_params and path.lower().endswith(".params"))
+
+
+def _refuse_graph_options(shapes: Shapes, dtypes: Dtypes, opset: int | None) -> None:
+    flags = {"--shape": bool(shapes), "--dtype": bool(dtypes), "--opset": opset is not None}
+    if given := [flag for flag, is_given in flags.items() if is_given]:
+        raise Error(
+            f"holds only weights, which {' and '.join(given)} would not change; leave that out, or "
+            "write a format that holds the graph"
+        )
+
+
+def _typed(
+    whole: Content, part: Content, shapes: Shapes, dtypes: Dtypes, dialect: str | None
+) -> Content:
+    """The part of a model with the caller's types, and with a dtype for each input at a cut."""
+    own = set(whole.inputs)
+    cuts = [name for name in part.inputs if name not in own]
+    shapes, dtypes = _moved_to_cuts(whole, part, cuts, shapes, dtypes)
+    of_outputs = {
+        spelled: name
+        for spelled in shapes
+        if dialect == HUB
+        and value_named(part, spelled, part.inputs) not in part.inputs
+        and (name := value_named(part, spelled, part.outputs)) in part.outputs
+    }
+    of_inputs = {name: shape for name, shape in shapes.items() if name not in of_outputs}
+    typed = by_input(part, "dtypes", dtypes)
+    untyped = [name for name in cuts if name not in typed and not element_in(part.type_of(name))]
+    if untyped and dialect_named(part.dialect).package:
+        raise Error(
+            f"nothing in the model tells the dtype of input {some_of(untyped)}; give "
+            f"--dtype {untyped[0]}=DTYPE"
+        )
+    part = with_types_stated(part, [name for name in cuts if name not in typed])
+    if of_inputs or dtypes:
+        part = inferred_with(part, of_inputs, dtypes)
+    elif of_outputs:
+        part = inferred_if_possible(part)
+
+    stated = {}
+    for spelled, name in of_outputs.items():
+        if part.type_of(name).shape is not None:
+            raise Error(
+                f"no input is named {spelled!r}; it is an output, and is {part.type_of(name)}"
+            )
+        with naming(f"output {name!r}"):
+            stated[name] = Value(element_in(part.type_of(name)), given_shape(shapes[spelled]))
+    return part.changed(declared={**part.declared, **stated}) if stated else part
+
+
+def _moved_to_cuts(
+    whole: Content, part: Content, cuts: list[str], shapes: Shapes, dtypes: Dtypes
+) -> tuple[Shapes, Dtypes]:
+    """Replaces the types of inputs that lie before a cut by those that follow from them at the cut."""
+    computed = tuple(name for name in cuts if name not in whole.tensors)
+    if not computed or not (shapes or dtypes):
+        return shapes, dtypes
+    front = extracted(whole, None, computed)
+    early_shapes, early_dtypes = _for_inputs(front, shapes), _for_inputs(front, dtypes)
+    if not early_shapes and not early_dtypes:
+        return shapes, dtypes
+    front = inferred_with(front, early_shapes, early_dtypes)
+
+    def moved(
+        given: Mapping[str, T], flag: str, at_cut: Callable[[Value], T | None]
+    ) -> dict[str, T]:
+        early, kept = _for_inputs(front, given), _for_inputs(part, given)
+        result = {n: item for n, item in given.items() if n in kept or n not in early}
+        named = {value_named(part, name, part.inputs) for name in kept}
+        sources = (value_named(front, name, front.inputs) for name in early)
+        reached = dependents(front.nodes.records(), sources) - named
+        for name in filter(reached.__contains__, computed):
+            if (item := at_cut(front.type_of(name))) is None:
+                raise Error(
+                    f"{flag} for {some_of(list(early))} tells nothing of {name!r}, where the graph "
+                    f"is cut; give {flag} for {name!r} instead"
+                )
+            result[name] = item
+        return result
+
+    return moved(shapes, "--shape", lambda v: v.shape), moved(dtypes, "--dtype", element_in)
+
+
+def _for_inputs(content: Content, given: Mapping[str, T]) -> dict[str, T]:
+    """The items that name an input of this graph."""
+    inputs = set(content.inputs)
+    return {n: item for n, item in given.items() if value_named(content, n, inputs) in inputs}
+
+
+def _tell_untyped(content: Content) -> None:
+    """Warns of what an edit has left too vague for onnx.checker."""
+    # A sequence has its type in its residue.
+    vague = (name for name in content.outputs if name not in content.value_residues)
+    if untyped := [name for name in vague if not element_in(content.type_of(name))]:
+        warn(
+            f"output {some_of(untyped)} has no type that can be inferred, so onnx.checker will "
+            "reject the model; choose another --output"
+        )
+    tell_unranked(content)

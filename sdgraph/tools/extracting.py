@@ -1,6 +1,6 @@
 """Cutting a part out of a graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from sdgraph.core.content import Content, tensor_type
@@ -10,9 +10,10 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeRecord, checked_names
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
-from sdgraph.core.value import element_in
+from sdgraph.core.value import UNKNOWN, Value, element_in, refined
 from sdgraph.frameworks.table import dialect_named, module_of
-from sdgraph.tools.inferring import inferred_if_possible, value_named
+from sdgraph.tools.inferring import inferred_if_possible
+from sdgraph.tools.input_types import value_named
 
 
 def extract(
@@ -21,7 +22,8 @@ def extract(
     """What it takes to compute `outputs` from `inputs`. No weight is read.
 
     An input may be a computed value, where the graph is cut, or a stored tensor. The model's own
-    inputs stay, after those given, as far as they are needed.
+    inputs stay, after those given, as far as they are needed. A value at a cut gets the type that the
+    nodes before it compute, or else the one that the nodes next to it state.
     """
     origin = origin_of(require_graph(graph))
     with naming(origin.path if origin else "the graph"):
@@ -52,24 +54,62 @@ def _resolved(content: Content, nodes: list[NodeRecord], names: Names) -> Names:
 
 
 def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> Content:
-    dialect, nodes = dialect_named(content.dialect), list(content.nodes.records())
+    nodes = list(content.nodes.records())
     given = _resolved(content, nodes, inputs or ())
     results = content.outputs if outputs is None else _resolved(content, nodes, outputs)
-    if any(
-        not element_in(content.type_of(name))
-        for name in (*given, *results)
-        if name not in content.inputs
-    ):
-        types = inferred_if_possible(content)
-        found = {
-            name: types.declared[name] for name in (*given, *results) if name in types.declared
-        }
-        content = content.changed(declared={**content.declared, **found})
+    meaning = module_of(content.dialect, "meaning")
+    own = {*content.inputs, *content.tensors}
+    cuts = tuple(name for name in given if name not in own)
+    if cuts and outputs is None and hasattr(meaning, "idle_outputs"):
+        idle = meaning.idle_outputs(content)
+        results = tuple(name for name in results if name not in idle)
+    if not results and (given or outputs is not None):
+        raise Error("the part would have no outputs; name at least one with --output")
 
+    if vague := _vague(content, cuts):
+        front = inferred_if_possible(_part(content, nodes, (), vague))
+        content = _refined_by(content, {name: front.type_of(name) for name in vague})
+    if (vague := _vague(content, cuts)) and hasattr(meaning, "types_at_cut"):
+        content = _refined_by(content, meaning.types_at_cut(content, vague))
+    part = _part(content, nodes, given, results)
+    if vague := _vague(part, (*cuts, *results)):
+        typed = inferred_if_possible(part)
+        part = _refined_by(part, {name: typed.type_of(name) for name in vague})
+    return part
+
+
+def _vague(content: Content, names: Names) -> Names:
+    """Those that lack a dtype or a rank."""
+    types = {name: content.type_of(name) for name in names}
+    return tuple(n for n, value in types.items() if value.shape is None or not element_in(value))
+
+
+def _refined_by(content: Content, found: Mapping[str, Value]) -> Content:
+    more = {
+        name: refined(content.type_of(name), value) or content.type_of(name)
+        for name, value in found.items()
+        if value != UNKNOWN
+    }
+    return content.changed(declared={**content.declared, **more})
+
+
+def _without_waits(nodes: list[NodeRecord], cut: set[str]) -> list[NodeRecord]:
+    """A node need not wait for one whose result is now given."""
+    given = {node.name for node in nodes if not cut.isdisjoint(node.outputs)} | cut
+    return [
+        node._replace(after=tuple(name for name in node.after if name not in given))
+        if node.after
+        else node
+        for node in nodes
+    ]
+
+
+def _part(content: Content, nodes: list[NodeRecord], given: Names, results: Names) -> Content:
+    dialect = dialect_named(content.dialect)
     # A node that only stands for an input stays.
     standing = {name for node in nodes if node.op in dialect.input_ops for name in node.outputs}
     cut = set(given) - standing
-    kept = ancestors(nodes, results, cut)
+    kept = ancestors(_without_waits(nodes, cut) if cut else nodes, results, cut)
     if cut:
         names = UniqueNames(chain(content.declared, *(node.outputs for node in nodes)))
         for name in cut:

@@ -1,35 +1,60 @@
 """Filling in a graph's types and shapes, and what follows from them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, naming, some_of
+from sdgraph.core.errors import Error, FormatError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
-from sdgraph.core.value import Value, element_in, refined
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.table import module_of
+from sdgraph.tools.input_types import Dtypes, Shapes
+from sdgraph.tools.input_types import value_named as value_named
+from sdgraph.tools.input_types import with_input_types as with_input_types
+from sdgraph.tools.ranks import implied_ranks, with_ranks
+from sdgraph.tools.resizing import require_open_dims, tell_pinned_batches
 from sdgraph.tools.translating import HUB, has_rules, lowering_of
 
-Shapes = Mapping[str, Sequence[int | str | None]]
 
-
-def infer(
-    graph: Graph, shapes: Shapes | None = None, dtypes: Mapping[str, Any] | None = None
-) -> Graph:
+def infer(graph: Graph, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
     """The graph with all that can be known of its values' types and shapes.
 
-    `shapes` and `dtypes` are for inputs. They add to what the model says, or override it.
+    `shapes` and `dtypes` are for inputs. They add to what the model says, or override it: a name,
+    None or -1 opens a dim. Types that a node does not take are refused.
     """
     origin = origin_of(require_graph(graph))
     with naming(origin.path if origin else "the graph"):
-        content = with_input_types(content_of(graph), shapes or {}, dtypes or {})
-        return graph_from(inferred(content), origin)
+        return graph_from(inferred_with(content_of(graph), shapes, dtypes), origin)
+
+
+def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None) -> Content:
+    changed = with_input_types(content, shapes, dtypes)
+    if changed is content:
+        return inferred(content)
+    require_open_dims(content, changed, inferred)
+    try:
+        result = inferred(changed)
+    except FormatError as error:
+        error.args = (f"{error}; give the inputs shapes and dtypes that the graph takes",)
+        raise
+    tell_pinned_batches(content, result, inferred)
+    return with_ranks(result, _kept_ranks(content, result))
+
+
+def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
+    """The old ranks of the outputs that inference does not reach, if no input's rank has changed."""
+
+    def rank(content: Content, name: str) -> int | None:
+        shape = content.type_of(name).shape
+        return None if shape is None else len(shape)
+
+    if any(rank(old, name) != rank(new, name) for name in old.inputs):
+        return {}
+    lost = {name: rank(old, name) for name in new.outputs if rank(new, name) is None}
+    return {name: count for name, count in lost.items() if count is not None}
 
 
 def inferred(content: Content) -> Content:
     meaning = module_of(content.dialect, "meaning")
+    content = with_ranks(content, _input_ranks(content))
     if hasattr(meaning, "infer"):
         result: Content = meaning.infer(content, ErrorsOnly(""))
         return result
@@ -43,6 +68,13 @@ def inferred_if_possible(content: Content) -> Content:
         return content
 
 
+def _input_ranks(content: Content) -> dict[str, int]:
+    if all(content.type_of(name).shape is not None for name in content.inputs):
+        return {}
+    inputs = set(content.inputs)
+    return {name: rank for name, rank in implied_ranks(content).items() if name in inputs}
+
+
 def _through_translation(content: Content) -> Content:
     """What follows an op that has no rule stays as the model states it."""
     lowering = lowering_of(content, HUB)
@@ -51,50 +83,6 @@ def _through_translation(content: Content) -> Content:
     found = {name: bound.ref.type for name, bound in scope.items() if bound.ref and name[:1] != "^"}
     produced = {name: value for name, value in found.items() if name not in content.tensors}
     return content.changed(declared={**content.declared, **produced})
-
-
-def value_named(content: Content, name: str, known: Any) -> str:
-    """As in TensorFlow, "x" stands for "x:0"."""
-    return f"{name}:0" if name not in known and f"{name}:0" in known else name
-
-
-def with_input_types(content: Content, shapes: Shapes, dtypes: Mapping[str, Any]) -> Content:
-    if not isinstance(shapes, Mapping) or not isinstance(dtypes, Mapping):
-        raise Error("shapes and dtypes must be mappings, by the names of inputs")
-    given: dict[str, Value] = {}
-    sizes: dict[Any, int] = {}
-    is_overridden = False
-    for spelled in {**shapes, **dtypes}:
-        name = value_named(content, spelled, content.inputs)
-        if name not in content.inputs:
-            raise Error(
-                f"no input is named {spelled!r}; there is {some_of(list(content.inputs), 8) or 'none'}"
-            )
-        old = given.get(name, content.type_of(name))
-        with naming(f"input {name!r}"):
-            new = Value(dtypes.get(spelled, element_in(old)), shapes.get(spelled, old.shape))
-        is_overridden |= refined(old, new) is None
-        given[name] = refined(new, old) or new
-        pairs = zip(old.shape or (), new.shape or (), strict=False)
-        sizes |= {
-            symbol: size
-            for symbol, size in pairs
-            if isinstance(symbol, str) and isinstance(size, int)
-        }
-    if not given:
-        return content
-    # What the model says of other values may have followed from what is now overridden.
-    kept = (
-        set(content.inputs)
-        if is_overridden and not dialect_named(content.dialect).data_ops
-        else content.declared
-    )
-    declared = {
-        name: Value(element_in(value), value.shape and [sizes.get(dim, dim) for dim in value.shape])
-        for name, value in content.declared.items()
-        if name in kept
-    }
-    return content.changed(declared=declared | given)
 
 
 def peak_memory(graph: Graph) -> int | None:

@@ -12,8 +12,8 @@ from sdgraph.core.payload import Array
 from sdgraph.core.tensors import as_tensor
 from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.table import module_of
-from sdgraph.tools.inferring import value_named, with_input_types
-from sdgraph.tools.translating import HUB, translated
+from sdgraph.tools.input_types import by_input, with_input_types
+from sdgraph.tools.translating import HUB, through_hub
 
 
 def run(graph: Graph, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
@@ -29,7 +29,7 @@ def run(graph: Graph, feeds: Mapping[str, Any] | None = None) -> dict[str, Array
         arrays = _arrays(content, {} if feeds is None else feeds)
         if content.dialect != HUB:
             shapes = {name: array.shape for name, array in arrays.items()}
-            content = translated(
+            content = through_hub(
                 with_input_types(content, shapes, {n: a.dtype for n, a in arrays.items()}), HUB
             )
         if missing := [
@@ -46,20 +46,13 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
             f"feeds must map the names of inputs to arrays, not be a {type(feeds).__name__}"
         )
     given = {name: content.tensors[name] for name in content.inputs if name in content.tensors}
-    for spelled, value in feeds.items():
-        name = value_named(content, spelled, content.inputs)
-        if name not in content.inputs:
-            raise Error(
-                f"no input is named {spelled!r}; there is {some_of(list(content.inputs), 8) or 'none'}"
-            )
+    for name, value in by_input(content, "feeds", feeds).items():
         declared = content.type_of(name)
         with naming(f"input {name!r}"):
             tensor = as_tensor(value)
             # Python's own numbers have no dtype to hold against the model's.
             if isinstance(value, list | tuple | int | float) and declared.dtype is not None:
-                if not np.can_cast(tensor.element.dtype, declared.dtype, "same_kind"):
-                    raise Error(f"is given {tensor.element}, but must be {element_in(declared)}")
-                tensor = as_tensor(tensor.load().astype(declared.dtype))
+                tensor = as_tensor(_as_dtype(tensor.load(), declared))
             if not refined(declared, Value(tensor.element, tensor.shape)):
                 raise Error(
                     f"is given {Value(tensor.element, tensor.shape)}, but must be {declared}"
@@ -71,3 +64,23 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
         name: np.require(checked_array(tensor), requirements=["C", "A"])
         for name, tensor in given.items()
     }
+
+
+def _as_dtype(numbers: Array, declared: Value) -> Array:
+    """Python's numbers in the input's dtype. Floats may be rounded, but nothing wraps or overflows."""
+    kind, target = numbers.dtype.kind, str(declared.dtype_name)
+    is_integer = "int" in target
+    fits = np.can_cast(numbers.dtype, declared.dtype, "same_kind") or (kind in "iu" and is_integer)
+    # An empty list holds no number, though numpy calls it float64.
+    if numbers.size and not fits and not (kind in "iuf" and "float" in target):
+        raise Error(f"is given {Value(numbers.dtype)}, but must be {element_in(declared)}")
+    with np.errstate(all="ignore"):
+        cast = numbers.astype(declared.dtype)
+    if numbers.size and kind in "iuf" and (is_integer or "float" in target):
+        if is_integer:
+            lost = cast.astype(object) != numbers.astype(object)
+        else:
+            lost = np.isfinite(numbers) & ~np.isfinite(cast.astype(np.float64))
+        if np.any(lost):
+            raise Error(f"is given {numbers[lost].flat[0]}, which {target} cannot hold")
+    return cast

@@ -7,7 +7,9 @@ from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
+from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.table import DIALECTS, dialect_named, module_of
+from sdgraph.tools.ranks import implied_ranks, tell_unranked, unranked, with_ranks
 
 if TYPE_CHECKING:
     from sdgraph.ops.lowering import Lowering
@@ -40,17 +42,37 @@ def has_rules(dialect: str | None, direction: str) -> bool:
 def translated(
     content: Content, dialect: str, opset: int | None = None, backend: str | None = None
 ) -> Content:
+    require_dialect(dialect)
+    require_options(dialect, opset, backend)
+    is_other_backend = (
+        backend is not None and backend.lower() != content.metadata.get("backend", "").lower()
+    )
+    is_translated = content.dialect != dialect or is_other_backend
+    if is_translated:
+        content = through_hub(content, dialect, backend)
+    if opset is not None:
+        content = module_of(HUB, "opsets").at_opset(content, opset)
+    if is_translated and dialect == HUB:
+        tell_unranked(content)
+    return content
+
+
+def require_dialect(dialect: str) -> None:
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise Error(f"there is no dialect {dialect!r}; there are {', '.join(DIALECTS)}")
-    if (opset is not None and dialect != HUB) or (backend is not None and dialect != "smaug"):
-        raise Error(f"an opset is for onnx, and a backend for smaug, but the result is {dialect}")
-    is_other_backend = (
-        backend and str(backend).lower() != content.metadata.get("backend", "").lower()
-    )
-    if content.dialect != dialect or is_other_backend:
-        require_rules(content.dialect, dialect)
-        content = _through_hub(content, dialect, backend)
-    return content if opset is None else module_of(HUB, "opsets").at_opset(content, opset)
+
+
+def require_options(dialect: str | None, opset: int | None, backend: str | None) -> None:
+    """Refuses an option that a result in this dialect has no use for."""
+    result = dialect or "weights alone"
+    if opset is not None and dialect != HUB:
+        raise Error(f"an opset is for onnx, but the result is {result}; leave out --opset")
+    if backend is not None and dialect != "smaug":
+        raise Error(f"a backend is for smaug, but the result is {result}; leave out --backend")
+    if opset is not None and type(opset) is not int:
+        raise Error(f"there is no opset {opset!r}; give a whole number")
+    if backend is not None and not (isinstance(backend, str) and backend):
+        raise Error(f"there is no backend {backend!r}; give its name")
 
 
 def require_rules(source: str | None, target: str) -> None:
@@ -89,9 +111,33 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
     return Lowering(frontend, Builder(dialect == HUB, _most_steps(content), compositions), dialect)
 
 
-def _through_hub(content: Content, dialect: str, backend: str | None) -> Content:
-    from sdgraph.ops.assembly import Assembler, schedule
+def through_hub(content: Content, dialect: str, backend: str | None = None) -> Content:
+    """Translates a graph. Its inputs and outputs get a rank wherever one follows."""
     from sdgraph.ops.rules import tell
+
+    require_rules(content.dialect, dialect)
+    content = with_ranks(content, implied_ranks(content))
+    result, warnings = _lowered(content, dialect, backend)
+    if dialect == HUB and unranked(result, result.inputs):
+        # The translation may show a rank that the source's own ops do not.
+        inputs = set(result.inputs)
+        if ranks := {n: rank for n, rank in implied_ranks(result).items() if n in inputs}:
+            result, warnings = _lowered(with_ranks(content, ranks), dialect, backend)
+    if dialect == HUB:
+        stated = {
+            name: Value(element_in(result.type_of(name)), content.type_of(name).shape)
+            for name in unranked(result, result.outputs)
+        }
+        result = result.changed(declared={**result.declared, **stated}) if stated else result
+    tell(warnings)
+    return result
+
+
+def _lowered(
+    content: Content, dialect: str, backend: str | None
+) -> tuple[Content, dict[str, list[str]]]:
+    """The translation, and the nodes that each of its warnings is about."""
+    from sdgraph.ops.assembly import Assembler, schedule
 
     target = None if dialect == HUB else module_of(dialect, "from_onnx").target(backend)
     lowering = lowering_of(content, dialect)
@@ -104,7 +150,7 @@ def _through_hub(content: Content, dialect: str, backend: str | None) -> Content
         steps = schedule(list(outputs.values()), _most_steps(content))
         result = Assembler(HUB, "Identity", scope).content(lowering.inputs, steps, outputs)
         result.opsets = {"": lowering.b.opset_needed}
-    tell(lowering.b.warnings | (target.warnings if target else {}))
+    warnings = lowering.b.warnings | (target.warnings if target else {})
     own = ("backend", "mem_policy") if "smaug" in (content.dialect, dialect) else ()
     kept = {key: text for key, text in content.metadata.items() if key not in own}
-    return result.changed(name=content.name, metadata={**kept, **result.metadata})
+    return result.changed(name=content.name, metadata={**kept, **result.metadata}), warnings

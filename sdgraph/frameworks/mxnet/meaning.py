@@ -3,8 +3,9 @@
 from functools import partial
 
 from sdgraph.frameworks.mxnet.ops import MXNET
-from sdgraph.frameworks.nnvm import analysis
+from sdgraph.frameworks.nnvm import analysis, stated_types
 
 Checker = partial(analysis.Checker, MXNET)
 infer = partial(analysis.infer, MXNET)
 settled_attrs = partial(analysis.settled_attrs, MXNET)
+with_types_stated = partial(stated_types.with_types_stated, MXNET)

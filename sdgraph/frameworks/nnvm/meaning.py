@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from sdgraph.frameworks.nnvm import analysis
+from sdgraph.frameworks.nnvm import analysis, stated_types
 from sdgraph.frameworks.nnvm.ops import NNVM
 
 Checker = partial(analysis.Checker, NNVM)
 infer = partial(analysis.infer, NNVM)
 settled_attrs = partial(analysis.settled_attrs, NNVM)
+with_types_stated = partial(stated_types.with_types_stated, NNVM)

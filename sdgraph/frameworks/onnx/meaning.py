@@ -16,6 +16,10 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
 from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.ops import TRAITS, definition_of
+from sdgraph.frameworks.onnx.stated_types import needed_ranks as needed_ranks
+from sdgraph.frameworks.onnx.stated_types import types_at_cut as types_at_cut
+from sdgraph.frameworks.onnx.stated_types import with_types_stated as with_types_stated
+from sdgraph.ops.ceil_mode import restated_for_inference
 from sdgraph.ops.definition import Arg, OpDef
 from sdgraph.ops.kinds import CALL
 from sdgraph.ops.onnx_types import TELLING_SIZE, TypeConflict, output_types, schema_of, value_of
@@ -173,7 +177,8 @@ class _Types:
 
 def infer(content: Content, report: Report) -> Content:
     try:
-        model = onnx.shape_inference.infer_shapes(BareModel.of(content).data, data_prop=True)
+        data = restated_for_inference(BareModel.of(content).data)
+        model = onnx.shape_inference.infer_shapes(data, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         raise FormatError(" ".join(str(error).split())[:600]) from None
     declared = dict(content.declared)

@@ -1,6 +1,6 @@
 """Checking what a TensorFlow graph means: signatures, and the types along its edges."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sdgraph.core.content import Content
@@ -8,11 +8,15 @@ from sdgraph.core.graph import content_of
 from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import Value
+from sdgraph.frameworks.tensorflow import stated_types
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.naming import CONSTS, definition
 from sdgraph.frameworks.tensorflow.op_list import definition_of
+from sdgraph.frameworks.tensorflow.stated_types import needed_ranks as needed_ranks
+from sdgraph.frameworks.tensorflow.stated_types import types_of as types_of
 from sdgraph.frameworks.tensorflow.writer import function_head
-from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
+from sdgraph.ops.definition import Attrs, OpDef
 from sdgraph.ops.signatures import Signatures, plain_attrs
 
 
@@ -27,14 +31,6 @@ def typed_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
         name: value for name, value in plain_attrs(op, attrs).items() if not name.startswith("_")
     }
     return {"value": b""} | own if op.name in CONSTS else own
-
-
-def types_of(args: tuple[Arg, ...], attrs: Attrs, count: int) -> Iterator[Any]:
-    """Each tensor's type, with "_ref" for a reference; None where the caller of a function decides."""
-    for arg, place in spread(args, attrs, count):
-        kind = arg.type or attrs.get(arg.type_attr or arg.type_list_attr)
-        kind = kind[place] if arg.type_list_attr and isinstance(kind, tuple) else kind
-        yield (f"{kind}_ref" if arg.is_ref else kind) if isinstance(kind, str) else None
 
 
 class Checker:
@@ -84,3 +80,25 @@ def _const_fault(value: object, dtype: object) -> str | None:
 def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
     op = definition(node.op, {})
     return op.with_defaults(node.attrs) if op else node.attrs
+
+
+def types_at_cut(content: Content, names: Collection[str]) -> dict[str, Value]:
+    """What the nodes next to some values say of their types."""
+    return stated_types.stated_types(content, names, function_signatures(content))
+
+
+def idle_outputs(content: Content) -> set[str]:
+    """The outputs that only hand out an iterator, and count as outputs because nothing reads them."""
+    handles = (node for node in content.nodes.records() if node.op == "IteratorToStringHandle")
+    return {name for node in handles for name in node.outputs}
+
+
+def with_types_stated(
+    content: Content,
+    inputs: Collection[str],
+    stale_shapes: Collection[str],
+    stale_dtypes: Collection[str],
+) -> Content:
+    return stated_types.with_input_attrs(
+        content, inputs, stale_shapes, function_signatures(content)
+    )

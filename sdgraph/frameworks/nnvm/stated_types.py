@@ -1,0 +1,48 @@
+"""Stating an input's type in its variable's attributes, which is all that graph JSON has for it."""
+
+from collections.abc import Collection
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.value import Value
+from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+
+
+def with_types_stated(
+    flavour: Flavour,
+    content: Content,
+    inputs: Collection[str],
+    stale_shapes: Collection[str],
+    stale_dtypes: Collection[str],
+) -> Content:
+    nodes = list(content.nodes.records())
+    for node in nodes:
+        if node.op == "tvm_op" and any(
+            n in stale_shapes or n in stale_dtypes for n in node.outputs
+        ):
+            raise UnsupportedError(f"node {node.name!r}: is compiled for fixed shapes and dtypes")
+    produced = {name for node in nodes for name in node.outputs}
+    variables = [NodeRecord(name, VARIABLE, (), (name,)) for name in inputs if name not in produced]
+    stated = [
+        _stating(flavour, node, content.type_of(node.outputs[0]))
+        if node.op == VARIABLE and node.outputs and node.outputs[0] in inputs
+        else node
+        for node in variables + nodes
+    ]
+    return content.changed(nodes=RecordTable(stated))
+
+
+def _stating(flavour: Flavour, variable: NodeRecord, value: Value) -> NodeRecord:
+    attrs = dict(variable.attrs)
+    if value.shape is not None:
+        # 0 is an open dim.
+        attrs["__shape__"] = str(tuple(dim if isinstance(dim, int) else 0 for dim in value.shape))
+    if value.dtype_name in flavour.flags:
+        attrs["__dtype__"] = str(flavour.flags.index(value.dtype_name))
+    elif value.dtype_name:
+        raise UnsupportedError(
+            f"input {variable.outputs[0]!r}: {flavour.dialect} has no dtype {value.dtype_name}"
+        )
+    return variable._replace(attrs=attrs)

@@ -1,0 +1,158 @@
+"""Giving a graph's inputs other shapes and dtypes, and dropping what followed from the old ones."""
+
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, UnsupportedError, naming, some_of
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.order import values_read
+from sdgraph.core.shapes import Dim
+from sdgraph.core.value import Value, element_in, refined
+from sdgraph.frameworks.table import dialect_named, module_of
+
+T = TypeVar("T")
+Shapes = Mapping[str, Sequence[Dim]]
+Dtypes = Mapping[str, object]
+
+
+def value_named(content: Content, name: str, known: Container[str]) -> str:
+    """As in TensorFlow, "x" stands for "x:0"."""
+    return f"{name}:0" if name not in known and f"{name}:0" in known else name
+
+
+def checked_mapping(what: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise Error(f"{what} must be a mapping whose keys are the names of inputs")
+    return given
+
+
+def by_input(content: Content, what: str, given: Mapping[str, T] | None) -> dict[str, T]:
+    """The same items under the inputs' full names. Each must name an input of its own."""
+    inputs, found = set(content.inputs), dict[str, T]()
+    for spelled, item in checked_mapping(what, given).items():
+        name = value_named(content, spelled, inputs)
+        if name not in inputs:
+            listed = some_of(list(content.inputs), 8) or "none"
+            raise Error(f"no input is named {spelled!r}; there is {listed}")
+        if name in found:
+            raise Error(f"input {name!r} is named twice in {what}; give it once")
+        found[name] = item
+    return found
+
+
+def given_shape(shape: Sequence[Dim]) -> tuple[Dim, ...] | None:
+    """A caller's shape, checked. Like None, -1 is an open dim."""
+    if isinstance(shape, str | bytes) or not isinstance(shape, Iterable):
+        raise Error(f"shape {shape!r} is not a sequence of dims")
+    dims = (None if hasattr(dim, "__index__") and str(dim) == "-1" else dim for dim in shape)
+    return Value(None, dims).shape
+
+
+def opened_axes(old: Value, new: Value) -> list[int]:
+    """The axes that have a size in `old`, and are open in `new`."""
+    if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
+        return []
+    pairs = enumerate(zip(old.shape, new.shape, strict=True))
+    return [axis for axis, (a, b) in pairs if isinstance(a, int) and not isinstance(b, int)]
+
+
+def overrides(old: Value, new: Value) -> bool:
+    """Whether `new` takes back some of what `old` says, rather than adding to it."""
+    return refined(old, new) is None or bool(opened_axes(old, new))
+
+
+def dependents(nodes: Iterable[NodeRecord], values: Iterable[str]) -> set[str]:
+    """The values that are computed from any of these."""
+    readers: dict[str, list[NodeRecord]] = {}
+    for node in nodes:
+        for name in values_read(node):
+            readers.setdefault(name, []).append(node)
+    pending, found = list(values), set[str]()
+    while pending:
+        for node in readers.pop(pending.pop(), ()):
+            fresh = set(node.outputs) - found - {""}
+            found |= fresh
+            pending += fresh
+    return found
+
+
+def with_input_types(content: Content, shapes: Shapes | None, dtypes: Dtypes | None) -> Content:
+    """Sets the inputs' types. It does not test that the nodes take them; `infer` does."""
+    shapes, dtypes = by_input(content, "shapes", shapes), by_input(content, "dtypes", dtypes)
+    given = {}
+    for name in {**shapes, **dtypes}:
+        with naming(f"input {name!r}"):
+            given[name] = _new_type(content, name, shapes, dtypes)
+    if not given:
+        return content
+
+    symbols = _symbol_values(content, given)
+    unsettled = {symbol for symbol, dims in symbols.items() if len(dims) > 1}
+    settled = {symbol: dims.pop() for symbol, dims in symbols.items() if len(dims) == 1}
+    reshaped, retyped = [], []
+    for name, new in given.items():
+        old = content.type_of(name)
+        if overrides(Value(None, old.shape), new) or unsettled.intersection(old.shape or ()):
+            reshaped.append(name)
+        if overrides(Value(element_in(old)), new):
+            retyped.append(name)
+    stale_shapes = dependents(content.nodes.records(), reshaped) if reshaped else set()
+    stale_dtypes = dependents(content.nodes.records(), retyped) if retyped else set()
+
+    declared = {}
+    for name, value in content.declared.items():
+        dims = value.shape and [settled.get(dim, dim) for dim in value.shape]
+        declared[name] = Value(
+            None if name in stale_dtypes else element_in(value),
+            None if name in stale_shapes else dims,
+        )
+    changed = content.changed(declared=declared | given)
+    return with_types_stated(changed, given, stale_shapes, stale_dtypes)
+
+
+def with_types_stated(
+    content: Content,
+    inputs: Collection[str],
+    stale_shapes: Collection[str] = (),
+    stale_dtypes: Collection[str] = (),
+) -> Content:
+    """Brings the attributes and nested graphs in which a dialect repeats types up to date."""
+    meaning = module_of(content.dialect, "meaning")
+    if not hasattr(meaning, "with_types_stated"):
+        return content
+    stated: Content = meaning.with_types_stated(content, inputs, stale_shapes, stale_dtypes)
+    return stated
+
+
+def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Value:
+    old = content.type_of(name)
+    if name in dtypes and dtypes[name] is None:
+        raise Error("None is not a dtype")
+    new = Value(
+        dtypes.get(name, element_in(old)),
+        given_shape(shapes[name]) if name in shapes else old.shape,
+    )
+    if not overrides(old, new):
+        return refined(new, old) or new
+    if dialect_named(content.dialect).data_ops:
+        raise UnsupportedError(
+            f"is {old}, and SMAUG's dtypes and shapes are fixed; translate it to ONNX first"
+        )
+    if name in content.tensors:
+        raise UnsupportedError(f"has a stored value, which is {old}; replace that tensor first")
+    return new
+
+
+def _symbol_values(content: Content, given: Mapping[str, Value]) -> dict[Dim, set[Dim]]:
+    """For each symbol in the inputs' old shapes, the sizes and names that take its place."""
+    found: dict[Dim, set[Dim]] = {}
+    for name, new in given.items():
+        old = content.type_of(name).shape
+        if old and new.shape and len(old) == len(new.shape):
+            for symbol, dim in zip(old, new.shape, strict=True):
+                if isinstance(symbol, str):
+                    found.setdefault(symbol, set()).add(dim)
+    return found
