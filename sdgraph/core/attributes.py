@@ -152,12 +152,18 @@ def attribute_text(value: Any) -> str:
     if isinstance(value, NestedGraph):
         return f"<graph of {counted(len(value.nodes), 'node')}>"  # type: ignore[attr-defined]
     if isinstance(value, Tensor):
-        text = spell_shape(value.shape) if value.shape else value.load()[()]
-        return f"<{value.element} {text!s:.80}>"
+        text = spell_shape(value.shape) if value.shape else _scalar_text(value.load()[()])
+        return f"<{value.element} {text:.80}>"
     if isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value:
-        return str(np.float32(value))
+        return _scalar_text(np.float32(value))
     text = value if isinstance(value, str) and value else repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _scalar_text(scalar: object) -> str:
+    """The same whatever numpy's print options are, since it is written into pictures."""
+    with np.printoptions(legacy=False):
+        return str(scalar)
 
 
 def find_nested(attrs: Attrs, kind: type[Any]) -> Iterator[tuple[str, Any]]:

@@ -32,7 +32,15 @@ class Content:
     residue: Any = None
     value_residues: Mapping[str, Any] = field(default_factory=dict)
 
+    def verify(self) -> None:
+        """Raise if it is read from a file whose nodes, names and shapes fail their checksum.
+
+        Every way to copy a part of a graph calls this, as a part does not know its Origin.
+        """
+        self.nodes.verify()
+
     def changed(self, **changes: Any) -> "Content":
+        self.verify()
         kept = {f.name: getattr(self, f.name) for f in fields(Content) if f.name not in changes}
         return Content(**kept, **changes)
 
@@ -48,6 +56,7 @@ class Content:
         return chain(self.tensors, sequences)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.verify()
         values = (getattr(self, f.name) for f in fields(Content))
         return Content, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
 

@@ -49,6 +49,7 @@ def _declared(
 
 def _nodes(nodes: Iterable[Any]) -> NodeTable:
     if isinstance(nodes, NodeList):
+        nodes._table.verify()
         return nodes._table
     if not isinstance(nodes, Iterable):
         raise Error(f"nodes must be a list of sdgraph.Node, not {type(nodes).__name__}")
@@ -57,6 +58,7 @@ def _nodes(nodes: Iterable[Any]) -> NodeTable:
 
 def _tensors(tensors: Any) -> Mapping[str, Tensor]:
     if isinstance(tensors, TensorView):
+        tensors._verify_graph()
         return tensors._tensors
     return _mapping("tensors", as_tensor, tensors)
 

@@ -102,7 +102,7 @@ class Graph(NestedGraph):
     @property
     def tensors(self) -> Mapping[str, np.ndarray[Any, Any]]:
         """Read-only arrays: views of the mapped file, wherever it holds raw bytes."""
-        return TensorView(self._content.tensors, self._origin.path if self._origin else None)
+        return TensorView(self._content, self._origin.path if self._origin else None)
 
     @property
     def values(self) -> Mapping[str, Value]:

@@ -48,6 +48,7 @@ class NodeColumns(Protocol):
     def after(self) -> Sequence[Names]: ...
     @property
     def residues(self) -> Sequence[Any]: ...
+    def verify(self) -> None: ...
 
 
 def in_record_order(c: NodeColumns) -> tuple[Sequence[Any], ...]:
@@ -130,11 +131,11 @@ class Node:
 
     @property
     def domain(self) -> str:
-        return self._record.domain
+        return self._own.domain
 
     @property
     def after(self) -> tuple[str, ...]:
-        return self._record.after
+        return self._own.after
 
     def replace(self, **changes: Any) -> "Node":
         """A copy with some fields changed. It keeps its residue and its attributes' kinds."""
@@ -175,6 +176,7 @@ class ColumnNode(Node):
 
     @property
     def _record(self) -> NodeRecord:
+        self._columns.verify()
         return NodeRecord(*[column[self._row] for column in in_record_order(self._columns)])
 
     @property
@@ -196,6 +198,14 @@ class ColumnNode(Node):
     @property
     def attrs(self) -> Mapping[str, Any]:
         return AttributeView(self._columns.attrs[self._row])
+
+    @property
+    def domain(self) -> str:
+        return self._columns.domains[self._row]
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self._columns.after[self._row]
 
 
 def node_from(record: NodeRecord) -> Node:

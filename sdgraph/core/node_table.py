@@ -31,6 +31,9 @@ class NodeTable:
     def columns(self, start: int, stop: int) -> NodeColumns:
         raise NotImplementedError
 
+    def verify(self) -> None:
+        """Raise if the nodes are read from a file whose structure fails its checksum."""
+
     def all_columns(self) -> NodeColumns:
         return self.columns(0, len(self))
 
@@ -40,6 +43,7 @@ class NodeTable:
             yield self.columns(start, stop), range(stop - start)
 
     def records(self) -> Iterator[NodeRecord]:
+        self.verify()
         for columns, _ in self.batches():
             yield from map(NodeRecord, *in_record_order(columns))
 
@@ -110,6 +114,9 @@ class _RecordColumns:
                 column += values
         self.names, self.ops, self.inputs, self.outputs = columns[:4]
         self.attrs, self.domains, self.after, self.residues = columns[4:]
+
+    def verify(self) -> None:
+        """Records were verified when they left their file."""
 
 
 class NodeList(Sequence[Node]):

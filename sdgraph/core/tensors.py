@@ -1,7 +1,6 @@
 """Tensors: one interface to arrays in memory, in files and yet to be computed."""
 
 import math
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
@@ -47,6 +46,8 @@ class Tensor:
         return self.element.nbytes(math.prod(self.shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # The copy has no checksum, so this is the last chance to find damage.
+        self.verify()
         return ArrayTensor, (np.array(self.load()), self.element)
 
     def __repr__(self) -> str:
@@ -124,9 +125,12 @@ class DecodedTensor(Tensor):
         return self._kept.view()
 
     def chunks(self) -> Iterator[Chunk]:
-        if self._kept is not None:
-            return array_chunks(self._kept, self.element)
-        return self._stream() if self._stream else array_chunks(self._decode(), self.element)
+        if self._kept is None:
+            return self._stream() if self._stream else array_chunks(self._decode(), self.element)
+        if self._stream:
+            # Decoding may have passed over the checksum.
+            drain(self._stream())
+        return array_chunks(self._kept, self.element)
 
     def verify(self) -> None:
         drain(self.chunks())
@@ -170,7 +174,10 @@ class _CallerTensor(Tensor):
         return tensor
 
     def load(self) -> Array:
-        return self._loaded().load()
+        tensor = self._loaded()
+        # `verify` would call the function again, so the check is made here.
+        tensor.verify()
+        return tensor.load()
 
     def chunks(self) -> Iterator[Chunk]:
         return self._loaded().chunks()
@@ -182,31 +189,42 @@ def drain(chunks: Iterable[Chunk]) -> None:
         pass
 
 
-class _Loan(weakref.ref[Array]):
-    __slots__ = ("dtype", "key", "strides", "tensor")
+class _Loan(np.ndarray[Any, Any]):
+    """The `base` of an array that a caller holds, which says where the array came from.
 
-    key: int
+    An array that comes back, as in `{**graph.tensors, name: new}`, is its tensor again: it keeps
+    its checksum and its encoding, and is still copied in bounded memory.
+    """
+
+    __slots__ = ("tensor", "verify_graph")
+
     tensor: Tensor
-    dtype: np.dtype[Any]
-    strides: Shape
+    verify_graph: Callable[[], None] | None
 
 
-# Arrays that callers hold, by id. One that comes back, as in `{**graph.tensors, name: new}`, is
-# its tensor again: it keeps its checksum and its encoding, and is still copied in bounded memory.
-_loans: dict[int, _Loan] = {}
+def lend(tensor: Tensor, verify_graph: Callable[[], None] | None = None) -> Array:
+    """The tensor's array, for a caller. `verify_graph` vouches for its name, type and shape."""
+    if isinstance(tensor, _CallerTensor):
+        # Its function may return other values the next time.
+        return tensor.load()
+    # Twice, since numpy skips a base whose own base is a plain array.
+    loan = tensor.load().view(_Loan).view()
+    loan.tensor, loan.verify_graph = tensor, verify_graph
+    return loan.view(np.ndarray)
 
 
-def _forget(loan: Any, loans: dict[int, _Loan] = _loans) -> None:
-    loans.pop(loan.key, None)
-
-
-def lend(tensor: Tensor) -> Array:
-    """The tensor's array, for a caller."""
-    array = tensor.load()
-    loan = _Loan(array, _forget)
-    loan.key, loan.tensor, loan.dtype, loan.strides = id(array), tensor, array.dtype, array.strides
-    _loans[loan.key] = loan
-    return array
+def _lent_tensor(array: Array) -> Tensor | None:
+    """The tensor that the array was lent from, unless the caller has made it something else."""
+    loan = array.base
+    if not isinstance(loan, _Loan) or not hasattr(loan, "tensor"):
+        return None
+    if loan.verify_graph:
+        loan.verify_graph()
+    ours, theirs = ((a.shape, a.strides, a.dtype, a.flags.writeable) for a in (loan, array))
+    if ours == theirs:
+        return loan.tensor
+    loan.tensor.verify()
+    return None
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -214,13 +232,8 @@ def as_tensor(value: Any) -> Tensor:
         return value
     if isinstance(value, LazyTensor):
         return value._tensor
-    loan = _loans.get(id(value))
-    if loan and (value.shape, value.strides, value.dtype) == (
-        loan.tensor.shape,
-        loan.strides,
-        loan.dtype,
-    ):
-        return loan.tensor
+    if type(value) is np.ndarray and (lent := _lent_tensor(value)):
+        return lent
     if type(value) is not np.ndarray and hasattr(value, "mask") and np.any(value.mask):
         raise Error("a masked array cannot be stored: fill it first")
     try:

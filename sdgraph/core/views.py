@@ -6,22 +6,23 @@ from itertools import chain
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnknownName, name_error
 from sdgraph.core.payload import Array
-from sdgraph.core.tensors import Tensor, lend
+from sdgraph.core.tensors import lend
 from sdgraph.core.value import Value
 
 
 class TensorView(Mapping[str, Array]):
     """Arrays by name."""
 
-    __slots__ = ("_path", "_tensors")
+    __slots__ = ("_path", "_tensors", "_verify_graph")
 
-    def __init__(self, tensors: Mapping[str, Tensor], path: str | None) -> None:
-        self._tensors = tensors
+    def __init__(self, content: Content, path: str | None) -> None:
+        self._tensors = content.tensors
+        self._verify_graph = content.verify
         self._path = path
 
     def __getitem__(self, name: str) -> Array:
         try:
-            return lend(self._tensors[name])
+            return lend(self._tensors[name], self._verify_graph)
         except KeyError:
             raise UnknownName(f"no tensor is named {name!r}", name, self._tensors) from None
         except Error as error:
@@ -37,6 +38,10 @@ class TensorView(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._tensors)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        self._verify_graph()
+        return TensorView, (Content(tensors=dict(self._tensors)), self._path)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} tensors>"

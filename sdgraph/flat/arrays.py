@@ -12,7 +12,7 @@ from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import DecodedTensor, Tensor, frozen
 from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE, dtype_code, spell_dtype
 from sdgraph.flat.generated.enums import ByteOrder
-from sdgraph.flat.payload_table import PayloadTable, StoredTensor
+from sdgraph.flat.payload_table import AttributeTensor, PayloadTable, StoredTensor
 from sdgraph.flat.shape_info import ArrayLayout, parse_shape_info
 from sdgraph.flat.tables import Tables
 from sdgraph.io.mapping import MappedFile, MappedTensor, size_error
@@ -63,7 +63,7 @@ class ArrayReader:
                 raise name_error(
                     name_error(tensor, "an array of a node or of the graph"), self._file.path
                 )
-            tensors.append(tensor)
+            tensors.append(AttributeTensor(tensor) if isinstance(tensor, StoredTensor) else tensor)
         return tensors
 
     def tensors_or_errors(self, arrays: Tables) -> list[Tensor | Error]:

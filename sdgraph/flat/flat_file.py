@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sdgraph.core import limits
+from sdgraph.core.errors import FormatError
 from sdgraph.flat.arrays import ArrayReader
-from sdgraph.flat.header import ANNEX_IDENTIFIER, read_header
+from sdgraph.flat.header import ANNEX_IDENTIFIER, HEADER_BYTES, read_header
 from sdgraph.flat.payload_table import PayloadTable
 from sdgraph.flat.read_items import ItemReader
 from sdgraph.flat.region import Region
@@ -14,6 +15,7 @@ from sdgraph.flat.rows import Rows, TableVector
 from sdgraph.io.mapping import MappedFile
 
 SAMEDIFF = "samediff"
+BAD_CHECKSUM = "is damaged: its nodes, names and shapes do not match their checksum"
 
 
 class FlatFile:
@@ -22,6 +24,7 @@ class FlatFile:
         self.header = header = read_header(file)
         self.annex: Rows | None = None
         self._owners: dict[int, Hashable] = {}
+        self._is_verified = False
         if header is None:
             self.structure = Region(file.span(0, file.size), file.path, file.size)
             return
@@ -31,6 +34,19 @@ class FlatFile:
         if region.data[4:8] != ANNEX_IDENTIFIER:
             raise region.damaged("the annex is not where the header says")
         self.annex = Rows(region, "Annex", [region.number("I", 0, "the annex")])
+
+    def matches_checksum(self) -> bool:
+        """Whether the structure and the annex do. SameDiff's own files have no checksum."""
+        if not self.header or not self.annex:
+            return True
+        parts = self.structure.data[HEADER_BYTES:], self.annex.region.data
+        return self.header.checksum == self.header.checksum_of(*parts)
+
+    def verify(self) -> None:
+        """Raise unless it matches its checksum. Only the first call reads the file."""
+        self._is_verified = self._is_verified or self.matches_checksum()
+        if not self._is_verified:
+            raise FormatError(f"{self.file.path}: {BAD_CHECKSUM}")
 
     @cached_property
     def payloads(self) -> PayloadTable | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import FormatError
-from sdgraph.core.payload import Chunk, decode_payload
+from sdgraph.core.payload import Array, Chunk, decode_payload
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import DecodedTensor, Tensor, drain
 from sdgraph.flat.dtypes import ELEMENT_OF_ANNEX
@@ -119,3 +119,17 @@ class StoredTensor(MappedTensor):
 
     def verify(self) -> None:
         self.table.verify(self.row)
+
+
+class AttributeTensor(StoredTensor):
+    """An array of a node. Rules compute with it as with any attribute, so each access verifies it."""
+
+    __slots__ = ()
+
+    def __init__(self, stored: StoredTensor) -> None:
+        super().__init__(stored.table, stored.row, stored.offset, stored.element, stored.shape)
+        self.shape_info = stored.shape_info
+
+    def load(self) -> Array:
+        self.verify()
+        return super().load()

@@ -22,6 +22,9 @@ class StoredContent(Content):
         self._tables = tables
         self.dialect = tables.dialect
 
+    def verify(self) -> None:
+        self._tables.file.verify()
+
     @cached_property
     def _variables(self) -> Variables:
         return Variables(self._tables)

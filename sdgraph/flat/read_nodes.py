@@ -35,6 +35,9 @@ class StoredColumns:
         self._rows = rows
         self._tables = nodes.vector.take(rows)
 
+    def verify(self) -> None:
+        self._nodes.graph.file.verify()
+
     @cached_property
     def _notes(self) -> Tables | None:
         notes = self._nodes.graph.notes("nodes", self._nodes.vector)
@@ -124,6 +127,9 @@ class StoredNodes(NodeTable):
 
     def columns(self, start: int, stop: int) -> StoredColumns:
         return self.columns_type(self, range(start, stop))
+
+    def verify(self) -> None:
+        self.graph.file.verify()
 
     def op_of(self, op_name: str | None) -> str:
         if op_name is None or not op_name.startswith(self._prefix):

@@ -4,15 +4,13 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, warn
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.problems import Report
-from sdgraph.flat.flat_file import FlatFile
-from sdgraph.flat.header import ALIGNMENT, HEADER_BYTES
+from sdgraph.flat.flat_file import BAD_CHECKSUM, FlatFile
+from sdgraph.flat.header import ALIGNMENT
 from sdgraph.flat.payload_table import PayloadTable
 from sdgraph.flat.payload_writer import lead_in, next_offset
 from sdgraph.flat.read_nodes import StoredNodes
 from sdgraph.flat.verify_links import verify_links
 from sdgraph.flat.verify_tables import TableVerifier
-
-_BAD_CHECKSUM = "is damaged: its nodes, names and shapes do not match their checksum"
 
 
 class FlatAudit:
@@ -21,22 +19,15 @@ class FlatAudit:
 
     def require_sound(self) -> None:
         """Before the graph is saved. The payloads are checked as they are copied."""
-        with naming(self._file.file.path):
+        path = self._file.file.path
+        with naming(path):
             if self._file.header:
-                if not self._matches_checksum():
-                    raise FormatError(_BAD_CHECKSUM)
-            elif unknown := self._verify_foreign(Report(self._file.file.path)).unknown_fields:
+                self._file.verify()
+            elif unknown := self._verify_foreign(Report(path)).unknown_fields:
                 warn(
-                    f"{self._file.file.path}: its {', '.join(sorted(unknown))} tables have fields "
+                    f"{path}: its {', '.join(sorted(unknown))} tables have fields "
                     "that are not in sdgraph's schema; those were left out"
                 )
-
-    def _matches_checksum(self) -> bool:
-        file = self._file
-        assert file.header and file.annex
-        return file.header.checksum == file.header.checksum_of(
-            file.structure.data[HEADER_BYTES:], file.annex.region.data
-        )
 
     def _verify_foreign(self, report: Report) -> TableVerifier:
         root = self._file.main_graph().root
@@ -49,8 +40,8 @@ class FlatAudit:
         file = self._file
         if not file.annex or not file.header:
             return self._verify_foreign(report).is_sound
-        if not self._matches_checksum():
-            report.add("", _BAD_CHECKSUM)
+        if not file.matches_checksum():
+            report.add("", BAD_CHECKSUM)
         if file.payloads:
             file.payloads.hashed.clear()
         annex = TableVerifier(file.annex.region, report, has_payloads=False)

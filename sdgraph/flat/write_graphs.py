@@ -53,6 +53,7 @@ class Layout:
         # Planning a graph adds its nested graphs to the queue.
         for content, depth in self._queue:
             self._depth = depth
+            content.verify()
             nodes = content.nodes.all_columns()
             wiring = self._wire(content, nodes)
             self._plan_attributes(content, nodes)

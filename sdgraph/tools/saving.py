@@ -37,6 +37,7 @@ def save(
     try:
         if origin:
             origin.require_sound()
+        content.verify()
         fitted = _fitted(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
             if origin and is_as_opened(graph) and fitted.dialect in (content.dialect, None):
@@ -74,6 +75,7 @@ def _all_tensors(content: Content) -> dict[str, Tensor]:
     """With those of nested graphs, under the names that listings give them."""
     tensors = dict(content.tensors)
     for path, graph in graph_from(content).subgraphs():
+        content_of(graph).verify()
         for name, tensor in content_of(graph).tensors.items():
             if tensors.setdefault(f"{path}/{name}", tensor) is not tensor:
                 raise UnsupportedError(f"two tensors would be named {f'{path}/{name}'!r}")

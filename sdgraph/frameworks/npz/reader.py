@@ -79,7 +79,7 @@ def _decode(member: Member, header: ArrayHeader) -> Array:
         and np.frombuffer(data, f"{dtype.str[0]}u4").max(initial=0) > sys.maxunicode
     ):
         raise FormatError("its text is not valid Unicode")
-    array = np.frombuffer(data, dtype).reshape(
+    array = np.frombuffer(memoryview(data).toreadonly(), dtype).reshape(
         header.shape, order="F" if header.is_fortran else "C"
     )
     return array.astype(object) if dtype.kind in "US" else array

@@ -16,6 +16,7 @@ from sdgraph.frameworks.npz.npy_header import make_header
 from sdgraph.io.output import Output
 
 _LONGEST_NAME = 0xFFFF
+_UNIX = 3
 
 
 def write(content: Content, output: Output) -> None:
@@ -28,12 +29,19 @@ def write(content: Content, output: Output) -> None:
         for name, tensor in content.tensors.items():
             with naming(f"tensor {name!r}"):
                 dtype, chunks = _encoded(tensor)
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                with archive.open(_member(name), "w", force_zip64=True) as member:
                     member.write(make_header(dtype, tensor.shape, file.tell()))
                     for chunk in chunks:
                         member.write(chunk)
     if content.metadata:
         warn(f"npz has no place for metadata; {some_of(list(content.metadata))} was left out")
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(f"{name}.npy")
+    # By default it says which system wrote it.
+    member.create_system = _UNIX
+    return member
 
 
 def _require_storable(name: str, tensor: Tensor) -> None:

@@ -1,7 +1,7 @@
 """TensorProto, in each of its encodings."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -200,11 +200,10 @@ def _payload(tensor: Tensor, field: str) -> Pieces:
         items = strings_of(tensor)
         return bytes_field(number, [b"".join([*map(wire.varint, map(len, items)), *items])])
     if field in _VARINT_LISTS:
-        chunks = (
-            [tensor.load().astype(_word(element)).tobytes()]
-            if element.is_packed
-            else tensor.chunks()
-        )
+        chunks: Iterable[Chunk] = tensor.chunks()
+        if element.is_packed:
+            array = decode_payload(b"".join(chunks), element, tensor.shape)
+            chunks = [array.astype(_word(element)).tobytes()]
         return varints_field(number, chunks, _word(element))
     return (
         bytes_field(number, [loose_codes(tensor)])
