@@ -1,6 +1,5 @@
 """The command group: exit codes, errors and warnings."""
 
-import os
 import signal
 import sys
 import warnings
@@ -18,8 +17,16 @@ from .info import info
 from .listings import nodes, tensors
 from .ops import ops
 from .run import run
-from .terminal import complain, printable, say
+from .terminal import complain, printable, say, silence
 from .view import view
+
+# The commands whose exit status is their answer.
+_VERDICTS = ("check", "diff")
+_TERMINATING = [
+    number
+    for name in ("HUP", "QUIT", "TERM", "XCPU", "ALRM", "VTALRM", "PROF", "USR1", "USR2", "PWR")
+    if (number := getattr(signal, f"SIG{name}", None))
+]
 
 
 class _Commands(click.Group):
@@ -36,20 +43,30 @@ class _Commands(click.Group):
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)
             try:
-                result = super().invoke(ctx)
-                sys.stdout.flush()
-                return result
-            except sdgraph.Error as error:
-                complain("error", Exception.__str__(error))
-                for line in error.details:
-                    say(f"  {printable(line)}", sys.stderr)
-            except MemoryError:
-                complain("error", "there is not enough memory")
+                status = self._status_of(ctx)
             except BrokenPipeError:
-                # The reader has what it wanted. Python's last flush must not find the pipe again.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                ctx.exit(0)
-        raise click.exceptions.Exit(1)
+                # The reader has what it wanted, but a verdict that was cut short is no success.
+                status = int(ctx.invoked_subcommand in _VERDICTS)
+        try:
+            sys.stdout.flush()
+        except BrokenPipeError:
+            silence(sys.stdout)
+        ctx.exit(status)
+
+    def _status_of(self, ctx: click.Context) -> int:
+        try:
+            super().invoke(ctx)
+        except click.exceptions.Exit as ending:
+            return ending.exit_code
+        except sdgraph.Error as error:
+            complain("error", Exception.__str__(error))
+            for line in error.details:
+                say(f"  {printable(line)}", sys.stderr)
+            return 1
+        except MemoryError:
+            complain("error", "there is not enough memory")
+            return 1
+        return 0
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -72,7 +89,17 @@ for command in (convert, info, tensors, nodes, view, check, diff, run, ops):
     commands.add_command(command)
 
 
+def _exit_on_signal(number: int, frame: object) -> None:
+    """Ending by an exception lets a conversion remove its temporary files."""
+    # A closing terminal sends SIGHUP twice, and the second must not interrupt the clean-up.
+    for other in _TERMINATING:
+        signal.signal(other, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main() -> None:
-    # Ending by an exception lets a conversion remove its temporary files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in _TERMINATING:
+        # Under nohup, SIGHUP stays ignored.
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _exit_on_signal)
     commands(prog_name="sdgraph")

@@ -30,9 +30,21 @@ def styled(text: str, stream: TextIO | None = None, **style: Any) -> str:
 def say(line: str = "", stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
-    if stream is sys.stderr:
+    text = line.encode(encoding, "backslashreplace").decode(encoding) + "\n"
+    if stream is not sys.stderr:
+        stream.write(text)
+        return
+    try:
+        stream.write(text)
         stream.flush()
+    except BrokenPipeError:
+        # A warning that nobody reads must not end the work.
+        silence(stream)
+
+
+def silence(stream: TextIO) -> None:
+    """Discard all further output, so that Python's last flush does not find a closed pipe."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def complain(kind: str, message: object) -> None:

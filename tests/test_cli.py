@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -151,6 +152,33 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         assert process.stdout.readline().startswith(b"n0 ")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def with_closed_pipe(stream, *words):
+    """The exit status of the command, if nobody reads that stream."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, stream: pipe}
+        done = subprocess.run([sys.executable, "-m", "sdgraph_cli", *words], **streams)
+    assert not done.stderr
+    return done.returncode
+
+
+@pytest.mark.parametrize("count", [1, 2000])
+def test_a_verdict_that_nobody_reads_is_not_success(tmp_path, count):
+    nodes = [sdgraph.Node(f"n{n}", "Op", [f"missing{n}"]) for n in range(count)]
+    (faulty,) = sdgraph.save(sdgraph.Graph(nodes), tmp_path / "faulty.fb")
+    (empty,) = sdgraph.save({}, tmp_path / "empty.fb")
+    assert with_closed_pipe("stdout", "diff", empty, faulty) == 1
+    assert with_closed_pipe("stdout", "check", faulty) == 1
+
+
+def test_a_warning_that_nobody_reads_does_not_end_a_conversion(tmp_path):
+    (path,) = sdgraph.save(sdgraph.Graph(metadata={"left": "out"}), tmp_path / "m.fb")
+    assert with_closed_pipe("stderr", "convert", path, tmp_path / "m.npz") == 0
+    assert (tmp_path / "m.npz").exists()
+    assert with_closed_pipe("stderr", "convert", tmp_path / "missing", tmp_path / "m.npz") == 1
 
 
 def test_stats(cli, tmp_path):

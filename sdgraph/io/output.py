@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import os
+import re
 import stat
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Self
@@ -11,12 +13,15 @@ from typing import Self
 from sdgraph.core import limits
 from sdgraph.core.errors import Error
 from sdgraph.core.payload import Chunk
+from sdgraph.io.folders import locked, sync_folder
 from sdgraph.io.mapping import Signature, file_error
+from sdgraph.io.signals import SignalGuard
 
 Progress = Callable[[int, int], None]
 
 # Pieces larger than this go straight to the kernel.
 _BUFFER_BYTES = 1 << 16
+_DESCRIPTOR_FOLDER = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
 
 
 class OutputFile:
@@ -24,6 +29,7 @@ class OutputFile:
 
     def __init__(self, path: str, on_write: Callable[[int], None]) -> None:
         self.path = path
+        _require_file_name(path)
         # Writing to a link replaces the file that it points to.
         self.target = os.path.realpath(path)
         self.temporary = os.path.join(
@@ -87,6 +93,8 @@ class OutputFile:
 
     def keep_old(self) -> None:
         """So that `undo` can bring it back. Some file systems have no hard links."""
+        # Another save may have come first.
+        self.old = _status(self.target)
         with contextlib.suppress(OSError):
             os.link(self.target, self._backup)
 
@@ -98,6 +106,9 @@ class OutputFile:
     def discard(self) -> None:
         with contextlib.suppress(OSError, AttributeError):
             self._stream.close()
+        self.unlink()
+
+    def unlink(self) -> None:
         for path in (self.temporary, self._backup):
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -118,7 +129,9 @@ class Output:
         self._progress = progress
         self._written = self._expected = 0
         self._side_files: list[OutputFile] = []
-        self._obsolete: list[str] = []
+        self._claims: list[str] = []
+        self._list_obsolete: Callable[[], Iterable[str]] | None = None
+        self._guard = SignalGuard(self._unlink_temporaries)
         # Saving over the source replaces all of its files. Saving elsewhere may touch none.
         self._source_files = source_files = [os.path.realpath(source) for source in sources]
         try:
@@ -149,10 +162,23 @@ class Output:
         file.open()
         return file
 
-    def remove_afterwards(self, path: str) -> None:
-        """Have a file of the replaced model removed, unless the source model uses it."""
-        if os.path.realpath(path) not in self._protected:
-            self._obsolete.append(path)
+    def claim(self, path: str) -> bool:
+        """Keep other saves from choosing this name, until the end. False if one has chosen it."""
+        folder, name = os.path.split(os.path.realpath(path))
+        marker = os.path.join(folder, f".sdgraph-{zlib.crc32(os.fsencode(name)):08x}.tmp")
+        try:
+            os.close(os.open(marker, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+        except FileExistsError:
+            return False
+        self._claims.append(marker)
+        return True
+
+    def remove_afterwards(self, list_obsolete: Callable[[], Iterable[str]]) -> None:
+        """Have the replaced model's files removed, but none that the source model uses.
+
+        They are listed just before the renames, since another save may replace the model until then.
+        """
+        self._list_obsolete = list_obsolete
 
     def expect(self, size: int) -> None:
         """Announce bytes to come, for the progress report."""
@@ -173,6 +199,7 @@ class Output:
 
     def __enter__(self) -> Self:
         try:
+            self._guard.install()
             self.model.open()
         except BaseException as error:
             self.__exit__(type(error), error, None)
@@ -191,13 +218,39 @@ class Output:
         finally:
             for file in files:
                 file.discard()
+            self._release_claims()
+            self._guard.remove()
         if isinstance(error, OSError):
             raise file_error(self.path, error) from error
+
+    def _unlink_temporaries(self) -> None:
+        for file in (*self._side_files, self.model):
+            file.unlink()
+        self._release_claims()
+
+    def _release_claims(self) -> None:
+        while self._claims:
+            with contextlib.suppress(OSError):
+                os.unlink(self._claims.pop())
 
     def _commit(self, files: list[OutputFile]) -> None:
         replacing = any(file.old for file in files)
         for file in files:
             file.finish(sync=replacing)
+        folder = os.path.dirname(self.model.target)
+        # One rename is atomic by itself.
+        needs_lock = self._side_files or self._list_obsolete
+        with locked(folder) if needs_lock else contextlib.nullcontext(), self._guard.deferring():
+            obsolete = list(self._list_obsolete()) if self._list_obsolete else []
+            try:
+                self._rename(files)
+            finally:
+                if not os.path.exists(self.model.temporary):
+                    if replacing or obsolete:
+                        sync_folder(folder)
+                    self._remove(obsolete)
+
+    def _rename(self, files: list[OutputFile]) -> None:
         for file in self._side_files:
             file.keep_old()
         try:
@@ -212,11 +265,32 @@ class Output:
             for file in files:
                 file.rename()
             raise
-        if replacing:
-            _sync_folder(os.path.dirname(self.model.target))
-        for path in self._obsolete:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+
+    def _remove(self, obsolete: list[str]) -> None:
+        for path in obsolete:
+            if os.path.realpath(path) not in self._protected:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+
+
+def _require_file_name(path: str) -> None:
+    if not os.path.basename(path):
+        raise Error(f"{path}: is not the name of a file")
+    if path == "-" or _leads_to_descriptor(path):
+        raise Error(f"{path}: sdgraph writes files, and cannot write to a stream; name a file")
+
+
+def _leads_to_descriptor(path: str) -> bool:
+    """As /dev/stdout does. Renaming onto it would replace the file that the shell has opened."""
+    seen = set()
+    while path not in seen and os.path.lexists(path):
+        seen.add(path)
+        folder = os.path.realpath(os.path.dirname(path))
+        if _DESCRIPTOR_FOLDER.fullmatch(folder):
+            return True
+        if os.path.islink(path):
+            path = os.path.join(folder, os.readlink(path))
+    return False
 
 
 def _status(path: str) -> os.stat_result | None:
@@ -224,13 +298,3 @@ def _status(path: str) -> os.stat_result | None:
         return os.stat(path)
     except FileNotFoundError:
         return None
-
-
-def _sync_folder(folder: str) -> None:
-    """Make the renames durable, where the system can."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

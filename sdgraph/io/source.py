@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 from sdgraph.core.content import Audit
-from sdgraph.core.errors import FormatError
+from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.problems import Report
-from sdgraph.io.mapping import MappedFile, Signature
+from sdgraph.io.mapping import MappedFile, Signature, signature_of
 
 
 class Source:
@@ -27,6 +28,13 @@ class Source:
         file = MappedFile(path, self.writable)
         self.files[path] = file.signature
         return file
+
+    def require_unchanged(self) -> None:
+        """Raise if a save has replaced the model meanwhile: the side files may be the new one's."""
+        if len(self.files) > 1:
+            with suppress(OSError):
+                if signature_of(os.stat(self.path)) != self.file.signature:
+                    raise Error("was replaced while it was being opened; open it again")
 
     def homes(self) -> list[str]:
         """The paths beside which side files may lie: the model's, and what it links to."""

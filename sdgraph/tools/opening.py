@@ -48,6 +48,7 @@ def read_graph(source: Source, format_name: str | None) -> Graph:
         if source.params and not chosen.takes_params:
             raise Error(f"is in the format {chosen.name}, which has no params file")
         content = chosen.read(source)
+        source.require_unchanged()
     except Error as error:
         if not str(error).startswith(tuple(f"{path}: " for path in (*source.files, source.params))):
             name_error(error, source.path)
