@@ -1,7 +1,8 @@
 """The builder that rules write ONNX with: `b.Relu(x)` adds a node, and gives its result."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
 from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require
-from sdgraph.ops.folding import folded, follow_items, range_length
+from sdgraph.ops.folding import folded, follow_items, mark_sizes, range_length
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
 from sdgraph.ops.refs import Guard, Ref, Step
 from sdgraph.ops.rewrites import rewritten
@@ -36,8 +37,8 @@ class Builder:
     def __init__(self, is_portable: bool, most_steps: int, compositions: Rules) -> None:
         # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
         self.is_portable = is_portable
-        # For the ops that are to be said in others.
-        self._compositions = compositions
+        # For the ops that are to be said in others: those that a target lacks, or a runtime gets wrong.
+        self._compositions, self._composes = compositions, True
         self.opset = self.opset_needed = OPSET
         # Of the source's node that is being translated.
         self.node_name = self.node_op = ""
@@ -157,15 +158,33 @@ class Builder:
             return [self.const(np.empty(r.static), r) for r in step.outputs]
         if constants := folded(step, schema, everything=not self.is_portable):
             return constants
-        if op in self._compositions:
-            return self._composed(step)
         follow_items(step)
+        mark_sizes(step)
+        if op in self._compositions and self._composes and step.outputs[0].step:
+            return self._composed(step)
         return step.outputs
+
+    @contextmanager
+    def without_fixes(self) -> Iterator[None]:
+        """Add ops as they are, for a composition that is built on its own op."""
+        before, self._composes = self._composes, False
+        try:
+            yield
+        finally:
+            self._composes = before
+
+    def unfixed(self, op: str, *inputs: Ref, **attrs: object) -> Ref:
+        with self.without_fixes():
+            return self.add(op, inputs, attrs)[0]
 
     def _composed(self, step: Step) -> list[Ref]:
         rules, inputs = self._compositions, [step.outputs[0], *step.inputs]
         keywords = rules.arguments(step.op, len(inputs), step.attrs, ())
-        return rules.apply(step.op, self, inputs, keywords)
+        results = rules.apply(step.op, self, inputs, keywords)
+        for plain, result in zip(step.outputs, results, strict=False):
+            if result.step and plain.dims is not None:
+                result.dims = merged(plain.dims, result.dims or plain.dims) or result.dims
+        return results
 
     def step(self, op: str, inputs: list[Any], outputs: list[Ref], attrs: dict[str, Any]) -> Step:
         step = Step(op, inputs, outputs, attrs, self.node_name, self.node_op, self.guard)
@@ -262,6 +281,8 @@ def _evident_dims(op: str, inputs: list[Any], attrs: dict[str, Any]) -> Dims | N
     if op == "Slice" and len(inputs) > 3 and inputs[3] and inputs[3].tensor and x.dims:
         cut = {axis % x.rank for axis in inputs[3].ints}
         return tuple(OPEN if axis in cut else dim for axis, dim in enumerate(x.dims))
+    if op == "Transpose" and x.dims is None and "perm" in attrs:
+        return (OPEN,) * len(attrs["perm"])
     if op == "Flatten":
         return OPEN, OPEN
     if op in ("Pad", "Slice", "Tile") and x.dims is not None:

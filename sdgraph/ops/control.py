@@ -19,9 +19,10 @@ def either(first: Ref, second: Ref) -> Ref:
         (first.element, first.is_list) == (second.element, second.is_list),
         "a value has one dtype here and another there",
     )
+    result = (second if first.is_blank else first).alike()
+    result.has_gaps = first.has_gaps or second.has_gaps
     if first.is_blank != second.is_blank:
-        return (second if first.is_blank else first).alike()
-    result = first.alike()
+        return result
     if first.dims is None or second.dims is None or first.rank != second.rank:
         result.dims = None
     else:
@@ -72,12 +73,16 @@ def repeat(
             again = predicate(following)
         # A variable's shape may change from round to round. Then less can be assumed of it.
         loosened = list(map(either, variables, following))
-        if [(r.dims, r.is_blank) for r in loosened] == [(r.dims, r.is_blank) for r in variables]:
+        if list(map(_knowledge, loosened)) == list(map(_knowledge, variables)):
             break
         variables = loosened
     body = Body(condition, [Ref(INT64, ()), Ref(BOOL, ()), *variables], [again, *following])
     starts = [_without_shape(b, ref) if ref.is_list else ref for ref in initial]
     return b.step("Loop", [None, first, *starts], loosened, {"body": body}).outputs
+
+
+def _knowledge(ref: Ref) -> object:
+    return repr(ref.dims), ref.is_blank, ref.has_gaps
 
 
 def _without_shape(b: Builder, items: Ref) -> Ref:
@@ -102,6 +107,18 @@ def count_up(
         lambda index, *_: b.Less(index, end),
         lambda index, *values: [b.Add(index, 1), *step(index, *values)],
     )[1:]
+
+
+def collect(b: Builder, count: Ref, row: Callable[[Ref], Ref]) -> Ref:
+    """`[row(index) for index in range(count)]`, stacked. The count must be above 0."""
+    index, goes_on = Ref(INT64, ()), Ref(BOOL, ())
+    with _inside(b) as condition:
+        found = row(index)
+    count = b.reshape(count, [])
+    size = count.ints[0] if count.tensor else OPEN
+    rows = Ref(found.element, None if found.dims is None else (size, *found.dims))
+    body = Body(condition, [index, goes_on], [goes_on, found])
+    return b.step("Loop", [count, b.const(True)], [rows], {"body": body}).outputs[0]
 
 
 def choose(

@@ -190,6 +190,24 @@ def follow_items(step: Step) -> None:
         result.step = None
 
 
+def mark_sizes(step: Step) -> None:
+    """Note that a result holds only sizes, for which a runtime's own integer kernels are exact."""
+    result, inputs = step.outputs[0], step.inputs
+    if step.op in ("ArgMax", "ArgMin", "NonZero", "Shape", "Size"):
+        result.is_size = True
+    elif step.op == "Cast":
+        is_flag = inputs[0].element.name == "bool"
+        result.is_size = is_flag or (inputs[0].is_size and result.element.bits >= 32)
+    elif step.op in (*RESHAPES, "Concat", "Gather", "ReduceProd", "Slice") and not result.is_float:
+        result.is_size = all(map(_is_size, inputs if step.op == "Concat" else inputs[:1]))
+
+
+def _is_size(ref: Ref) -> bool:
+    if ref.tensor is None or ref.element.name not in ("int32", "int64"):
+        return ref.is_size
+    return math.prod(ref.shape) <= TELLING_SIZE and all(0 <= n <= _SMALL for n in ref.ints)
+
+
 def _items_of(ref: Ref) -> Array:
     if ref.tensor is not None and not ref.is_float and not ref.element.is_text:
         return ref.value.astype(object)

@@ -1,68 +1,181 @@
-"""Lists of tensors, as ONNX sequences. One that was split from a tensor is read from that tensor."""
+"""Lists of tensors, as ONNX sequences.
 
+A sequence ends in one item more than its list has: zeros of the items' shape as far as that is known,
+with 1 for an open dim. So even an empty list has a shape, and runtimes never meet an empty sequence.
+
+An item that was never written reads as zeros. Until their shape is known it is a gap: an empty tensor
+of a rank that no model uses.
+"""
+
+from dataclasses import dataclass
+
+from sdgraph.core.elements import Element
 from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.control import either
+from sdgraph.ops.control import collect, count_up, either, repeat
 from sdgraph.ops.dims import OPEN, Dims, are_known
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import require
+from sdgraph.ops.runtime_types import computing_type
+
+_GAP = (0,) * 16
+
+
+@dataclass(eq=False)
+class _Rows(Ref):
+    """A list that was split from a tensor, and so can be read from that tensor."""
+
+    whole: Ref | None = None
+    # Nothing has been written to it.
+    is_new: bool = False
+
+
+def is_new(items: Ref) -> bool:
+    return isinstance(items, _Rows) and items.is_new
 
 
 def _whole(items: Ref) -> Ref | None:
     require(items.is_list, "it needs a list of tensors")
-    step = items.made_by("SplitToSequence")
-    return step.inputs[0] if step and len(step.inputs) == 1 else None
+    return items.whole if isinstance(items, _Rows) else None
 
 
 def _position(b: Builder, index: Ref) -> Ref:
     return b.reshape(b.cast(index, INT64), [])
 
 
-def unstacked(b: Builder, x: Ref) -> Ref:
-    items = Ref(x.element, x.dims and x.dims[1:], is_list=True)
-    b.step("SplitToSequence", [x], [items], {"axis": 0, "keepdims": 0})
+def _stored(b: Builder, x: Ref) -> Ref:
+    """In a dtype that runtimes split into sequences. A rule's result is cast back."""
+    require(not x.is_list, "lists of lists are not supported")
+    return b.cast(x, computing_type("SplitToSequence", "T", x.element) or INT64)
+
+
+def _zeros(b: Builder, shape: Ref | Dims, element: Element) -> Ref:
+    return b.fill(shape, "" if element.is_text else 0, element)
+
+
+def _split(b: Builder, x: Ref, last: Ref) -> _Rows:
+    stored = _stored(b, x)
+    rows = Ref(stored.element, None, is_list=True)
+    b.step("SplitToSequence", [stored], [rows], {"axis": 0, "keepdims": 0})
+    items = _Rows(stored.element, x.dims and x.dims[1:], is_list=True, whole=x)
+    b.step("SequenceInsert", [rows, _stored(b, last)], [items], {})
     return items
 
 
-def blank(b: Builder, count: Ref, dtype: object, dims: Dims | None) -> Ref:
-    """Of zeros, which are scalars unless `dims` are all known."""
-    is_known = dims is not None and are_known(*dims)
-    items = unstacked(b, b.fill(b.vector([count, *(dims or ()) * is_known]), 0, dtype))
-    items.dims, items.is_blank = dims, not is_known
+def unstacked(b: Builder, x: Ref) -> Ref:
+    """The list of its rows."""
+    return _split(b, x, _zeros(b, b.Shape(x, start=1), x.element))
+
+
+def cut(b: Builder, x: Ref, lengths: Ref) -> Ref:
+    """The list of its parts along the first axis."""
+    x = _stored(b, x)
+    parts = Ref(x.element, x.dims and (OPEN, *x.dims[1:]), is_list=True)
+    return b.step("SplitToSequence", [x, b.vector([lengths, 0])], [parts], {"axis": 0}).outputs[0]
+
+
+def blank(b: Builder, count: Ref, element: Element, dims: Dims | None, shape: Ref) -> Ref:
+    """A list of unwritten items. `shape` is what is known of theirs when it runs; 1 is an open dim."""
+    has_gaps = dims is None or not are_known(*dims)
+    rows = _zeros(b, b.vector([count, *(_GAP if has_gaps else dims or ())]), element)
+    items = _split(b, rows, _zeros(b, shape, element))
+    items.dims, items.is_blank, items.is_new = dims, has_gaps, True
+    items.has_gaps = has_gaps and rows.shape[0] != 0
     return items
 
 
 def length(b: Builder, items: Ref) -> Ref:
     if whole := _whole(items):
         return b.reshape(b.dim(whole, 0), [])
-    return b.step("SequenceLength", [items], [Ref(INT64, ())], {}).outputs[0]
+    return b.Sub(b.step("SequenceLength", [items], [Ref(INT64, ())], {}).outputs[0], 1)
 
 
-def item(b: Builder, items: Ref, index: Ref) -> Ref:
-    if (whole := _whole(items)) and not items.is_blank:
-        return b.Gather(whole, _position(b, index))
-    found = Ref(items.element, None if items.is_blank else items.dims)
+def _at(b: Builder, items: Ref, index: Ref, dims: Dims | None = None) -> Ref:
+    found = Ref(items.element, dims)
     return b.step("SequenceAt", [items, _position(b, index)], [found], {}).outputs[0]
 
 
-def stack(b: Builder, items: Ref) -> Ref:
-    if whole := _whole(items):
+def _is_gap(b: Builder, items: Ref, index: Ref) -> Ref:
+    return b.Equal(b.Size(b.Shape(_at(b, items, index))), len(_GAP))
+
+
+def _item_shape(b: Builder, items: Ref, indices: Ref, wanted: Ref) -> Ref:
+    """That of the first written item among `indices`, else among all, else what was declared."""
+    if items.dims is not None and are_known(*items.dims):
+        return b.ints(items.dims)
+    candidates = b.vector([indices, b.count_to(b.Add(length(b, items), 1))])
+    place = b.const(0, INT64)
+    if items.has_gaps:
+        (place,) = repeat(
+            b,
+            [place],
+            lambda place: _is_gap(b, items, b.Gather(candidates, place)),
+            lambda place: [b.Add(place, 1)],
+        )
+    return b.Shape(b.Expand(_at(b, items, b.Gather(candidates, place)), wanted))
+
+
+def _ending_in_zeros(b: Builder, items: Ref, shape: Ref) -> Ref:
+    zeros = _zeros(b, shape, items.element)
+    return b.step("SequenceInsert", [items, zeros], [items.alike()], {}).outputs[0]
+
+
+def _filled_at(b: Builder, items: Ref, index: Ref) -> Ref:
+    """The item, or the sequence's last in place of a gap."""
+    index = _position(b, index)
+    if items.has_gaps:
+        index = b.Where(_is_gap(b, items, index), -1, index)
+    return _at(b, items, index, items.dims)
+
+
+def item(b: Builder, items: Ref, index: Ref, wanted: Ref) -> Ref:
+    """`wanted` is what the reader knows of the item's shape; 1 is an open dim."""
+    if (whole := _whole(items)) and not items.is_blank:
+        return b.Gather(whole, _position(b, index))
+    if items.has_gaps:
+        items = _ending_in_zeros(b, items, _item_shape(b, items, b.as_indices(index), wanted))
+    return _filled_at(b, items, index)
+
+
+def gathered(b: Builder, items: Ref, indices: Ref, wanted: Ref) -> Ref:
+    """These items, stacked."""
+    if (whole := _whole(items)) and not items.is_blank:
+        return b.Gather(whole, indices)
+    indices = b.as_indices(indices)
+    items = _ending_in_zeros(b, items, _item_shape(b, items, indices, wanted))
+    # A loop without rounds gives no shape, so one more round takes the zeros.
+    places = b.vector([indices, -1])
+    rows = collect(b, b.dim(places, 0), lambda n: _filled_at(b, items, b.Gather(places, n)))
+    return b.Slice(rows, [0], [-1], [0])
+
+
+def stack(b: Builder, items: Ref, wanted: Ref) -> Ref:
+    if (whole := _whole(items)) and not items.is_blank:
         return whole
-    result = Ref(items.element, None if items.dims is None else (OPEN, *items.dims))
-    return b.step("ConcatFromSequence", [items], [result], {"axis": 0, "new_axis": 1}).outputs[0]
+    return gathered(b, items, b.count_to(length(b, items)), wanted)
 
 
-def joined(b: Builder, items: Ref) -> Ref:
-    _whole(items)
+def joined(b: Builder, items: Ref, wanted: Ref) -> list[Ref]:
+    """The items along their first axis, and the length of each."""
+    shape = _item_shape(b, items, b.ints([]), wanted)
+    filled = _ending_in_zeros(b, items, shape)
+
+    def add(index: Ref, parts: Ref, sizes: Ref) -> list[Ref]:
+        part = _filled_at(b, filled, index)
+        return [inserted(b, parts, part), b.Concat(sizes, b.dim(part, 0), axis=0)]
+
+    nothing = _zeros(b, b.vector([0, b.Gather(shape, b.Range(1, b.Size(shape), 1))]), items.element)
+    parts, sizes = count_up(b, length(b, items), [cut(b, nothing, b.ints([])), b.ints([])], add)
     result = Ref(items.element, (OPEN, *items.dims[1:]) if items.dims else None)
-    return b.step("ConcatFromSequence", [items], [result], {"axis": 0}).outputs[0]
+    return [*b.step("ConcatFromSequence", [parts], [result], {"axis": 0}).outputs, sizes]
 
 
 def inserted(b: Builder, items: Ref, x: Ref, index: Ref | None = None) -> Ref:
     """At the end, without an index."""
     _whole(items)
-    require(not x.is_list, "lists of lists are not supported")
+    x = _stored(b, x)
+    require(len(x.dims or ()) != len(_GAP), f"lists of rank {len(_GAP)} are not supported")
     result = either(items, Ref(x.element, x.dims, is_list=True))
-    b.step("SequenceInsert", [items, x, *([_position(b, index)] if index else [])], [result], {})
+    b.step("SequenceInsert", [items, x, _position(b, index or b.const(-1))], [result], {})
     return result
 
 

@@ -40,6 +40,10 @@ class Ref:
     # A list of tensors has their element and dims. While it is blank, the first to be put in sets them.
     is_list: bool = False
     is_blank: bool = False
+    # Some of a list's items may never have been written. See lists.py.
+    has_gaps: bool = False
+    # Integers that are dims, indices or flags, and so neither negative nor large.
+    is_size: bool = False
 
     @property
     def shape(self) -> Dims:
@@ -90,7 +94,13 @@ class Ref:
 
     def alike(self) -> "Ref":
         """Another value of this type."""
-        return Ref(self.element, self.dims, is_list=self.is_list, is_blank=self.is_blank)
+        return Ref(
+            self.element,
+            self.dims,
+            is_list=self.is_list,
+            is_blank=self.is_blank,
+            has_gaps=self.has_gaps,
+        )
 
     def made_by(self, op: str) -> "Step | None":
         return self.step if self.step and self.step.op == op else None

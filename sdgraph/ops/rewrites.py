@@ -43,7 +43,7 @@ def inverse_of(perm: Sequence[int]) -> list[int]:
 def image_order(x: Ref) -> list[int]:
     """The perm, if an image was transposed to make this."""
     step = x.made_by("Transpose")
-    perm = list(step.attrs.get("perm", ())) if step else []
+    perm = list(step.attrs.get("perm", ())) if step and step.inputs[0].dims is not None else []
     return perm if len(perm) >= 4 else []
 
 

@@ -72,7 +72,7 @@ def fitting() -> Iterator[None]:
         raise
     except (ArithmeticError, LookupError, ValueError) as error:
         raise UnsupportedError(f"{MISFIT} ({error})") from error
-    except (AssertionError, AttributeError, NameError, TypeError) as error:
+    except (AssertionError, AttributeError, NameError, RecursionError, TypeError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise InternalError(
             f"this is a bug in sdgraph, please report it: {type(error).__name__} in "

@@ -99,15 +99,16 @@ def _most_steps(content: Content) -> int:
 
 
 def lowering_of(content: Content, dialect: str) -> "Lowering":
+    from sdgraph.ops import kernel_fixes
     from sdgraph.ops.builder import Builder
     from sdgraph.ops.lowering import Lowering
     from sdgraph.ops.rules import Rules
 
-    wanted, compositions = Rules(), Rules()
+    wanted, compositions = Rules(), kernel_fixes.rules
     if dialect != HUB:
         target = module_of(dialect, "from_onnx")
-        wanted, compositions = target.rules, target.compositions
-    frontend = module_of(content.dialect, "to_onnx").frontend(content, wanted | compositions)
+        wanted, compositions = target.rules | target.compositions, target.compositions
+    frontend = module_of(content.dialect, "to_onnx").frontend(content, wanted)
     return Lowering(frontend, Builder(dialect == HUB, _most_steps(content), compositions), dialect)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import traceback
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
@@ -68,6 +69,8 @@ def verdict_of(suite, rule, number, folder):
             # The judge took the model, so it is sound, and only a deliberate refusal will do.
             is_deliberate = isinstance(error, sdgraph.UnsupportedError) and MISFIT not in str(error)
             return "refused" if is_deliberate else "wrong", reason.replace(str(folder), "")
+        except Exception:
+            return "wrong", " ".join(traceback.format_exc(-1).split())
     return "right", ""
 
 

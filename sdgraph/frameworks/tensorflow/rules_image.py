@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from sdgraph.core.payload import Array
-from sdgraph.frameworks.tensorflow.rules_nn import Ints, Layout
+from sdgraph.frameworks.tensorflow.rules_nn import Ints, Layout, taps
 from sdgraph.ops.arithmetic import floor_mod, reduced, rounded_away
 from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.nn import channels_first, channels_last, enlarged, python_slice, split
-from sdgraph.ops.refs import NeedsShape, Ref, derived
+from sdgraph.ops.nn import channels_first, channels_last, enlarged, ranked, split
+from sdgraph.ops.refs import NeedsShape, Ref
 from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
@@ -35,7 +32,7 @@ def _bilinear(
 
 
 def _scale(b: Builder, old: Ref, new: Ref, align_corners: bool) -> Ref:
-    less = b.cast(b.Greater(new, 1), INT64) if align_corners else b.ints([0])
+    less = b.cast(b.Greater(b.Min(old, new), 1), INT64) if align_corners else b.ints([0])
     return b.Div(*(b.cast(b.Sub(size, less), "float32") for size in (old, new)))
 
 
@@ -61,52 +58,59 @@ def _nearest(
     return channels_last(b, b.Gather(b.Gather(image, picks[0], axis=2), picks[1], axis=3), 4)
 
 
-def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, weights: Callable[..., Array]) -> Ref:
-    """`weights` gets the old size, the new one and the scale, and gives a matrix of old by new."""
-    image = channels_first(b, b.cast(x, "float32"), 4)
-    for new in reversed(size.ints):
-        old = image.size(3)
-        scale = _scale(b, b.ints([old]), b.ints([new]), aligned)
-        matrix = derived(image.element, (old, new), partial(weights, old, new), scale)
-        image = b.Transpose(b.MatMul(image, matrix), perm=[0, 1, 3, 2])
-    return channels_last(b, image, 4)
+# Gets the result's pixels as a column of floats, the scale and the old size. Gives, for each of those
+# pixels, a row of old pixels, their weights, and which of them count (None for all).
+_Sampler = Callable[[Ref, Ref, Ref], tuple[Ref, Ref, Ref | None]]
+
+
+def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -> Ref:
+    """Each pixel is summed from its own taps alone, so that a NaN spreads no further than they do."""
+    x = b.cast(ranked(b, x, 4), "float32")
+    for axis, entry in zip((2, 1), reversed(b.entries(size)), strict=True):
+        old, new = b.dim(x, axis), b.vector([entry])
+        pixels = b.Unsqueeze(b.cast(b.count_to(new), x), [1])
+        places, weights, counts = sampler(pixels, _scale(b, old, new, aligned), b.cast(old, x))
+        values = b.Gather(x, b.Min(b.Max(b.cast(places, INT64), 0), b.Sub(old, 1)), axis=axis)
+        later = range(2, 5 - axis)
+        values = b.Where(b.Unsqueeze(counts, later), values, 0) if counts else values
+        x = reduced(b, "Sum", b.Mul(values, b.Unsqueeze(weights, later)), [axis + 1], False)
+    return x
 
 
 @rules.op("ResizeArea")
 def _area(b: Builder, x: Ref, size: Ref, *, align_corners: bool) -> Ref:
-    def weights(old: int, new: int, scale: Array) -> Array:
-        edges = np.arange(new + 1, dtype=np.float32) * scale
-        # The last pixel goes on past the edge.
-        starts, ends = np.arange(old)[:, None], np.append(np.arange(1, old), np.inf)[:, None]
-        shares: Array = (np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1])).clip(
-            0
-        ) / scale
-        return shares
+    """The last pixel goes on past the edge."""
 
-    return _resampled(b, x, size, align_corners, weights)
+    def sample(pixels: Ref, scale: Ref, old: Ref) -> tuple[Ref, Ref, Ref]:
+        start, end = b.Mul(pixels, scale), b.Mul(b.Add(pixels, 1), scale)
+        places = b.Add(b.Floor(start), b.cast(b.count_to(b.Add(b.Ceil(scale), 1)), scale))
+        shares = b.Sub(b.Min(b.Add(places, 1), end), b.Max(places, start))
+        return places, b.Div(b.Max(shares, 0), scale), b.Less(places, end)
+
+    return _resampled(b, x, size, align_corners, sample)
 
 
 @rules.op("ResizeBicubic")
 def _bicubic(
     b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
 ) -> Ref:
-    """With half pixels, taps outside the image are left out. Otherwise they repeat its edge."""
+    """With half pixels, taps outside the image weigh nothing. Otherwise they repeat its edge."""
     a, shift = (-0.5, 0.5) if half_pixel_centers else (-0.75, 0)
 
-    def weights(old: int, new: int, scale: Array) -> Array:
-        places = (np.arange(new, dtype=np.float32) + shift) * scale - shift
-        taps = np.floor(places).astype(int) + np.arange(-1, 3)[:, None]
-        far = abs(np.rint((places - taps[1]) * _CUBIC_STEPS) / _CUBIC_STEPS + taps[1] - taps)
-        near_weights = ((a + 2) * far - (a + 3)) * far * far + 1
-        shares = np.where(far <= 1, near_weights, ((far - 5) * far + 8) * far * a - 4 * a)
+    def sample(pixels: Ref, scale: Ref, old: Ref) -> tuple[Ref, Ref, None]:
+        centres = b.Sub(b.Mul(b.Add(pixels, shift), scale), shift)
+        whole, offsets = b.Floor(centres), b.const([-1, 0, 1, 2], scale)
+        fraction = b.Div(b.Round(b.Mul(b.Sub(centres, whole), _CUBIC_STEPS)), _CUBIC_STEPS)
+        places, far = b.Add(whole, offsets), b.Abs(b.Sub(fraction, offsets))
+        inner = b.Add(b.Mul(b.Mul(b.Sub(b.Mul(far, a + 2), a + 3), far), far), 1)
+        outer = b.Mul(b.Sub(b.Mul(b.Add(b.Mul(b.Sub(far, 5), far), 8), far), 4), a)
+        weights = b.Where(b.LessOrEqual(far, 1), inner, outer)
         if half_pixel_centers:
-            shares *= (taps >= 0) & (taps < old)
-            shares /= shares.sum(0)
-        matrix = np.zeros((old, new))
-        np.add.at(matrix, (taps.clip(0, old - 1), np.arange(new)), shares)
-        return matrix
+            weights = b.Where(b.And(b.GreaterOrEqual(places, 0), b.Less(places, old)), weights, 0)
+            weights = b.Div(weights, reduced(b, "Sum", weights, [1], True))
+        return places, weights, None
 
-    return _resampled(b, x, size, align_corners, weights)
+    return _resampled(b, x, size, align_corners, sample)
 
 
 @rules.op("ExtractImagePatches")
@@ -117,13 +121,7 @@ def _patches(b: Builder, x: Ref, *, ksizes: Ints, strides: Ints, rates: Ints, pa
     if pads is None:
         raise NeedsShape
     x = b.Pad(x, [0, *pads[:2], 0, 0, *pads[2:], 0])
-    rows, columns = (
-        [slice(tap * gap, (tap + 1 - size) * gap or None, step) for tap in range(size)]
-        for size, step, gap in zip(kernel, steps, gaps, strict=True)
-    )
-    return b.Concat(
-        *(python_slice(b, x, [slice(None), *at]) for at in product(rows, columns)), axis=3
-    )
+    return b.Concat(*taps(b, x, 1, kernel, steps, gaps), axis=3)
 
 
 @rules.op("AdjustContrastv2")

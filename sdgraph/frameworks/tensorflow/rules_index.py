@@ -114,6 +114,8 @@ def _bincount(b: Builder, x: Ref, size: Ref, weights: Ref) -> Ref:
 
 @rules.op("HistogramFixedWidth")
 def _histogram(b: Builder, x: Ref, limits: Ref, count: Ref) -> Ref:
+    if not x.is_float:
+        x, limits = b.cast(x, "float64"), b.cast(limits, "float64")
     low, high = (b.Gather(limits, b.const(side)) for side in (0, 1))
     bins = b.cast(count, "float64")
     width = b.Div(b.cast(b.Sub(high, low), bins), bins)
@@ -187,10 +189,12 @@ def _nth(b: Builder, x: Ref, index: Ref, *, reverse: bool) -> Ref:
 
 @rules.op("InTopKV2")
 def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
-    own = b.GatherElements(x, b.Unsqueeze(targets, [1]), axis=1)
+    """A target that is no class is never in the top."""
+    is_class = b.And(b.GreaterOrEqual(targets, 0), b.Less(b.cast(targets, INT64), b.dim(x, 1)))
+    own = b.GatherElements(x, b.Unsqueeze(b.Where(is_class, targets, 0), [1]), axis=1)
     above = reduced(b, "Sum", b.cast(b.Greater(x, own), count), [1], False)
     are_finite = reduced(b, "Min", b.Less(b.Abs(x), extreme(x, 1)), [1], False)
-    return b.And(b.Less(above, count), are_finite)
+    return b.And(b.And(b.Less(above, count), are_finite), is_class)
 
 
 def _offsets(b: Builder, rows: Ref, columns: Ref) -> Ref:

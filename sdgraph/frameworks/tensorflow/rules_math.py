@@ -17,6 +17,7 @@ from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
 _BITCAST_OPSET = 26
+_UNIFORM_LEVELS = {"float16": 1 << 10, "bfloat16": 1 << 7}
 
 rules.same_as(
     """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Pow Sigmoid Sign Sin
@@ -48,7 +49,9 @@ rules["FloorMod"] = floor_mod
 rules["Mod"] = rules["TruncateMod"] = truncate_mod
 rules["TruncateDiv"] = lambda b, x, y: truncated(b, b.Div(x, y)) if x.is_float else b.Div(x, y)
 rules["ClipByValue"] = lambda b, x, low, high: b.Max(b.Min(x, high), low)
-rules["ApproximateEqual"] = lambda b, x, y, *, tolerance: b.Less(b.Abs(b.Sub(x, y)), tolerance)
+rules["ApproximateEqual"] = lambda b, x, y, *, tolerance: b.LessOrEqual(
+    b.Abs(b.Sub(x, y)), tolerance
+)
 rules["L2Loss"] = lambda b, x: b.Mul(b.ReduceSum(b.Mul(x, x), keepdims=0), 0.5)
 
 
@@ -184,11 +187,19 @@ def _einsum(b: Builder, *inputs: Ref, equation: str) -> Ref:
 @rules.op("LinSpace")
 def _linspace(b: Builder, start: Ref, stop: Ref, count: Ref) -> Ref:
     step = b.Div(b.Sub(stop, start), b.cast(b.Max(b.Sub(count, 1), 1), start))
-    return b.Add(start, b.Mul(b.cast(b.count_to(count), start), step))
+    places = b.count_to(count)
+    between = b.Add(start, b.Mul(b.cast(places, start), step))
+    # The ends are given, even if the step is not finite.
+    is_last = b.Equal(places, b.Sub(b.cast(count, places), 1))
+    return b.Where(b.Equal(places, 0), start, b.Where(is_last, stop, between))
 
 
 @rules.op("RandomUniform RandomStandardNormal")
-def _random(b: Builder, shape: Ref, *, seed: int, seed2: int) -> Ref:
+def _random(b: Builder, shape: Ref, *, seed: int, seed2: int, dtype: str) -> Ref:
     b.warn("draws other random numbers than TensorFlow, from the same distribution")
     op = "RandomUniformLike" if b.node_op == "RandomUniform" else "RandomNormalLike"
-    return b.add(op, [b.fill(b.as_indices(shape), 0, "float32")], {})[0]
+    (numbers,) = b.add(op, [b.fill(b.as_indices(shape), 0, "float32")], {})
+    if op == "RandomUniformLike" and (levels := _UNIFORM_LEVELS.get(dtype)):
+        # Rounding to 16 bits could reach 1, which the range excludes.
+        return b.Div(b.Floor(b.Mul(numbers, levels)), levels)
+    return numbers

@@ -1,19 +1,22 @@
 """TensorFlow's convolutions, pools, normalisations, activations and losses."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
-from sdgraph.ops.arithmetic import reduced, rounded_away
+from sdgraph.ops.arithmetic import extreme, reduced, rounded_away
 from sdgraph.ops.builder import INT64, Builder
 from sdgraph.ops.dims import are_known
-from sdgraph.ops.nn import along, channels_first, channels_last, same_padding
-from sdgraph.ops.refs import Ref
+from sdgraph.ops.nn import along, channels_first, channels_last, python_slice, same_padding
+from sdgraph.ops.refs import NeedsShape, Ref
 from sdgraph.ops.rules import Rules, require
 
 Ints = Sequence[int]
 rules = Rules()
 
-rules.same_as("Relu Elu Selu Softplus Softsign Softmax LogSoftmax")
+rules.same_as("Elu Selu Softplus Softsign Softmax LogSoftmax")
+rules["Relu"] = lambda b, x: b.Relu(x) if x.is_float else b.Max(x, 0)
 rules["Relu6"] = lambda b, x: b.Clip(x, 0, 6)
 rules["LeakyRelu"] = lambda b, x, *, alpha: b.LeakyRelu(x, alpha=alpha)
 
@@ -58,6 +61,23 @@ class Layout:
         return channels_last(b, x, self.rank, self.is_last)
 
 
+def _counts(
+    b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints, padding: Mapping[str, Any]
+) -> Ref | None:
+    """How many windows fit along each axis. None if there is sure to be one."""
+    if "pads" not in padding:
+        return None
+    before, after = padding["pads"][: len(kernel)], padding["pads"][len(kernel) :]
+    needed = [
+        (size - 1) * gap + 1 - first - last
+        for size, gap, first, last in zip(kernel, dilations, before, after, strict=True)
+    ]
+    least = [size if are_known(size) else 1 for size in (image.dims or ())[2:]] or [1] * len(kernel)
+    if all(size >= wanted for size, wanted in zip(least, needed, strict=True)):
+        return None
+    return b.Div(b.Add(b.Sub(b.Shape(image, start=2), needed), strides), strides)
+
+
 def _filters_first(b: Builder, w: Ref) -> Ref:
     return b.Transpose(w, perm=[w.rank - 1, w.rank - 2, *range(w.rank - 2)])
 
@@ -78,10 +98,16 @@ def _conv(
     image, steps, gaps = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
     if b.node_op == "DepthwiseConv2dNative":
         groups, w = w.size(2), b.reshape(w, [*w.static[:2], 1, w.size(2) * w.size(3)])
+    elif image.dims and are_known(image.dims[1]):
+        groups = image.size(1) // w.size(-2)
     else:
-        groups = image.size(1) // w.size(-2) if image.dims and are_known(image.dims[1]) else 1
+        b.warn("its input's channels are open, so it has one group and will fail on more channels")
+        groups = 1
     kernel = [w.size(axis) for axis in range(w.rank - 2)]
     pads = layout.pads(image, kernel, steps, gaps)
+    counts = _counts(b, image, kernel, steps, gaps, pads)
+    if counts and 0 in b.entries(counts):
+        return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), b.dim(w, -1), counts]), 0, x))
     y = b.Conv(
         image,
         _filters_first(b, w),
@@ -138,6 +164,39 @@ def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> dict[str,
     return {"kernel_shape": kernel, "strides": steps, **pads}
 
 
+def _pooled(b: Builder, op: str, image: Ref, window: dict[str, Any], count: int = 1) -> list[Ref]:
+    """ONNX pools no integers but bytes, so they go through a double."""
+    kernel, strides = window["kernel_shape"], window["strides"]
+    if image.element.bits == 64 and not image.is_float:
+        require(count == 1, "a double cannot hold its integers")
+        return [_largest_of_taps(b, image, window)]
+    results = b.add(op, [image if image.is_float else b.cast(image, "float64")], window, count)
+    # Where no window fits, onnxruntime still takes one.
+    if max(strides) > 1 and (
+        counts := _counts(b, image, kernel, strides, [1] * len(kernel), window)
+    ):
+        axes = range(2, 2 + len(kernel))
+        return [b.Slice(y, [0] * len(kernel), counts, axes) for y in results]
+    return results
+
+
+def _largest_of_taps(b: Builder, image: Ref, window: dict[str, Any]) -> Ref:
+    if "pads" not in window:
+        raise NeedsShape
+    kernel = window["kernel_shape"]
+    padded = b.Pad(image, window["pads"], extreme(image, -1), range(2, 2 + len(kernel)))
+    return b.Max(*taps(b, padded, 2, kernel, window["strides"], [1] * len(kernel)))
+
+
+def taps(b: Builder, x: Ref, first_axis: int, kernel: Ints, strides: Ints, gaps: Ints) -> list[Ref]:
+    """For each place in a window, that element of every window."""
+    cuts = (
+        [slice(tap * gap, (tap + 1 - size) * gap or None, step) for tap in range(size)]
+        for size, step, gap in zip(kernel, strides, gaps, strict=True)
+    )
+    return [python_slice(b, x, [*[slice(None)] * first_axis, *at]) for at in product(*cuts)]
+
+
 @rules.op("MaxPool MaxPool3D AvgPool AvgPool3D")
 def _pool(
     b: Builder,
@@ -151,9 +210,7 @@ def _pool(
 ) -> Ref:
     layout = Layout(data_format, padding, explicit_paddings)
     image, op = layout.to_onnx(b, x), "MaxPool" if b.node_op.startswith("Max") else "AveragePool"
-    # ONNX pools no integers but bytes.
-    image = image if image.is_float else b.cast(image, "float64")
-    return layout.from_onnx(b, b.add(op, [image], _window(layout, image, ksize, strides))[0])
+    return layout.from_onnx(b, _pooled(b, op, image, _window(layout, image, ksize, strides))[0])
 
 
 @rules.op("MaxPoolV2")
@@ -169,8 +226,8 @@ def _pool_with_places(
     b: Builder, x: Ref, *, ksize: Ints, strides: Ints, padding: str, include_batch_in_index: bool
 ) -> list[Ref]:
     layout = Layout("NHWC", padding)
-    image = layout.to_onnx(b, x if x.is_float else b.cast(x, "float64"))
-    results = b.add("MaxPool", [image], _window(layout, image, ksize, strides), 2)
+    image = layout.to_onnx(b, x)
+    results = _pooled(b, "MaxPool", image, _window(layout, image, ksize, strides), 2)
     y, places = (layout.from_onnx(b, result) for result in results)
     area, channels = b.Mul(b.dim(x, 1), b.dim(x, 2)), b.dim(x, 3)
     within = b.Add(b.Mul(b.Mod(places, area), channels), b.count_to(channels))
@@ -208,12 +265,12 @@ def _batch_norm(
             else [b.Add(b.Mul(o, 1 - factor), b.Mul(n, factor)) for o, n in pairs]
         )
     y = b.BatchNormalization(image, gamma, beta, mean, variance, epsilon=epsilon)
-    return [layout.from_onnx(b, y), *running]
+    is_empty = b.Equal(b.Size(image), 0)
+    return [layout.from_onnx(b, y), *(b.Where(is_empty, math.nan, moment) for moment in running)]
 
 
 @rules.op("LRN")
 def _lrn(b: Builder, x: Ref, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Ref:
-    require(alpha > 0 and beta > 0, "ONNX runtimes need alpha and beta above 0")
     size = 2 * depth_radius + 1
     y = b.LRN(channels_first(b, x, 4), size=size, alpha=alpha * size, beta=beta, bias=bias)
     return channels_last(b, y, 4)
@@ -241,8 +298,13 @@ def _fake_quantise(
     step, density = b.Div(b.Sub(high, low), last - first), b.Div(last - first, b.Sub(high, low))
     zero = rounded_away(b, b.Clip(b.Sub(first, b.Div(low, step)), first, last))
     bottom, top = (b.Mul(b.Sub(level, zero), step) for level in (first, last))
-    levels = b.Floor(b.Add(b.Mul(b.Sub(b.Max(b.Min(x, top), bottom), bottom), density), 0.5))
-    return b.Where(b.Equal(low, high), 0, b.Add(b.Mul(levels, step), bottom))
+    shifted = b.Sub(b.Max(b.Min(x, top), bottom), bottom)
+    # Ties hang on these roundings, in which TensorFlow's three ops differ.
+    is_dividing = b.node_op == "FakeQuantWithMinMaxVars"
+    above = b.Div(shifted, step) if is_dividing else b.Mul(shifted, density)
+    zero_level = b.Floor(b.Add(b.Mul(b.Neg(bottom), density), 0.5))
+    levels = b.Floor(b.Add(b.Sub(above, zero_level), 0.5))
+    return b.Where(b.Equal(low, high), 0, b.Mul(levels, step))
 
 
 @rules.op("FakeQuantWithMinMaxArgs")

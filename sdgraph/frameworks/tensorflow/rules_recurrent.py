@@ -67,5 +67,6 @@ def _lstm_over_time(
 
     zeros = lists.unstacked(b, b.fill(b.vector([b.dim(x, 0), b.Shape(h)]), 0, x))
     return [
-        lists.stack(b, record) for record in count_up(b, count, [cell, h, *[zeros] * 7], step)[2:]
+        lists.stack(b, record, b.ints([]))
+        for record in count_up(b, count, [cell, h, *[zeros] * 7], step)[2:]
     ]

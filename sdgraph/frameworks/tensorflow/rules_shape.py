@@ -22,7 +22,7 @@ from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
 
-rules.same_as("Shape Range")
+rules.same_as("Shape")
 rules["ShapeN"] = lambda b, *inputs: [b.Shape(x) for x in inputs]
 rules["Size"] = lambda b, x: b.const(math.prod(x.shape)) if x.is_static else b.Size(x)
 rules["Rank"] = lambda b, x: b.Size(b.Shape(x)) if x.dims is None else b.const(x.rank)
@@ -44,6 +44,12 @@ rules["Split"] = lambda b, axis, x, *, num_split: split(b, x, num_split, axis.in
 rules["Unpack"] = lambda b, x, *, num, axis: [
     b.Gather(x, b.const(n), axis=axis) for n in range(num)
 ]
+
+
+@rules.op("Range")
+def _range(b: Builder, start: Ref, limit: Ref, step: Ref) -> Ref:
+    require(not start.is_float or start.element.bits >= 32, "it counts in floats of 16 bits")
+    return b.Range(start, limit, step)
 
 
 @rules.op("Transpose ConjugateTranspose")
@@ -130,7 +136,7 @@ def _mirror_pad(b: Builder, x: Ref, pairs: Ref, *, mode: str) -> Ref:
     if mode == "SYMMETRIC":
         counts = b.entries(pairs)
         return symmetric_pad(b, x, list(zip(counts[::2], counts[1::2], strict=True)))
-    return x if x.dims == () else b.Pad(x, _onnx_pads(b, pairs), mode="reflect")
+    return b.Pad(x, _onnx_pads(b, pairs), mode="reflect")
 
 
 @rules.op("Roll")

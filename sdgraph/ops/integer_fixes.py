@@ -1,0 +1,88 @@
+"""Integer arithmetic that is exact and wraps around, where onnxruntime's goes through a double."""
+
+from collections.abc import Sequence
+
+from sdgraph.ops.builder import INT64, Builder
+from sdgraph.ops.control import count_up, repeat
+from sdgraph.ops.dims import OPEN, are_known, replaced
+from sdgraph.ops.refs import Ref
+
+# A double holds the exact sum of 2^31 numbers of this many bits.
+_DIGIT_BITS = 22
+
+
+def total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
+    """ReduceSum, one digit at a time."""
+    if x.is_float or x.is_size:
+        return y
+    rest, digits = b.cast(x, INT64), []
+    for _ in range(x.element.bits // _DIGIT_BITS):
+        higher = b.Div(rest, 1 << _DIGIT_BITS)
+        digits.append(b.Sub(rest, b.Mul(higher, 1 << _DIGIT_BITS)))
+        rest = higher
+    result = b.unfixed("ReduceSum", rest, *axes, **attrs)
+    for digit in reversed(digits):
+        result = b.Add(
+            b.Mul(result, 1 << _DIGIT_BITS), b.unfixed("ReduceSum", digit, *axes, **attrs)
+        )
+    return b.cast(result, x)
+
+
+def product(
+    b: Builder, y: Ref, x: Ref, axes: Ref | None = None, keepdims: int = 1, **_: int
+) -> Ref:
+    """ReduceProd, by multiplying the halves of an axis until one element is left."""
+    if x.is_float or x.is_size:
+        return y
+    listed = [axis % x.rank for axis in axes.ints] if axes else list(range(x.rank))
+    for axis in listed:
+        x = _product_along(b, x, axis)
+    return x if keepdims else b.Squeeze(x, listed)
+
+
+def _product_along(b: Builder, x: Ref, axis: int) -> Ref:
+    def with_one(x: Ref) -> Ref:
+        return b.Pad(x, [0, 1], 1, [axis])
+
+    def halved(x: Ref) -> Sequence[Ref]:
+        size, longer = b.dim(x, axis), with_one(x)
+        ends = size, b.Add(size, 1)
+        return [b.Mul(*(b.Slice(longer, [n], end, [axis], [2]) for n, end in enumerate(ends)))]
+
+    if are_known(x.shape[axis]):
+        x = x if x.size(axis) else with_one(x)
+        while x.size(axis) > 1:
+            (x,) = halved(x)
+        return x
+    dims = replaced(x.shape, axis, OPEN)
+    (x,) = repeat(b, [with_one(x)], lambda x: b.Greater(b.dim(x, axis), 1), halved)
+    x.dims = dims
+    return b.Gather(x, [0], axis=axis)
+
+
+def power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
+    """Pow, by squaring. A negative exponent gives -1, 0 or 1, which a double gets right."""
+    if x.is_float or exponent.is_float:
+        return y
+
+    def step(_: object, result: Ref, base: Ref, bits: Ref) -> list[Ref]:
+        factor = b.Where(b.Equal(b.Mod(bits, 2), 1), base, 1)
+        return [b.Mul(result, factor), b.Mul(base, base), b.Div(bits, 2)]
+
+    state: Sequence[Ref] = [b.fill(b.Shape(y), 1, x), x, b.Max(exponent, 0)]
+    if exponent.tensor is None:
+        state = count_up(b, b.const(exponent.element.bits - 1), state, step)
+    for _ in range(max([0, *exponent.ints]).bit_length()) if exponent.tensor else ():
+        state = step(None, *state)
+    if exponent.tensor and min(exponent.ints, default=0) >= 0:
+        return state[0]
+    return b.Where(b.Less(exponent, 0), y, state[0])
+
+
+def quotient(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
+    """Div. The smallest integer over -1 traps, which would end the whole process."""
+    can_trap = x.element.name in ("int32", "int64") and not (x.is_size or divisor.is_size)
+    if not can_trap or (divisor.tensor and not (divisor.value == -1).any()):
+        return y
+    sign = b.Where(b.Equal(divisor, -1), divisor, 1)
+    return b.Mul(b.unfixed("Div", x, b.Mul(divisor, sign)), sign)

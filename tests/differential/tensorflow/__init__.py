@@ -1,0 +1,1 @@
+"""Draws of TensorFlow's ops, and the real TensorFlow as their judge."""

@@ -1,0 +1,59 @@
+"""Recipes for the ops on images and boxes."""
+
+import numpy as np
+
+from differential.tensorflow.calls import recipe
+
+
+@recipe("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor")
+def _resize(c):
+    draw = c.draw
+    shape = [draw.size(most=2), draw.size(1, 7), draw.size(1, 7), draw.int(1, 3)]
+    sizes = [size * draw.int(1, 3) if draw.chance(0.3) else draw.size(1, 9) for size in shape[1:3]]
+    if c.name == "ResizeNearestNeighbor":
+        return [c.data(shape), sizes]
+    x, c.precision = c.data(shape, huge=False), "float32"
+    finite = x.astype(np.float64)
+    c.scale = abs(finite[np.isfinite(finite)]).max(initial=0)
+    return [x, sizes]
+
+
+def _colours(c):
+    """They are defined from 0 to 1."""
+    shape = (*c.draw.shape(0 if "RGB" in c.name else 2, 3), 3)
+    values = c.draw.random.random(shape)
+    c.scale = 1
+    return (np.round(values * 4) / 4 if c.draw.chance() else values).astype(c.dtype())
+
+
+@recipe("RGBToHSV HSVToRGB")
+def _convert(c):
+    return [_colours(c)]
+
+
+@recipe("AdjustHue AdjustSaturation")
+def _adjust(c):
+    amounts = [-1, -0.3, 0, 0.5, 1] if c.name == "AdjustHue" else [0, 0.5, 1, 3]
+    return [np.asarray(_colours(c) * c.draw.choice([1, 1, 128])), c.draw.choice(amounts)]
+
+
+@recipe("AdjustContrastv2")
+def _contrast(c):
+    x, c.scale = c.terms(c.draw.shape(3, 4)), c.scale * 3
+    return [x, c.draw.choice([0, 0.5, 1, 2, -1])]
+
+
+@recipe("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4")
+@recipe("NonMaxSuppressionV5")
+def _suppress(c):
+    """Corners on a grid give flipped boxes, boxes without area, and overlaps at the threshold."""
+    draw, count = c.draw, c.draw.size(most=12)
+    corners = (
+        draw.random.integers(0, 4, (count, 4)) if draw.chance() else draw.random.random((count, 4))
+    )
+    overlap = c.attrs["iou_threshold"] = draw.choice([0.5, 0.25, 0.0, 1.0, 0.3])
+    if c.name != "NonMaxSuppression":
+        del c.attrs["iou_threshold"]
+    settings = [draw.size(most=8), overlap, draw.choice([-np.inf, 0, 0.5]), 0]
+    scores = c.data((count,), nan=False)
+    return [corners.astype(c.dtype()), scores, *settings][: len(c.op.inputs)]
