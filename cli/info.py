@@ -14,6 +14,7 @@ from .describe import (
     tensors_json,
     value_json,
 )
+from .inspecting import open_to_inspect
 from .options import PATH, Shapes, json_option, reading_options, shape_option
 from .terminal import print_json, print_table, say, styled
 
@@ -27,7 +28,7 @@ def info(
     file: str, from_format: str | None, params: str | None, shapes: Shapes, as_json: bool
 ) -> None:
     """Summarise a model: format, inputs, outputs, ops and weights."""
-    with sdgraph.open(file, format=from_format, params=params) as graph:
+    with open_to_inspect(file, from_format, params) as graph:
         summary = {"file": file} | _summary(sdgraph.infer(graph, shapes) if shapes else graph)
     if as_json:
         print_json(summary)

@@ -16,6 +16,7 @@ from .describe import (
     tensor_json,
     value_json,
 )
+from .inspecting import open_to_inspect
 from .options import PATH, Shapes, json_option, reading_options, shape_option
 from .terminal import complain, print_json, print_table
 
@@ -44,7 +45,7 @@ def tensors(
 
     PATTERN keeps the names that contain it, or that match it with * and ?.
     """
-    with sdgraph.open(file, format=from_format, params=params) as graph:
+    with open_to_inspect(file, from_format, params) as graph:
         every = [
             (prefix + n, holder, n) for prefix, holder in all_graphs(graph) for n in holder.tensors
         ]
@@ -88,7 +89,7 @@ def nodes(
 
     PATTERN keeps the nodes whose name or op contains it, or matches it with * and ?.
     """
-    with sdgraph.open(file, format=from_format, params=params) as graph:
+    with open_to_inspect(file, from_format, params) as graph:
         found = [
             (prefix + node.name, node, list(map(holder.values.get, node.outputs)))
             for prefix, holder in all_graphs(sdgraph.infer(graph, shapes) if shapes else graph)

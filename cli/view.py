@@ -8,6 +8,7 @@ import click
 
 import sdgraph
 
+from .inspecting import open_to_inspect
 from .options import PATH, Shapes, json_option, part_options, reading_options, shape_option
 from .terminal import print_json, say
 
@@ -41,7 +42,7 @@ def view(
 
     The page is served on this machine only, and no weight is read. It needs the [view] extra.
     """
-    graph = sdgraph.open(file, format=from_format, params=params)
+    graph = open_to_inspect(file, from_format, params)
     graph = sdgraph.infer(graph, shapes) if shapes else graph
     if inputs or outputs:
         graph = sdgraph.extract(graph, inputs or None, outputs or None)

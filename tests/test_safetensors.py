@@ -183,3 +183,47 @@ def test_shards_are_written_and_replace_the_old_ones(index, tmp_path, monkeypatc
     }
     assert values == {"a": 1, "b": 2, "c": 3}
     assert len(sdgraph.save(Graph(tensors={"d": 4}), path)) == len(list(tmp_path.iterdir())) == 2
+
+
+def with_own_keys(path):
+    index = json.loads(path.read_text("utf-8-sig"))
+    own = {
+        "total_parameters": 12,
+        "name": "名",
+        "layers": 2,
+        "quant": {"bits": [4, None]},
+        "k": "v",
+    }
+    index |= {"metadata": own | index["metadata"], "version": 1.5}
+    path.write_text(json.dumps(index))
+    return index
+
+
+@pytest.mark.parametrize("way", ["stored.fb", "other.safetensors.index.json"])
+def test_an_index_keeps_its_own_keys_with_their_types(index, tmp_path, way):
+    path = index()
+    expected = with_own_keys(path)
+    sdgraph.convert(path, tmp_path / way)
+    back, shard = sdgraph.convert(tmp_path / way, tmp_path / "back.safetensors.index.json")
+    assert json.loads(back.read_text()) == expected | {
+        "weight_map": dict.fromkeys("cab", shard.name)
+    }
+    assert sdgraph.open(shard).metadata == {"k": "v"}
+
+
+def test_an_index_follows_the_edits_of_its_graph(index, tmp_path):
+    path = index()
+    with_own_keys(path)
+    graph = sdgraph.open(path)
+    metadata = {"layers": "3", "quant": graph.metadata["quant"], "new": "key"}
+    edited = graph.replace(tensors={"a": np.zeros(5, np.int16)}, metadata=metadata)
+    sdgraph.save(edited, path)
+    assert sdgraph.open(path).metadata == metadata
+    assert json.loads(path.read_text())["metadata"] == {
+        "total_parameters": 5,
+        "layers": "3",
+        "quant": {"bits": [4, None]},
+        "total_size": 10,
+    }
+    with pytest.warns(UserWarning, match="no index; its key 'version' was left out"):
+        sdgraph.save(edited, tmp_path / "single.safetensors")

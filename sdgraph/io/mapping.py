@@ -14,6 +14,7 @@ from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import CHUNK_BYTES, Array, Chunk, array_chunks, decode_payload
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.io.memory_map import map_file
 
 Signature = tuple[int, ...]
 
@@ -50,8 +51,8 @@ class MappedFile:
                 if not stat.S_ISREG(status.st_mode):
                     kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
                     raise Error(f"{path}: is {kind}, not a file")
-                access = mmap.ACCESS_COPY if writable else mmap.ACCESS_READ
-                self.data = mmap.mmap(descriptor, 0, access=access) if status.st_size else b""
+                size = status.st_size
+                self.data = map_file(descriptor, size, writable) if size else b""
             finally:
                 os.close(descriptor)
         except (OSError, ValueError) as error:

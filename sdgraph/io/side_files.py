@@ -10,9 +10,9 @@ from sdgraph.core.payload import Array, Chunk
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.io.mapping import MappedFile, raw_tensor
-from sdgraph.io.source import Source
+from sdgraph.io.source import MissingFile, Source
 
-# A mapping holds a file descriptor, and some systems give a process only 256.
+# A process may have only so many mappings, and on some systems each holds a file descriptor.
 _KEPT_MAPPED = 128
 
 
@@ -26,7 +26,7 @@ def locate(model: str, location: str) -> str:
     real_folder = os.path.dirname(os.path.realpath(model))
     for folder in (os.path.dirname(model), real_folder):
         path = os.path.join(folder, location)
-        if not os.path.lexists(path):
+        if not os.path.exists(path):
             continue
         target = os.path.realpath(path)
         inside = os.path.join(os.path.realpath(folder), "")
@@ -34,7 +34,8 @@ def locate(model: str, location: str) -> str:
         if target.startswith(inside) or os.path.dirname(target) == real_folder:
             return path
         raise FormatError(f"its file {location!r} is a link that leaves the model's folder")
-    raise FormatError(f"its file {os.path.join(os.path.dirname(model), location)} does not exist")
+    path = os.path.join(os.path.dirname(model), location)
+    raise MissingFile(f"its file {path} does not exist; download or copy it beside the model")
 
 
 class SideFile:
@@ -88,6 +89,23 @@ class _DeferredTensor(Tensor):
         return id(self._file), self._offset, self.element, self.shape
 
 
+class MissingTensor(Tensor):
+    """A tensor whose type and shape the model states, but whose file is not there."""
+
+    __slots__ = ("_cause",)
+
+    def __init__(self, element: Element, shape: Shape, cause: str) -> None:
+        self.element = element
+        self.shape = shape
+        self._cause = cause
+
+    def load(self) -> Array:
+        raise FormatError(self._cause)
+
+    def verify(self) -> None:
+        self.load()
+
+
 class SideFiles(dict[str, SideFile]):
     """A model's side files, by the names that it gives them."""
 
@@ -95,6 +113,16 @@ class SideFiles(dict[str, SideFile]):
         self._source = source
         self._by_target: dict[str, SideFile] = {}
         self._newest: MappedFile | None = None
+
+    def tensor(
+        self, name: str, location: str, offset: int, size: int, element: Element, shape: Shape
+    ) -> Tensor:
+        """A MissingTensor if its file is not there, so that the model can still be inspected."""
+        try:
+            return self[location].tensor(offset, size, element, shape)
+        except MissingFile as error:
+            self._source.missing_data = self._source.missing_data or f"tensor {name!r}: {error}"
+            return MissingTensor(element, shape, str(error))
 
     def __missing__(self, location: str) -> SideFile:
         path = locate(self._source.path, location)

@@ -9,6 +9,17 @@ from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.problems import Report
 from sdgraph.io.mapping import MappedFile, Signature, signature_of
 
+# What stands in a checkout for a file that has not been downloaded, by how it starts.
+POINTERS = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with `git lfs pull`",
+    b"/annex/objects/": "a git-annex pointer; fetch the file itself with `git annex get`",
+}
+_LONGEST_POINTER = 1024
+
+
+class MissingFile(FormatError):
+    """A side file does not exist, or is only a pointer."""
+
 
 class Source:
     """A model's file and the side files that its reader goes on to map."""
@@ -21,12 +32,17 @@ class Source:
         self.report = report
         self.files: dict[str, Signature] = {path: self.file.signature}
         self.has_checksums = False
+        # Why the first tensor that has a type but no data lacks it.
+        self.missing_data: str | None = None
         # A reader sets this if its format's bytes can be verified.
         self.audit: Callable[[], Audit] | None = None
 
     def map(self, path: str) -> MappedFile:
         file = MappedFile(path, self.writable)
         self.files[path] = file.signature
+        for start, what in POINTERS.items() if file.size <= _LONGEST_POINTER else ():
+            if file.data[: len(start)] == start:
+                raise MissingFile(f"{path}: is {what}")
         return file
 
     def require_unchanged(self) -> None:

@@ -46,31 +46,40 @@ def splice(
     is_worth_entering: Callable[[int, int], bool],
 ) -> Pieces:
     """The message, with `swap(start, stop)` in place of each tensor that the route leads to."""
+    return _spliced(data, 0, len(data), route, swap, is_worth_entering, 0)
 
-    def rewritten(start: int, end: int, route: Route, depth: int) -> Pieces:
-        limits.enforce("the nesting of messages", depth, limits.MAX_MESSAGE_NESTING)
-        parts: list[Chunk | Iterable[Chunk]] = []
-        size, copied = end - start, start
-        for number, wire_type, head, body, stop in wire.scan(data, start, end):
-            if number not in route or wire_type != wire.DELIMITED:
-                continue
-            inner = route[number]
-            if inner is None:
-                new = swap(body, stop)
-            elif not depth or is_worth_entering(body, stop):
-                new = rewritten(body, stop, inner, depth + 1)
-            else:
-                continue
-            new_head = wire.field_head(number, new.size)
-            parts.append(data[copied:head] + new_head if copied < head else new_head)
-            parts += new.parts
-            size += len(new_head) + new.size - (stop - head)
-            copied = stop
-        if copied < end:
-            parts.append(data[copied:end])
-        return Pieces(size, parts)
 
-    return rewritten(0, len(data), route, 0)
+# Not a closure of `splice`: one that calls itself is a cycle, and would keep the file mapped.
+def _spliced(
+    data: wire.Data,
+    start: int,
+    end: int,
+    route: Route,
+    swap: Callable[[int, int], Pieces],
+    is_worth_entering: Callable[[int, int], bool],
+    depth: int,
+) -> Pieces:
+    limits.enforce("the nesting of messages", depth, limits.MAX_MESSAGE_NESTING)
+    parts: list[Chunk | Iterable[Chunk]] = []
+    size, copied = end - start, start
+    for number, wire_type, head, body, stop in wire.scan(data, start, end):
+        if number not in route or wire_type != wire.DELIMITED:
+            continue
+        inner = route[number]
+        if inner is None:
+            new = swap(body, stop)
+        elif not depth or is_worth_entering(body, stop):
+            new = _spliced(data, body, stop, inner, swap, is_worth_entering, depth + 1)
+        else:
+            continue
+        new_head = wire.field_head(number, new.size)
+        parts.append(data[copied:head] + new_head if copied < head else new_head)
+        parts += new.parts
+        size += len(new_head) + new.size - (stop - head)
+        copied = stop
+    if copied < end:
+        parts.append(data[copied:end])
+    return Pieces(size, parts)
 
 
 class StandIns(list[Any]):

@@ -3,12 +3,13 @@
 import os
 
 from sdgraph.core.content import Origin
-from sdgraph.core.errors import Error, name_error
+from sdgraph.core.errors import Error, FormatError, name_error
 from sdgraph.core.graph import Graph, graph_from, origin_of
 from sdgraph.core.problems import Report
 from sdgraph.io.mapping import Signature
 from sdgraph.io.source import Source
-from sdgraph.tools.detect import input_format, refuse_saved_model
+from sdgraph.tools.detect import input_format
+from sdgraph.tools.near_misses import refuse_saved_model
 
 PathLike = str | os.PathLike[str]
 
@@ -31,7 +32,22 @@ def open(
     `params` is the second file of a pair, where it is not in the usual place. With `writable`,
     arrays can be written to; the changes stay in this process, and never reach the file.
     """
-    return read_graph(source_at(Report(path_text(path)), params, writable), format)
+    source = source_at(Report(path_text(path)), params, writable)
+    graph = read_graph(source, format)
+    if source.missing_data:
+        raise _MissingData(f"{source.path}: {source.missing_data}", graph)
+    return graph
+
+
+class _MissingData(FormatError):
+    """A model lacks a file of its weights. The commands that read no weight go on with `_graph`."""
+
+    def __init__(self, message: str, graph: Graph) -> None:
+        super().__init__(message)
+        self._graph = graph
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return FormatError, self.args
 
 
 def source_at(report: Report, params: PathLike | None, writable: bool = False) -> Source:

@@ -61,7 +61,9 @@ def _fitted(content: Content, chosen: Format) -> Content:
     if chosen.dialects is None or content.dialect in chosen.dialects:
         return content
     if not chosen.dialects:
-        return Content(tensors=_all_tensors(content), metadata=content.metadata)
+        return Content(
+            tensors=_all_tensors(content), metadata=content.metadata, residue=content.residue
+        )
     if chosen.takes_bare_weights and content.dialect is None and not len(content.nodes):
         return content
     if content.dialect is None:

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 from sdgraph.core.content import Content
 from sdgraph.core.elements import Element
+from sdgraph.core.graph import content_of, graph_from
 from sdgraph.core.problems import Report
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.onnx.messages import pb
 from sdgraph.frameworks.onnx.read_tensors import TensorReader, read_skeleton
 from sdgraph.frameworks.onnx.reader import GraphReader
 from sdgraph.frameworks.onnx.write_tensors import TensorWriter
 from sdgraph.frameworks.onnx.writer import model_message
 from sdgraph.io.mapping import MappedFile
+from sdgraph.io.protobuf import Message, find_messages
 
 
 @dataclass
@@ -24,15 +27,29 @@ class BareModel:
     @classmethod
     def of(cls, content: Content, *, whole: bool = False) -> "BareModel":
         tensors = TensorWriter()
-        return cls(*tensors.bare(model_message(content, tensors), whole), tensors.ir_version)
+        model = model_message(content, tensors)
+        _open_negative_dims(model, content)
+        return cls(*tensors.bare(model, whole), tensors.ir_version)
 
-    def __getitem__(self, location: str) -> "BareModel":
-        return self
-
-    def tensor(self, offset: int, size: int, element: Element, shape: Shape) -> Tensor:
+    def tensor(
+        self, name: str, location: str, offset: int, size: int, element: Element, shape: Shape
+    ) -> Tensor:
         return self.weights[offset]
 
     def read(self, changed: bytes) -> Content:
         """Another model that refers to the same weights."""
         model, cutter = read_skeleton(MappedFile.of_bytes(changed))
         return GraphReader(Report(""), TensorReader(cutter, self), writable=False).model(model)
+
+
+def _open_negative_dims(model: Message, content: Content) -> None:
+    """Some exporters write -1 for an open dim, and onnx's inference would compute with it."""
+    # Only a value's residue can hold such a dim.
+    infos = (*model.graph.input, *model.graph.output, *model.graph.value_info)
+    roots = [info.type for info in infos if info.name in content.value_residues]
+    if any(content_of(graph).value_residues for _, graph in graph_from(content).subgraphs()):
+        roots = [model]
+    for shape in find_messages(roots, pb.TensorShapeProto):
+        for dim in shape.dim:
+            if dim.dim_value < 0:
+                dim.ClearField("dim_value")

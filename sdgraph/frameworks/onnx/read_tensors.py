@@ -127,8 +127,8 @@ class TensorReader:
                 0,
                 pb.TensorResidue.EXTERNAL if place.location != IN_MEMORY else encoding,
             )
-            side_file = self._side_files[place.location]
-            tensor = side_file.tensor(place.offset, place.size, kind.element, shape)
+            label = key or (name or b"").decode(errors="replace")
+            tensor = self._side_files.tensor(label, *place, kind.element, shape)
         elif _RAW in payloads and not kind.element.is_text:
             start, stop = payloads[_RAW][-1]
             tensor = raw_tensor(file, start, stop - start, kind.element, shape)

@@ -3,6 +3,7 @@
 Each message is taken apart: what the graph has a place for moves there, and the rest is residue.
 """
 
+import weakref
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -39,7 +40,9 @@ class GraphReader:
     def __init__(self, report: Report, tensors: TensorReader, writable: bool) -> None:
         self._report = report
         self._tensors = tensors
-        self._nodes = NodeReader(tensors, self._nested, writable)
+        # Weakly, or the cycle would keep the files mapped after the graph is closed.
+        reader = weakref.proxy(self)
+        self._nodes = NodeReader(tensors, lambda graph: reader._nested(graph), writable)
         self._depth = 0
 
     def model(self, model: Message) -> Content:

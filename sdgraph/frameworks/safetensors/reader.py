@@ -41,7 +41,8 @@ class _Tensors(Mapping[str, Tensor]):
 
 
 def _read_shards(source: Source) -> Content:
-    shard_of, metadata = read_index(source.file)
+    index = read_index(source.file)
+    shard_of, metadata, shard_keys = index.shard_of, index.text_metadata(), set[str]()
     first_tensors = {shard: name for name, shard in reversed(shard_of.items())}
     files, found = SideFiles(source), dict[str, Tensor]()
     for shard in dict.fromkeys(shard_of.values()):
@@ -54,6 +55,7 @@ def _read_shards(source: Source) -> Content:
                 raise FormatError(f"tensor {name!r}: is in two shards, and the index names neither")
             if shard_of.get(name, shard) == shard:
                 found[name] = file.tensor(*entry)
+        shard_keys.update(shard_metadata)
         for key, text in shard_metadata.items():
             if metadata.setdefault(key, text) != text:
                 source.report.add(
@@ -65,4 +67,6 @@ def _read_shards(source: Source) -> Content:
                 f"tensor {name!r}", f"is not in {shard!r}, where the index says it is"
             )
     listed = {name: found[name] for name in shard_of if name in found}
-    return Content(tensors=listed | found, metadata=metadata)
+    content = Content(tensors=listed | found, metadata=metadata)
+    content.residue = index.residue(content, shard_keys)
+    return content

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import naming
+from sdgraph.core.errors import naming, some_of, warn
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.safetensors.header import make_header, read_header
-from sdgraph.frameworks.safetensors.index import make_index, read_index
+from sdgraph.frameworks.safetensors.index import index_residue, make_index, read_index
 from sdgraph.io.mapping import MappedFile
 from sdgraph.io.output import Output, OutputFile
 from sdgraph.io.replacing import fresh_paths, retire_side_files
@@ -23,17 +23,23 @@ _INDEX_ENDING = re.compile(r"(\.safetensors)?\.index\.json$", re.IGNORECASE)
 def write(content: Content, output: Output) -> None:
     total = sum(tensor.nbytes for tensor in content.tensors.values())
     output.expect(total)
+    kept = index_residue(content)
     if not _INDEX_ENDING.search(output.path):
         _write_file(output.model, content.tensors, content.metadata)
+        if kept.others:
+            warn(f"one file has no index; its key {some_of(list(kept.others))} was left out")
         return
     shards = _split(content.tensors)
     endings = [f"-{n + 1:05}-of-{len(shards):05}.safetensors" for n in range(len(shards))]
     paths = fresh_paths(output, _INDEX_ENDING.sub("", output.path), endings)
     shard_of: dict[str, str] = {}
+    metadata = {key: text for key, text in content.metadata.items() if key not in kept.index_only}
     for path, tensors in zip(paths, shards, strict=True):
-        _write_file(output.side_file(path), tensors, content.metadata)
+        _write_file(output.side_file(path), tensors, metadata)
         shard_of |= dict.fromkeys(tensors, os.path.basename(path))
-    output.model.write(make_index(shard_of, total))
+    if not content.tensors and metadata:
+        warn(f"an index without tensors names no shard; {some_of(list(metadata))} was left out")
+    output.model.write(make_index(content, kept, shard_of, total))
     retire_side_files(output, ".index.json", _shards_in, _shards_filled_by)
 
 
@@ -61,12 +67,12 @@ def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
 
 
 def _shards_in(index: str) -> set[str]:
-    return set(read_index(MappedFile(index))[0].values())
+    return set(read_index(MappedFile(index)).shard_of.values())
 
 
 def _shards_filled_by(index: str) -> list[str]:
     """An index can name any file in its folder. Its own are those whose every tensor it lists."""
-    shard_of = read_index(MappedFile(index))[0]
+    shard_of = read_index(MappedFile(index)).shard_of
     return [
         shard
         for shard in set(shard_of.values())
