@@ -45,6 +45,8 @@ class Frontend:
     finish: Callable[[Builder, Ref, NodeRecord, int], Ref] = lambda _, ref, *__: ref
     # Whether a node may leave out an input before its last. The rule then gets None.
     omits_inputs: bool = False
+    # Whether a Merge of two inputs that can both arrive takes the first. Otherwise it is refused.
+    merge_takes_first: bool = True
     # For rules that unfold a call.
     lowering: "Lowering" = field(init=False)
 
@@ -313,6 +315,7 @@ class Lowering:
         shared = state.guard | (first.guard & second.guard)
         if not opposed and first.guard <= shared:
             if first.ref is not second.ref:
+                require(self._frontend.merge_takes_first, "both of its inputs can arrive")
                 self.b.warn("has two inputs that can both arrive, and takes the first")
             return first._replace(guard=shared)
         require(len(opposed) == 1, "its inputs are not the two sides of one conditional")
