@@ -8,7 +8,7 @@ import sdgraph
 
 from .describe import attribute_json
 from .options import FORMAT, PATH, Shapes, json_option, shape_option
-from .terminal import complain, print_json, printable, say, styled
+from .terminal import complain, print_json, printable, say, showing_notes, styled
 
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
 _TOLERANCE = click.FloatRange(0)
@@ -68,7 +68,8 @@ def diff(
     if shapes:
         a, b = sdgraph.infer(a, shapes), sdgraph.infer(b, shapes)
     feeds = dict(sdgraph.open(feed).tensors) if feed else None
-    found = sdgraph.diff(a, b, rtol=rtol, atol=atol, run=run, feeds=feeds)
+    with showing_notes():
+        found = sdgraph.diff(a, b, rtol=rtol, atol=atol, run=run, feeds=feeds)
     if as_json:
         print_json({"equal": not found, "differences": [attribute_json(asdict(d)) for d in found]})
     else:

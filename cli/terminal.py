@@ -4,7 +4,8 @@ import json
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TextIO
 
@@ -50,6 +51,26 @@ def silence(stream: TextIO) -> None:
 def complain(kind: str, message: object) -> None:
     label = styled(f"{kind}:", sys.stderr, fg="red" if kind == "error" else "yellow", bold=True)
     say(f"{label} {printable(str(message))}", sys.stderr)
+
+
+@contextmanager
+def showing_notes() -> Iterator[None]:
+    """Print what the library logs as notes."""
+    import logging
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            complain("note", record.getMessage())
+
+    logger, handler = logging.getLogger("sdgraph"), Handler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def print_json(result: object) -> None:

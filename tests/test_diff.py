@@ -273,6 +273,6 @@ def test_the_command(cli, tmp_path):
 def test_the_command_asks_for_a_shape_and_ignores_labels(cli, tmp_path):
     nodes = variable("x"), variable("label"), call("SoftmaxOutput", "y", [0, 1])
     path = nnvm_files.write(tmp_path, graph_of(*nodes))
-    sdgraph.convert(path, tmp_path / "m.onnx")
+    quietly(sdgraph.convert, path, tmp_path / "m.onnx")
     assert "give its --shape" in cli("diff", path, tmp_path / "m.onnx", "--run").stderr
     assert cli("diff", path, tmp_path / "m.onnx", "--run", "--shape", "x=2,3").exit_code == 0

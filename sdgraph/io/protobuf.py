@@ -68,6 +68,10 @@ def to_text(message: Message, *, utf8: bool) -> bytes:
     return text_format.MessageToString(message, as_utf8=utf8).encode()
 
 
+def to_line(message: Message) -> str:
+    return text_format.MessageToString(message, as_one_line=True)
+
+
 def enum_name(message: Message, field: str) -> str | int:
     """The name of an enum field's value, or the number if it has none."""
     number: int = getattr(message, field)

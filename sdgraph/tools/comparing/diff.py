@@ -34,7 +34,7 @@ def diff(
     if run:
         from sdgraph.tools.comparing import runs
 
-        return list(runs.differences(first, second, feeds or {}, rtol, atol))
+        return runs.differences(first, second, feeds or {}, rtol, atol)
     from sdgraph.tools.comparing import structure
 
     return list(structure.differences(first, second, rtol or 0, atol or 0))

@@ -1,28 +1,35 @@
 """Comparing what two graphs compute. Both run through their translation to ONNX."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain
-from typing import Any, NamedTuple
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sdgraph.core import limits
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, UnsupportedError, naming
+from sdgraph.core.errors import Error, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
 from sdgraph.core.order import ancestors, in_order
 from sdgraph.core.payload import Array
+from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import ArrayTensor
-from sdgraph.core.value import Value, refined
+from sdgraph.core.value import Value
 from sdgraph.tools.comparing.difference import Difference, Kind
+from sdgraph.tools.comparing.seeded_inputs import common_types, draws, shape_choices, symbol_sizes
 from sdgraph.tools.comparing.structure import unmatched
 from sdgraph.tools.comparing.tensors import compared
-from sdgraph.tools.inferring import value_named, with_input_types
+from sdgraph.tools.input_types import value_named, with_input_types
 from sdgraph.tools.running import run
 from sdgraph.tools.translating import HUB, lowering_of, require_rules
 
 # Without tolerances, values may differ by this much of their largest element, by their dtypes' width.
 _ROUNDING = {2: 2e-2, 4: 1e-4, 8: 1e-9}
+# A number this large that both models give exactly is a mask, and no measure of their rounding.
+_MASK = 1e4
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class _Side(NamedTuple):
@@ -59,64 +66,134 @@ def _fitted(array: Array, value: Value) -> Array:
     return array.astype(value.dtype) if is_other_float else array
 
 
+class _Unrunnable(Exception):
+    """Neither model takes these inputs. It holds the first one's error."""
+
+
+class _Outcome(NamedTuple):
+    differences: list[Difference]
+    # The outputs that have a finite number, or are no floats: the others prove nothing.
+    telling: set[str]
+    silent: set[str]
+
+
 def differences(
     first: Graph, second: Graph, feeds: Mapping[str, Any], rtol: float | None, atol: float | None
-) -> Iterator[Difference]:
+) -> list[Difference]:
     sides = _Side.of(first, "the first graph"), _Side.of(second, "the second graph")
     if unfed := list(unmatched("input", sides[0].inputs, sides[1].inputs)):
-        yield from unfed
-        return
-    prepared = [side.fed(arrays) for arrays in [_inputs(*sides, feeds)] for side in sides]
-    ours, theirs = (_computed(content) for content, _ in prepared)
-    shared = list(filter(set(theirs).__contains__, ours))
-    results = []
-    for side, (content, arrays) in zip(sides, prepared, strict=True):
-        exposed = content.changed(outputs=tuple(dict.fromkeys((*content.outputs, *shared))))
-        results.append(run(graph_from(exposed, origin_of(side.graph)), arrays))
-    old, new = results
+        return unfed
+    given = _given(sides[0], feeds)
+    types = common_types(*({n: v for n, v in s.inputs.items() if n not in given} for s in sides))
+    known = types | {name: Value(None, array.shape) for name, array in given.items()}
+    bound = symbol_sizes(sides[0].inputs, known) | symbol_sizes(sides[1].inputs, known)
+    choices, errors = shape_choices(types, bound), []
+    for shapes in choices:
+        outcomes = []
+        for arrays in draws(types, shapes):
+            try:
+                outcomes.append(_outcome(sides, given | arrays, rtol, atol))
+            except _Unrunnable as failure:
+                errors.append(failure.args[0])
+            if outcomes and outcomes[-1].differences:
+                break
+        if outcomes:
+            _log_open_dims(types, shapes)
+            if not outcomes[-1].differences:
+                _require_telling(first.outputs, outcomes, bool(types))
+                if len(choices) > 1 and shapes is choices[-1]:
+                    warn("neither model runs with open dims above 1; to try others, give --shape")
+            return outcomes[-1].differences
+    raise errors[0]
 
-    def difference(kind: Kind, name: str) -> Difference | None:
-        return _compared(kind, name, old[name], new[name], rtol, atol)
 
-    first_parting = next(filter(None, (difference("value", name) for name in shared)), None)
-    yield from filter(None, [first_parting])
-    outputs = [[n for n in g.outputs if n in found] for g, found in ((first, old), (second, new))]
-    yield from unmatched("output", outputs[0], outputs[1])
-    yield from filter(None, (difference("result", n) for n in outputs[0] if n in outputs[1]))
-
-
-def _inputs(first: _Side, second: _Side, feeds: Mapping[str, Any]) -> dict[str, Array]:
-    content = content_of(first.graph)
-    given = {value_named(content, name, first.inputs): array for name, array in feeds.items()}
-    if unknown := [name for name in given if name not in first.inputs]:
-        raise Error(f"no input is named {unknown[0]!r}")
-    random, arrays = np.random.default_rng(0), {}
-    for name in sorted(first.inputs):
-        a, b = first.inputs[name], second.inputs[name]
-        value = refined(a, Value(None, b.shape))
-        with naming(f"input {name!r}"):
-            if name in given:
-                is_plain = isinstance(given[name], list | tuple | int | float)
-                arrays[name] = np.asarray(given[name], a.dtype if is_plain else None)
-            elif value is None:
-                raise Error(f"has shape {a.shape} in one model, and {b.shape} in the other")
-            else:
-                # Both sides get numbers that the narrower type holds.
-                narrower = min((a, b), key=lambda v: v.dtype.itemsize if v.dtype else 99)
-                arrays[name] = _seeded(random, Value(narrower.dtype, value.shape))
+def _given(side: _Side, feeds: Mapping[str, Any]) -> dict[str, Array]:
+    arrays = {}
+    for spelled, numbers in feeds.items():
+        name = value_named(content_of(side.graph), spelled, side.inputs)
+        if name not in side.inputs:
+            raise Error(f"no input is named {name!r}")
+        is_plain = isinstance(numbers, list | tuple | int | float)
+        try:
+            arrays[name] = np.asarray(numbers, side.inputs[name].dtype if is_plain else None)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise Error(f"input {name!r}: its values cannot be made an array: {error}") from None
     return arrays
 
 
-def _seeded(random: np.random.Generator, value: Value) -> Array:
-    """Floats are normal, other numbers are 0 or 1, and an open dim is 1."""
-    if value.shape is None or value.dtype is None or value.dtype == object:
-        raise UnsupportedError("cannot be made up; give its --shape, or its values with --feed")
-    shape = [dim if isinstance(dim, int) else 1 for dim in value.shape]
-    limits.enforce_expansion(0, Value("float64", shape).nbytes or 0)
-    is_float = "float" in (value.dtype_name or "")
-    return np.asarray(
-        random.standard_normal(shape) if is_float else random.integers(0, 2, shape), value.dtype
-    )
+def _log_open_dims(types: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
+    if sized := [f"{n!r} as {spell_shape(s)}" for n, s in shapes.items() if types[n].shape != s]:
+        logging.getLogger(__name__).info("open dims were given sizes: %s", ", ".join(sized))
+
+
+def _require_telling(outputs: tuple[str, ...], outcomes: list[_Outcome], is_seeded: bool) -> None:
+    """Two results that are empty, or all NaN, are equal whatever the models compute."""
+    if is_seeded and not any(outcome.telling for outcome in outcomes):
+        raise Error(
+            "on seeded inputs, no output has a finite number to compare; give inputs with --feed"
+        )
+    silent = set.intersection(*(outcome.silent for outcome in outcomes))
+    if names := [name for name in outputs if name in silent]:
+        warn(f"output {some_of(names)} had no finite number to compare; try another --feed")
+
+
+def _outcome(
+    sides: tuple[_Side, _Side], arrays: Mapping[str, Array], rtol: float | None, atol: float | None
+) -> _Outcome:
+    old, new = _results(sides, arrays)
+
+    def difference(kind: Kind, name: str) -> Difference | None:
+        return _compared(kind, name, old.values[name], new.values[name], rtol, atol)
+
+    found = list(islice(filter(None, (difference("value", name) for name in old.shared)), 1))
+    found += unmatched("output", old.outputs, new.outputs)
+    found += filter(None, (difference("result", n) for n in old.outputs if n in new.outputs))
+    if not found and not old.outputs:
+        raise Error("neither model has an output, so there is nothing to compare")
+    telling = {name for name in old.outputs if _is_telling(old.values[name])}
+    return _Outcome(found, telling, set(old.outputs) - telling)
+
+
+def _is_telling(result: object) -> bool:
+    if isinstance(result, list):
+        return any(map(_is_telling, result))
+    if not isinstance(result, np.ndarray):
+        return result is not None
+    return bool(np.isfinite(result).any() if result.dtype.kind in "fc" else result.size)
+
+
+class _Results(NamedTuple):
+    values: dict[str, Array]
+    outputs: list[str]
+    # The values on the way that both models have.
+    shared: list[str]
+
+
+def _results(sides: tuple[_Side, _Side], arrays: Mapping[str, Array]) -> list[_Results]:
+    """If only one model runs, its error is raised: that is a verdict too."""
+    prepared = _on_both(lambda side: side.fed(arrays), sides)
+    ours, theirs = _on_both(_computed, [content for content, _ in prepared])
+    shared = list(filter(set(theirs).__contains__, ours))
+
+    def results_of(index: int) -> _Results:
+        graph, (content, feeds) = sides[index].graph, prepared[index]
+        exposed = content.changed(outputs=tuple(dict.fromkeys((*content.outputs, *shared))))
+        values = run(graph_from(exposed, origin_of(graph)), feeds) if exposed.outputs else {}
+        return _Results(values, [name for name in graph.outputs if name in values], shared)
+
+    return _on_both(results_of, (0, 1))
+
+
+def _on_both(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    results, errors = [], []
+    for item in items:
+        try:
+            results.append(work(item))
+        except Error as error:
+            errors.append(error)
+    if errors:
+        raise errors[0] if results else _Unrunnable(errors[0])
+    return results
 
 
 def _computed(content: Content) -> list[str]:
@@ -145,6 +222,7 @@ def _compared(
         )
         return None if is_same else Difference(kind, name, "changed", "they are not equal")
     if rtol is None and atol is None and a.dtype.kind == b.dtype.kind == "f":
-        largest = float(abs(a[np.isfinite(a)]).max(initial=0))
+        is_measure = np.isfinite(a) & ((abs(a) < _MASK) | (a != b if a.shape == b.shape else True))
+        largest = float(abs(a[is_measure]).max(initial=0))
         atol = largest * _ROUNDING[min(a.itemsize, b.itemsize)]
     return compared(kind, name, ArrayTensor(a), ArrayTensor(b), rtol or 0, atol or 0)

@@ -1,6 +1,5 @@
 """Comparing what two graphs hold: inputs and outputs, nodes and weights."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,9 +9,13 @@ from sdgraph.core.errors import Error, naming
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord, same_record
 from sdgraph.core.payload import decode_text
-from sdgraph.frameworks.table import module_of
+from sdgraph.core.residue import format_of
+from sdgraph.core.value import Value
+from sdgraph.frameworks.table import dialect_named, module_of
 from sdgraph.tools.comparing.difference import Difference, Kind
+from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
 from sdgraph.tools.comparing.tensors import compared
+from sdgraph.tools.translating import HUB
 
 _ABSENT = object()
 
@@ -41,66 +44,82 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
     for field in ("opsets", "metadata") if is_one_dialect else ():
         if changes := _changes(*(getattr(main, field) for main in mains)):
             yield Difference("graph", field, "changed", "; ".join(changes))
-    graphs = [
-        {"": g} | {f"{path}/": nested for path, nested in g.subgraphs()} for g in (first, second)
-    ]
+    pairs = graph_pairs(*mains)
+    firsts, seconds = [(p.prefix, p.first) for p in pairs], [(p.prefix, p.second) for p in pairs]
     if is_one_dialect:
-        yield from unmatched("graph", graphs[0], graphs[1])
+        yield from unmatched("graph", *({p: g for p, g in side if g} for side in (firsts, seconds)))
     have_ends = is_one_dialect or all(main.dialect for main in mains)
-    for prefix in (path for path in graphs[0] if have_ends and path in graphs[1]):
-        a, b = (content_of(side[prefix]) for side in graphs)
+    for prefix, a, b in pairs:
+        if not (have_ends and a and b):
+            continue
+        if prefix and is_one_dialect and (changes := _nested_changes(a, b, mains)):
+            yield Difference("graph", prefix, "changed", "; ".join(changes))
         yield from _ends("input", prefix, a, b)
         yield from _ends("output", prefix, a, b)
         if is_one_dialect:
             yield from _nodes(prefix, a, b, mains)
-    old, new = (
-        {
-            prefix + name: t
-            for prefix, g in side.items()
-            for name, t in content_of(g).tensors.items()
-        }
-        for side in graphs
-    )
+    old, new = named_tensors(firsts), named_tensors(seconds)
     yield from unmatched("tensor", old, new, "", lambda tensor: str(tensor_type(tensor)))
     for name in filter(new.__contains__, old):
         with naming(f"tensor {name!r}"):
             yield from filter(None, [compared("tensor", name, old[name], new[name], rtol, atol)])
 
 
+def _nested_changes(first: Content, second: Content, mains: tuple[Content, Content]) -> list[str]:
+    """What a function or a nested graph says for itself."""
+    changes = []
+    if (first.dialect or mains[0].dialect) != (second.dialect or mains[1].dialect):
+        changes.append(f"dialect {first.dialect} -> {second.dialect}")
+    if first.opsets or second.opsets:
+        opsets = first.opsets or mains[0].opsets, second.opsets or mains[1].opsets
+        changes += [f"opset {change}" for change in _changes(*opsets)]
+    if format_of(first.residue) == format_of(second.residue) == HUB:
+        changes += _changes(*map(module_of(HUB, "residue_facts").of_function, (first, second)))
+    return changes
+
+
 def _ends(kind: Kind, prefix: str, first: Content, second: Content) -> Iterator[Difference]:
-    old, new = ({name: c.type_of(name) for name in getattr(c, f"{kind}s")} for c in (first, second))
+    lists = [getattr(content, f"{kind}s") for content in (first, second)]
+    old, new = ({n: _type_of(c, n) for n in getattr(c, f"{kind}s")} for c in (first, second))
     yield from unmatched(kind, old, new, prefix, str)
-    shared = tuple(filter(new.__contains__, old))
-    for name in shared:
+    for name in filter(new.__contains__, old):
         if old[name] != new[name]:
             yield Difference(kind, prefix + name, "changed", f"{old[name]} -> {new[name]}")
-    if changes := _changes({"order": shared}, {"order": tuple(filter(old.__contains__, new))}):
+    # A name may be listed twice.
+    orders = ({"order": tuple(n for n in names if n in old and n in new)} for names in lists)
+    if changes := _changes(*orders):
         yield Difference("graph", f"{prefix}{kind}s", "changed", changes[0])
 
 
-def _keyed(sides: list[list[NodeRecord]]) -> Iterator[dict[str, NodeRecord]]:
-    """By name. A node whose name does not tell it apart goes by its outputs."""
-    counts = [Counter(node.name for node in nodes) for nodes in sides]
-    for nodes in sides:
-        keyed, seen = {}, Counter[str]()
-        for node in nodes:
-            is_named = node.name and all(count[node.name] < 2 for count in counts)
-            key = node.name if is_named else f"{node.name}-> {', '.join(node.outputs)}"
-            seen[key] += 1
-            keyed[key if seen[key] == 1 else f"{key} #{seen[key]}"] = node
-        yield keyed
+def _type_of(content: Content, name: str) -> Value | str:
+    if format_of(content.value_residues.get(name)) != HUB:
+        return content.type_of(name)
+    container: str | None = module_of(HUB, "residue_facts").container_type(content, name)
+    return container or content.type_of(name)
 
 
 def _nodes(
     prefix: str, first: Content, second: Content, mains: tuple[Content, Content]
 ) -> Iterator[Difference]:
-    old, new = _keyed([list(content.nodes.records()) for content in (first, second)])
+    old, new = keyed_nodes([list(content.nodes.records()) for content in (first, second)])
     yield from unmatched("node", old, new, prefix, lambda node: node.op)
+    # In SMAUG, the shape of a result is a part of its node: a Reshape has no other.
+    has_typed_nodes = bool(dialect_named(mains[0].dialect).data_ops)
     for key in filter(new.__contains__, old):
-        a, b = old[key], new[key]
-        if same_record(a._replace(attrs={}), b._replace(attrs={})) and _alike(a.attrs, b.attrs):
-            continue
-        if changes := _changes(_facts(a), _facts(b)) + _changes(*map(_settled, (a, b), mains)):
+        a, b, changes = old[key], new[key], list[str]()
+        if not (
+            same_record(a._replace(attrs={}), b._replace(attrs={})) and _alike(a.attrs, b.attrs)
+        ):
+            changes += _changes(_facts(a), _facts(b)) + _changes(*map(_settled, (a, b), mains))
+        if HUB in (format_of(a.residue), format_of(b.residue)) and a.residue != b.residue:
+            changes += _changes(
+                *map(module_of(HUB, "residue_facts").of_node, (a.residue, b.residue))
+            )
+        if has_typed_nodes and a.outputs == b.outputs:
+            changes += _changes(
+                *({n: str(c.type_of(n)) for n in a.outputs} for c in (first, second))
+            )
+        if changes:
             yield Difference("node", prefix + key, "changed", "; ".join(changes))
 
 

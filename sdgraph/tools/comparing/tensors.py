@@ -47,6 +47,9 @@ def _differing(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array, lis
         if a.dtype == b.dtype and a.dtype.kind in "iu":
             # Exactly, however large they are.
             gaps = (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64).astype(float)
+        elif a.dtype.kind in "iu" and b.dtype.kind in "iu":
+            # No integer type holds both int64 and uint64.
+            gaps = abs(a.astype(object) - b.astype(object)).astype(float)
         else:
             gaps = np.nan_to_num(abs(a - b), nan=np.inf, posinf=np.inf)
             gaps[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
