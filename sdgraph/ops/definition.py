@@ -100,6 +100,8 @@ class OpDef:
     output_count: Callable[[Attrs], int] | None = None
     # See inference.py.
     shape_rule: Callable[..., Any] | None = None
+    # Where ties cannot say the dtypes. It gets a Slot for each input and output, and the attributes.
+    type_rule: Callable[..., None] | None = None
 
     def with_defaults(self, attrs: Attrs) -> dict[str, Any]:
         return {a.name: a.default for a in self.attrs.values() if not a.is_required} | dict(attrs)

@@ -138,7 +138,10 @@ class Inference:
         op, attrs = step.op, step.attrs
         inputs, outputs = ([self.slots[name] for name in names] for names in step[3:])
         args = [*spread(op.inputs, attrs, len(inputs)), *spread(op.outputs, attrs, len(outputs))]
-        _tie_elements([arg for arg, _ in args], inputs + outputs, attrs)
+        if op.type_rule:
+            op.type_rule(*inputs, *outputs, **attrs)
+        else:
+            _tie_elements([arg for arg, _ in args], inputs + outputs, attrs)
         if op.shape_rule is None:
             return
         try:
