@@ -260,14 +260,6 @@ def test_smvs_softmax_is_kept_from_overflowing(dims, shift):
     assert error_of(found, powers / powers.sum(-1, keepdims=True)) < 1e-3
 
 
-def test_smv_refuses_a_batch():
-    graph = onnx_graph(
-        node("MaxPool", "x", "y", kernel_shape=[2, 2]), x=Value("float32", [2, 8, 4, 4])
-    )
-    with pytest.raises(sdgraph.UnsupportedError, match="only the first image"):
-        sdgraph.translate(graph, "smaug", backend="smv")
-
-
 def test_a_damaged_weight_is_not_translated(tmp_path):
     graph = onnx_graph(
         node("Transpose", "w", "t"),

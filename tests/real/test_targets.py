@@ -23,6 +23,18 @@ def test_a_cnn_goes_to_smaug_and_back(tmp_path, name):
         assert error_of(found[key], expected) < 1e-4
 
 
+@pytest.mark.parametrize("name", ["resnet50", "squeezenet", "vgg19"])
+def test_a_cnn_goes_to_smv_in_pieces_that_it_can_tile(tmp_path, name):
+    path, feeds = light_model(name, tmp_path)
+    # Before the Softmax, which would hide errors.
+    logits = next(n.inputs[0] for n in sdgraph.open(path).nodes if n.op == "Softmax")
+    graph = sdgraph.extract(sdgraph.open(path), outputs=[logits])
+    result = quietly(sdgraph.translate, graph, "smaug", backend="smv")
+    assert [problem for problem in sdgraph.check(result) if problem.severity == "error"] == []
+    found = sdgraph.run(result, {key: array.astype("float16") for key, array in feeds.items()})
+    assert error_of(found[logits], sdgraph.run(graph, feeds)[logits]) < 1e-2
+
+
 @pytest.mark.parametrize(
     ("name", "dialect", "options"),
     [

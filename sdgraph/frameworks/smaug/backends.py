@@ -1,26 +1,29 @@
 """What each of SMAUG's backends needs, and what it is known to get wrong."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from sdgraph.frameworks.smaug import tiling
 from sdgraph.frameworks.smaug.calls import Call
 from sdgraph.frameworks.smaug.ops import FIXED_PARAMETERS, OPS
 from sdgraph.frameworks.smaug.shapes import as_nchw
+from sdgraph.frameworks.smaug.tiling import LANES, padded
 from sdgraph.ops.signatures import Fault
 
 # Each one's arithmetic dtype and alignment.
-BACKENDS = {"Reference": ("float32", 0), "SMV": ("float16", 8)}
+BACKENDS = {"Reference": ("float32", 0), "SMV": ("float16", LANES)}
 
 _MOVERS = ("Data", "Concat", "Split", "Reshape", "Repeat", "Switch", "Merge", "Reorder")
-_WINDOWED = ("Convolution3d", "MaxPooling", "AveragePooling")
+SPOILED_ROWS = "with fewer than 8 columns, a far larger value just before a row spoils that row"
 
 
 def faults_of(call: Call, backend: str) -> Iterator[Fault]:
     """For a call whose shapes are right. A warning is for what goes wrong only with some data."""
-    errors = [
-        *_storage_errors(call, backend),
-        *(_smv_errors if backend == "SMV" else _reference_errors)(call),
-    ]
+    errors = list(_storage_errors(call, backend))
+    if backend == "SMV" and not errors and (fault := _tiling_fault(call)):
+        errors.append(fault)
+    errors += (_smv_errors if backend == "SMV" else _reference_errors)(call)
     if call.attrs.get("activation") == "Softmax":
         errors.append("SMAUG passes over Softmax as a fused activation")
     yield from ((message, "error") for message in errors)
@@ -29,6 +32,10 @@ def faults_of(call: Call, backend: str) -> Iterator[Fault]:
 
 def _storage_errors(call: Call, backend: str) -> Iterator[str]:
     dtype, alignment = BACKENDS[backend]
+    for tensor in (*call.inputs, *call.outputs):
+        *rows, width = tensor.dims
+        if math.prod(rows) * (padded(width) if alignment else width) >= 1 << 31:
+            yield f"{tensor.name!r} has 2^31 values or more, which SMAUG cannot count"
     if call.op == "Data":
         return
     definition, data = OPS[call.op], call.inputs[0]
@@ -59,13 +66,44 @@ def _reference_errors(call: Call) -> Iterator[str]:
         yield "Reference aborts on a 1x1 MaxPooling"
 
 
-def _padded(width: int) -> int:
-    return width + -width % BACKENDS["SMV"][1]
-
-
 def smv_scrambles(old: int, new: int) -> bool:
     """Between last dims that need the same padding, its Reshape copies the padding too."""
-    return old != new and 0 != _padded(old) - old == _padded(new) - new
+    return old != new and 0 != padded(old) - old == padded(new) - new
+
+
+def smv_concat_overruns(widths: Sequence[int]) -> bool:
+    """On the last axis each piece is copied with its padding, which may reach into the next row."""
+    pieces, end = zip(accumulate(widths, initial=0), widths, strict=False), padded(sum(widths))
+    return any(start + padded(width) > end for start, width in pieces)
+
+
+def smv_repeat_overruns(old: int, new: int) -> bool:
+    """A Repeat doubles what it has, and then adds the rest."""
+    widths = [old]
+    while (done := sum(widths)) < new:
+        widths.append(min(done, new - done))
+    return smv_concat_overruns(widths)
+
+
+def _tiling_fault(call: Call) -> str:
+    if not call.inputs:
+        return ""
+    data, weights = call.inputs[0].dims, call.inputs[-1]
+    is_stored = weights.source == "Data"
+    match call.op:
+        case "Convolution3d":
+            is_same = call.attrs["padding"] == "SamePadding"
+            strides = call.attrs["stride"]
+            return tiling.convolution_fault(data, weights.dims, strides, is_same, is_stored)
+        case "MaxPooling" | "AveragePooling":
+            return tiling.pool_fault(data, call.attrs["pool_size"], call.attrs["stride"])
+        case "InnerProduct" if weights.layout == "NC":
+            return tiling.product_fault(data[0], weights.dims[0], data[1], is_stored)
+        case "BatchNorm":
+            return tiling.batch_norm_fault(data)
+        case "Softmax":
+            return tiling.softmax_fault(data[1])
+    return ""
 
 
 def _smv_errors(call: Call) -> Iterator[str]:
@@ -74,41 +112,36 @@ def _smv_errors(call: Call) -> Iterator[str]:
     if call.op == "Data":
         return
     dims, result = call.inputs[0].dims, call.outputs[0].dims
-    is_ragged = _padded(dims[-1]) != dims[-1]
-    if call.op in _WINDOWED and dims[0] > 1:
-        yield "SMV computes only the first image of a batch"
     if call.op == "InnerProduct" and call.inputs[1].layout != "NC":
         yield "on SMV, its weights must have the layout NC"
-    if call.op == "BatchNorm" and len(dims) == 2 and (dims[0] > 1 or is_ragged):
-        yield "at rank 2, SMV needs one row, and a multiple of 8 columns"
+    is_product = call.op in ("Convolution3d", "InnerProduct")
+    if is_product and dims[-1] % LANES and all(each.is_padding_set for each in call.inputs):
+        yield "SMV multiplies the padding of its inputs too, and in neither is that zero"
     if call.op == "BatchNorm" and any(each.source != "Data" for each in call.inputs[1:]):
         yield "on SMV, its parameters must come straight from Data nodes"
-    if call.op == "Softmax" and is_ragged:
-        yield "SMV needs a multiple of 8 columns, and gives garbage for the rest"
     if call.op == "Reshape" and smv_scrambles(dims[-1], result[-1]):
         yield f"SMV scrambles a Reshape from {dims[-1]} columns to {result[-1]}"
-    widths = [each.dims[-1] for each in call.inputs]
-    if call.op == "Repeat":
-        widths = [dims[-1]] * min(result[-1] // dims[-1], 1 << 16)
-    if call.op == "Repeat" or (call.op == "Concat" and call.attrs["concat_axis"] == len(dims) - 1):
-        starts = accumulate(widths, initial=0)
-        if any(
-            start + _padded(w) > _padded(result[-1])
-            for start, w in zip(starts, widths, strict=False)
-        ):
-            yield "on SMV, the padding of a piece would overwrite the next row"
+    is_last_axis = call.op == "Concat" and call.attrs["concat_axis"] == len(dims) - 1
+    if (is_last_axis and smv_concat_overruns([each.dims[-1] for each in call.inputs])) or (
+        call.op == "Repeat" and smv_repeat_overruns(dims[-1], result[-1])
+    ):
+        yield "on SMV, the padding of a piece would overwrite the next row"
 
 
 def _warnings(call: Call, backend: str) -> Iterator[str]:
     yield from surprises(call)
     if call.op == "Softmax" and backend == "SMV":
         yield "SMV does not subtract the maximum, so large or very negative inputs give wrong results"
-    elif call.op == "Softmax" and call.inputs[0].dims[1] < 8:
-        yield "with fewer than 8 columns, a far larger value just before a row spoils that row"
+    elif is_short_softmax(call):
+        yield SPOILED_ROWS
     if backend == "SMV" and call.op in ("Convolution3d", "InnerProduct"):
         for each in call.inputs:
-            if each.source in ("Reorder", "Reshape") and _padded(each.dims[-1]) != each.dims[-1]:
+            if each.source in ("Reorder", "Reshape") and padded(each.dims[-1]) != each.dims[-1]:
                 yield f"SMV leaves the padding of {each.name!r} uninitialised, which may give NaN"
+
+
+def is_short_softmax(call: Call) -> bool:
+    return call.op == "Softmax" and call.inputs[0].dims[1] < 8
 
 
 def surprises(call: Call) -> Iterator[str]:

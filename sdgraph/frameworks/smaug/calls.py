@@ -19,6 +19,8 @@ class Described(NamedTuple):
     alignment: Any
     # The op that produces it.
     source: str
+    # Whether that op may write other values than zero into the padding of each row.
+    is_padding_set: bool = False
 
 
 class Call(NamedTuple):
@@ -61,4 +63,22 @@ def calls_of(content: Content, nodes: list[NodeRecord]) -> Iterator[Call]:
         inputs = () if node.op == "Data" else node.inputs
         if node.op in OPS and all(name in by_name for name in inputs):
             attrs = OPS[node.op].with_defaults(plain_attrs(OPS[node.op], node.attrs))
-            yield Call(row, node, attrs, [by_name[name] for name in inputs], outputs[row])
+            call = Call(row, node, attrs, [by_name[name] for name in inputs], outputs[row])
+            if _sets_padding(call):
+                by_name |= {each.name: each._replace(is_padding_set=True) for each in call.outputs}
+            yield call
+
+
+def _sets_padding(call: Call) -> bool:
+    """SMV applies an activation to whole vectors, and copies rows in whole vectors."""
+    activation = call.attrs.get("activation")
+    if "Sigmoid" in (call.op, activation):
+        return True
+    if activation == "HardTanh":
+        bounds = call.attrs["min"], call.attrs["max"]
+        return all(isinstance(b, float) for b in bounds) and not bounds[0] <= 0 <= bounds[1]
+    widths = {each.dims[-1:] for each in (*call.inputs, *call.outputs)}
+    if call.op in ("Split", "Repeat") and len(widths) > 1:
+        return True
+    is_new = call.op in ("Convolution3d", "InnerProduct", "BatchNorm", "Reorder")
+    return not is_new and any(each.is_padding_set for each in call.inputs)

@@ -5,12 +5,15 @@ from functools import partial, reduce
 
 import numpy as np
 
+from sdgraph.core.elements import ELEMENTS
+from sdgraph.frameworks.smaug.layers import affine
 from sdgraph.frameworks.smaug.target import Smaug
 from sdgraph.ops.builder import BOOL
 from sdgraph.ops.refs import Ref, derived
 from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
+FLOAT32 = ELEMENTS["float32"]
 
 
 def _is_per_channel(constant: Ref, x: Ref) -> bool:
@@ -24,14 +27,16 @@ def _pairwise(t: Smaug, op: str, a: Ref, b: Ref, **more: object) -> Ref:
     return t.elementwise(op, t.broadcast(a, dims), t.broadcast(b, dims), **more)
 
 
-def _combined(op: str, parameter: str, t: Smaug, a: Ref, b: Ref) -> Ref:
+def _combined(op: str, t: Smaug, a: Ref, b: Ref) -> Ref:
     for x, constant in ((a, b), (b, a)):
         if _is_per_channel(constant, x):
-            return t.affine(x, **{parameter: constant})
+            return (
+                affine(t, x, gamma=constant) if op == "EltwiseMul" else affine(t, x, beta=constant)
+            )
     return _pairwise(t, op, a, b)
 
 
-add, multiply = partial(_combined, "EltwiseAdd", "beta"), partial(_combined, "EltwiseMul", "gamma")
+add, multiply = partial(_combined, "EltwiseAdd"), partial(_combined, "EltwiseMul")
 rules["Add"] = rules["Sum"] = lambda t, *terms: reduce(partial(add, t), terms)
 rules["Mul"] = lambda t, a, b: multiply(t, a, b)
 
@@ -45,7 +50,7 @@ for _name in ("Less", "Greater", "LessOrEqual", "GreaterOrEqual"):
 
 @rules.op("Neg")
 def _negate(t: Smaug, x: Ref) -> Ref:
-    return derived(x.element, x.static, np.negative, x) if x.tensor else t.affine(x, gamma=-1)
+    return derived(x.element, x.static, np.negative, x) if x.tensor else affine(t, x, gamma=-1)
 
 
 @rules.op("Sub")
@@ -56,7 +61,13 @@ def _subtract(t: Smaug, a: Ref, b: Ref) -> Ref:
 @rules.op("Div")
 def _divide(t: Smaug, a: Ref, b: Ref) -> Ref:
     require(b.is_float, f"SMAUG does not compute in {b.element}")
-    return multiply(t, a, derived(b.element, b.static, np.reciprocal, b))
+    sizes, limits = abs(b.value.astype(float)), np.finfo(t.element.dtype)
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if ((sizes * limits.max >= 1) & (sizes * limits.tiny <= 1)).all():
+        return multiply(t, a, derived(b.element, b.static, np.reciprocal, b))
+    # The reciprocal would overflow, or lose digits. Its root does neither.
+    root = derived(b.element, b.static, lambda array: abs(array.astype(float)) ** -0.5, b)
+    return multiply(t, multiply(t, a, root), derived(b.element, b.static, np.copysign, root, b))
 
 
 # A stand-alone activation passes over its parameters, so these are fused with a BatchNorm.
@@ -64,7 +75,7 @@ def _divide(t: Smaug, a: Ref, b: Ref) -> Ref:
 
 @rules.op("LeakyRelu")
 def _leaky_relu(t: Smaug, x: Ref, *, alpha: float = 0.01) -> Ref:
-    return t.affine(x, activation="LReLU", slope=alpha)
+    return affine(t, x, activation="LReLU", slope=alpha)
 
 
 @rules.op("Abs")
@@ -74,20 +85,21 @@ def _abs(t: Smaug, x: Ref) -> Ref:
 
 @rules.op("Elu")
 def _elu(t: Smaug, x: Ref, *, alpha: float = 1) -> Ref:
-    return t.affine(x, activation="ELU", alpha=alpha)
+    return affine(t, x, activation="ELU", alpha=alpha)
 
 
 @rules.op("Selu")
 def _selu(
     t: Smaug, x: Ref, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Ref:
-    return t.affine(x, activation="SELU", alpha=alpha, lambda_param=gamma)
+    return affine(t, x, activation="SELU", alpha=alpha, lambda_param=gamma)
 
 
 @rules.op("Clip")
 def _clip(t: Smaug, x: Ref, low: Ref | None = None, high: Ref | None = None) -> Ref:
     top = float(high.value.item()) if high else math.inf
-    return t.affine(
+    return affine(
+        t,
         x,
         activation="HardTanh",
         min=min(top, float(low.value.item()) if low else -math.inf),
@@ -97,10 +109,14 @@ def _clip(t: Smaug, x: Ref, low: Ref | None = None, high: Ref | None = None) -> 
 
 @rules.op("HardSigmoid")
 def _hard_sigmoid(t: Smaug, x: Ref, *, alpha: float = 0.2, beta: float = 0.5) -> Ref:
-    return t.affine(x, gamma=alpha, beta=beta, activation="HardTanh", min=0.0, max=1.0)
+    return affine(t, x, gamma=alpha, beta=beta, activation="HardTanh", min=0.0, max=1.0)
 
 
 @rules.op("PRelu")
 def _prelu(t: Smaug, x: Ref, slope: Ref) -> Ref:
-    negative = t.affine(x, activation="HardTanh", min=-math.inf, max=0.0)
+    require(
+        slope.tensor is None or np.isfinite(slope.value).all(),
+        "a slope is not finite, and SMAUG would multiply it by zero where the input is positive",
+    )
+    negative = affine(t, x, activation="HardTanh", min=-math.inf, max=0.0)
     return add(t, t.elementwise("ReLU", x), multiply(t, negative, slope))

@@ -5,14 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.smaug.rules_math import add, multiply
+from sdgraph.frameworks.smaug.layers import (
+    NO_MARGINS,
+    affine,
+    convolution,
+    inner_product,
+    pool,
+    slid,
+    smv_pool,
+)
+from sdgraph.frameworks.smaug.rules_math import FLOAT32, add, multiply
 from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.frameworks.smaug.tiling import LANES, LARGEST_WINDOW, padded, softmax_fault
 from sdgraph.ops.refs import Ref, derived
 from sdgraph.ops.rules import Rules, require
 from sdgraph.ops.windows import Window
 
 rules = Rules()
-_NO_MARGIN = [(0, 0), (0, 0)]
 
 
 def _image(t: Smaug, x: Ref) -> Ref:
@@ -28,114 +37,63 @@ def _window(t: Smaug, x: Ref, **attrs: Any) -> Window:
     return window
 
 
-def _slid(
-    t: Smaug,
-    op: str,
-    inputs: list[Ref],
-    channels: int,
-    window: Window,
-    is_same: bool = False,
-    **attrs: Any,
-) -> Ref:
-    batch, _, *sizes = inputs[0].static
-    sizes = [
-        (n - (1 if is_same else k)) // s + 1
-        for n, k, s in zip(sizes, window.kernel, window.strides, strict=True)
-    ]
-    dims, layout = (
-        ((batch, *sizes, channels), "NHWC") if t.is_smv else ((batch, channels, *sizes), "NCHW")
-    )
-    return t.usual(
-        t.node(op, list(map(t.native, inputs)), dims, layout, stride=window.strides, **attrs)
-    )
-
-
 @rules.op("Conv")
 def _conv(
     t: Smaug, x: Ref, w: Ref, bias: Ref | None = None, *, group: int = 1, **attrs: Any
 ) -> Ref:
     window = _window(t, x, **{"kernel_shape": w.static[2:]} | attrs)
     x, w = _image(t, x), _image(t, w)
-    if group > 1 and group == x.size(1) == w.size(0) and w.tensor is not None and not t.is_smv:
+    if group > 1 and group == x.size(1) == w.size(0) and _suits_depthwise(t, x, w, window):
         y = _depthwise(t, x, w, window)
     else:
-        parts = (
-            [each] if group == 1 else t.split(each, [each.size(axis) // group] * group, axis)
-            for each, axis in ((x, 1), (w, 0))
-        )
-        y = t.concat([_plain_conv(t, a, k, window) for a, k in zip(*parts, strict=True)], 1)
+        parts = (t.split(z, [z.size(axis) // group] * group, axis) for z, axis in ((x, 1), (w, 0)))
+        pairs = zip(*parts, strict=True)
+        y = t.concat([convolution(t, a, k, window.strides, window.pads) for a, k in pairs], 1)
     if bias is not None:
         y = (
-            t.affine(y, beta=bias)
+            affine(t, y, beta=bias)
             if bias.tensor
             else add(t, y, t.reshape(bias, bias.size(0), 1, 1))
         )
     return t.reshape(y, *t.result.static)
 
 
-def _plain_conv(t: Smaug, x: Ref, w: Ref, window: Window) -> Ref:
+def _suits_depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> bool:
+    """Reference gets only an odd, square kernel right.
+
+    Zeros would make any kernel one, but would spread NaN and infinity, except where they lie above
+    and below an image of one row.
+    """
     rows, columns = window.kernel
-    is_same = window.pads == [(k // 2, (k - 1) // 2) for k in window.kernel] != _NO_MARGIN
-    is_same = is_same and (t.is_smv or rows // 2 == columns // 2)
-    if not is_same:
-        x = t.pad(x, _NO_MARGIN + window.pads)
-    if t.is_smv and (missing := -x.size(1) % t.alignment):
-        # A Reorder would leave the padding of these channels uninitialised.
-        x = t.pad(x, [(0, 0), (0, missing), *_NO_MARGIN])
-        margins = [(0, 0), (0, missing), *_NO_MARGIN]
-        w = derived(
-            w.element, (w.size(0), x.size(1), rows, columns), lambda a: np.pad(a, margins), w
-        )
-    return _slid(
-        t,
-        "Convolution3d",
-        [x, w],
-        w.size(0),
-        window,
-        is_same,
-        padding="SamePadding" if is_same else "ValidPadding",
-    )
+    is_one_row = rows == x.size(2) == 1 and window.pads[0] == (0, 0) and w.tensor is not None
+    return not t.is_smv and columns % 2 == 1 and (rows == columns or is_one_row)
 
 
 def _depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> Ref:
-    """SMAUG gets only Same padding with an odd, square kernel right. Zeros make any kernel one."""
-    reach = max(
-        max(before, k - 1 - before)
-        for k, (before, _) in zip(window.kernel, window.pads, strict=True)
+    """Only Same padding works. Margins put each window's centre on a multiple of the stride."""
+    size, counts = window.kernel[1], (1, *t.result.static[2:])[-2:]
+    extra = (size - window.kernel[0]) // 2
+    kernel = t.pad(w, [*NO_MARGINS, (extra, extra), (0, 0)])
+    kernel = t.reshape(kernel, 1, w.size(0), size, size)
+    margins, skipped = [], []
+    for length, k, stride, (before, _), count in zip(
+        x.static[2:], window.kernel, window.strides, window.pads, counts, strict=True
+    ):
+        centre = k // 2 - before
+        skipped.append(max(0, -(-centre // stride)))
+        ahead = skipped[-1] * stride - centre
+        margins.append((ahead, max(0, centre + (count - 1) * stride + 1 - length)))
+    inputs = [t.pad(x, [*NO_MARGINS, *margins]), kernel]
+    y = slid(
+        t,
+        "ConvolutionDepthwise",
+        inputs,
+        x.size(1),
+        (size, size),
+        window.strides,
+        padding="SamePadding",
     )
-    zeros = [
-        (reach - before, reach + before + 1 - k)
-        for k, (before, _) in zip(window.kernel, window.pads, strict=True)
-    ]
-    size, counts = 2 * reach + 1, (1, *t.result.static[2:])[-2:]
-    kernel = derived(
-        w.element, (1, w.size(0), size, size), lambda a: np.pad(a, _NO_MARGIN + zeros), w
-    )
-    needed = [(count - 1) * s + 1 for count, s in zip(counts, window.strides, strict=True)]
-    x = t.pad(x, _NO_MARGIN + [(0, max(0, n - x.size(2 + axis))) for axis, n in enumerate(needed)])
-    y = _slid(
-        t, "ConvolutionDepthwise", [x, kernel], x.size(1), window, True, padding="SamePadding"
-    )
-    return t.crop(t.crop(y, 2, 0, counts[0]), 3, 0, counts[1])
-
-
-def _with_whole_rows(t: Smaug, x: Ref, filler: float = 0) -> Ref:
-    """SMV multiplies the padding of a row too, and ops that move data leave that uninitialised."""
-    margins = [(0, 0), (0, -x.size(1) % t.alignment)]
-    dims = x.size(0), x.size(1) + margins[1][1]
-    if x.tensor is not None:
-        return derived(x.element, dims, lambda a: np.pad(a, margins, constant_values=filler), x)
-    # Concat is safe only off the last axis.
-    return t.reshape(t.pad(t.reshape(x, *x.static, 1), [*margins, (0, 0)], filler), *dims)
-
-
-def _product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
-    if t.is_smv and not is_transposed:
-        b, is_transposed = t.transpose(b, (1, 0)), True
-    if t.is_smv and a.size(1) % t.alignment:
-        a, b = _with_whole_rows(t, a), _with_whole_rows(t, b)
-    weights = t.stored(b, "NC" if is_transposed else "CN")
-    return t.node("InnerProduct", [a, weights], (a.size(0), b.size(not is_transposed)))
+    return t.crop(t.crop(y, 2, skipped[0], counts[0]), 3, skipped[1], counts[1])
 
 
 @rules.op("Gemm")
@@ -150,13 +108,16 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Ref:
-    y = _product(t, t.transpose(a, (1, 0)) if transA else a, b, bool(transB))
-    y = y if alpha == 1 else t.affine(y, gamma=alpha)
-    if c is None:
+    if transA and a.rank > 1:
+        a = t.transpose(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
+    rows = t.reshape(a, math.prod(a.static[:-1]), a.size(-1))
+    y = t.reshape(inner_product(t, rows, b, bool(transB)), *t.result.static)
+    y = y if alpha == 1 else affine(t, y, gamma=alpha)
+    if c is None or beta == 0:
         return y
     if beta != 1:
         c = (
-            derived(c.element, c.static, lambda array: array * beta, c)
+            derived(FLOAT32, c.static, lambda array: array.astype(float) * beta, c)
             if c.tensor
             else multiply(t, c, t.number(beta))
         )
@@ -167,7 +128,9 @@ def _gemm(
 def _matmul(t: Smaug, a: Ref, b: Ref) -> Ref:
     inner, columns = a.size(-1), b.size(-1) if b.rank > 1 else 1
     if math.prod(b.static[:-2]) == 1:
-        y = _product(t, t.reshape(a, math.prod(a.static[:-1]), inner), t.reshape(b, inner, columns))
+        y = inner_product(
+            t, t.reshape(a, math.prod(a.static[:-1]), inner), t.reshape(b, inner, columns)
+        )
         return t.reshape(y, *t.result.static)
     batch, rows = np.broadcast_shapes(a.static[:-2], b.static[:-2]), a.size(-2) if a.rank > 1 else 1
     count = math.prod(batch)
@@ -177,7 +140,7 @@ def _matmul(t: Smaug, a: Ref, b: Ref) -> Ref:
         for x, r, c in ((a, rows, inner), (b, inner, columns))
     )
     pairs = zip(*(t.split(x, [x.size(0) // count] * count, 0) for x in stacks), strict=True)
-    return t.reshape(t.concat([_product(t, *pair) for pair in pairs], 0), *t.result.static)
+    return t.reshape(t.concat([inner_product(t, *pair) for pair in pairs], 0), *t.result.static)
 
 
 @rules.op("BatchNormalization")
@@ -195,12 +158,12 @@ def _batch_norm(
 ) -> Ref:
     require(not training_mode and len(t.source.outputs) == 1, "it is in training mode")
     reciprocal = derived(
-        variance.element,
+        FLOAT32,
         variance.static,
         lambda v: 1 / np.sqrt(v.astype(float) + epsilon),
         variance,
     )
-    return t.affine(x, mean, reciprocal, gamma, beta)
+    return affine(t, x, mean, reciprocal, gamma, beta)
 
 
 @rules.op("MaxPool")
@@ -209,24 +172,15 @@ def _max_pool(t: Smaug, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
     # Zeros serve as padding only where nothing is below them.
     reorder = x.made_by("Reorder")
     is_positive = (reorder.inputs[0] if reorder else x).made_by("ReLU")
-    padded = t.pad(_image(t, x), _NO_MARGIN + window.margins, 0 if is_positive else -math.inf)
-    op = "AveragePooling" if window.kernel == (1, 1) else "MaxPooling"
-    return t.reshape(
-        _slid(t, op, [padded], x.size(1), window, pool_size=window.kernel), *t.result.static
-    )
+    filler = 0 if is_positive else -math.inf
+    y = pool(t, "MaxPooling", _image(t, x), window.kernel, window.strides, window.margins, filler)
+    return t.reshape(y, *t.result.static)
 
 
 @rules.op("AveragePool")
 def _average_pool(t: Smaug, x: Ref, *, count_include_pad: int = 0, **attrs: Any) -> Ref:
     window, image = _window(t, x, **attrs), _image(t, x)
-    y = _slid(
-        t,
-        "AveragePooling",
-        [t.pad(image, _NO_MARGIN + window.margins)],
-        x.size(1),
-        window,
-        pool_size=window.kernel,
-    )
+    y = pool(t, "AveragePooling", image, window.kernel, window.strides, window.margins)
     corrections = window.average_corrections(
         image.static[2:], y.static[2:], bool(count_include_pad)
     )
@@ -237,18 +191,19 @@ def _average_pool(t: Smaug, x: Ref, *, count_include_pad: int = 0, **attrs: Any)
 
 def _pooled(t: Smaug, op: str, x: Ref, axes: list[int]) -> Ref:
     kept = [axis for axis in range(x.rank) if axis not in axes]
-    if x.rank != 4 or axes != [2, 3]:
-        count = math.prod(x.size(axis) for axis in axes)
-        x = t.reshape(
-            t.transpose(x, kept + axes), 1, math.prod(x.static) // max(1, count), count, 1
-        )
-    window = Window(x.static[2:], (1, 1), (1, 1), _NO_MARGIN, [0, 0])
-    y = (
-        x
-        if window.kernel == (1, 1)
-        else _slid(t, op, [x], x.size(1), window, pool_size=window.kernel)
-    )
-    return t.reshape(y, *t.result.static)
+    count, most = math.prod(map(x.size, axes)), LARGEST_WINDOW if t.is_smv else math.inf
+    if x.rank != 4 or axes != [2, 3] or max(x.static[2:]) > most:
+        x = t.reshape(t.transpose(x, kept + axes), 1, math.prod(map(x.size, kept)), count, 1)
+    correction = 1.0
+    while (length := x.size(2)) > most:
+        # Too long for one window, so it is pooled in stages.
+        parts = math.ceil(length / most)
+        window = (math.ceil(length / parts), 1)
+        margins = [(0, parts * window[0] - length), (0, 0)]
+        x = pool(t, op, x, window, window, margins, -math.inf if op == "MaxPooling" else 0)
+        correction *= 1 if op == "MaxPooling" else parts * window[0] / length
+    y = x if count == 1 else pool(t, op, x, x.static[2:], (1, 1))
+    return t.reshape(y if correction == 1 else affine(t, y, gamma=correction), *t.result.static)
 
 
 @rules.op("GlobalAveragePool GlobalMaxPool")
@@ -260,7 +215,7 @@ def _global_pool(t: Smaug, x: Ref) -> Ref:
 def _reduce(
     t: Smaug, x: Ref, axes: Ref | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Ref:
-    listed = sorted(axis % x.rank for axis in (axes.ints if axes else ()))
+    listed = sorted({axis % x.rank for axis in (axes.ints if axes else ())})
     op = "MaxPooling" if t.source.op == "ReduceMax" else "AveragePooling"
     return _pooled(t, op, x, listed or ([] if noop_with_empty_axes else list(range(x.rank))))
 
@@ -270,17 +225,16 @@ def _less_their_maximum(t: Smaug, rows: Ref) -> Ref:
 
     It is found in 8 lanes and then across them, so that no window outgrows the scratchpad.
     """
-    (count, width), lanes = rows.static, t.alignment
+    count, width = rows.static
 
     def pooled(x: Ref, *dims: int) -> Ref:
         image = t.node("Reshape", [x], (1, *dims), "NHWC")
-        window = {"pool_size": (1, dims[1]), "stride": (1, 1)}
-        return t.node("MaxPooling", [image], (1, dims[0], 1, dims[2]), "NHWC", **window)
+        return smv_pool(t, "MaxPooling", image, (1, dims[1]), (1, 1))
 
-    peaks = rows if width == lanes else pooled(rows, count, width // lanes, lanes)
-    peaks = pooled(t.transpose(t.reshape(peaks, count, lanes), (1, 0)), 1, lanes, count)
-    peaks = t.transpose(t.broadcast(t.reshape(peaks, 1, count), (lanes, count)), (1, 0))
-    return add(t, rows, t.node("Repeat", [t.affine(peaks, gamma=-1)], rows.static))
+    peaks = rows if width == LANES else pooled(rows, count, width // LANES, LANES)
+    peaks = pooled(t.transpose(t.reshape(peaks, count, LANES), (1, 0)), 1, LANES, count)
+    peaks = t.transpose(t.broadcast(t.reshape(peaks, 1, count), (LANES, count)), (1, 0))
+    return add(t, rows, t.repeat(affine(t, peaks, gamma=-1), rows.static))
 
 
 @rules.op("Softmax")
@@ -290,9 +244,10 @@ def _softmax(t: Smaug, x: Ref, *, axis: int = -1) -> Ref:
     width = moved.size(-1)
     # Both backends go wrong on a short or ragged row. Columns of minus infinity add nothing.
     rows = t.reshape(moved, math.prod(moved.static[:-1]), width)
-    if t.is_smv and width % t.alignment:
-        rows = _with_whole_rows(t, rows, -math.inf)
-    rows = t.pad(rows, [(0, 0), (0, max(0, 8 - rows.size(1)))], -math.inf)
+    wanted = padded(width) if t.is_smv else max(width, 8)
+    fault = softmax_fault(wanted) if t.is_smv else ""
+    require(not fault, fault)
+    rows = t.pad(rows, [(0, 0), (0, wanted - width)], -math.inf)
     rows = _less_their_maximum(t, rows) if t.is_smv else rows
     result = t.reshape(t.crop(t.node("Softmax", [rows]), 1, 0, width), *moved.static)
     return t.transpose(result, sorted(range(x.rank), key=order.__getitem__))

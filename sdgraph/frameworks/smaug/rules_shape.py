@@ -51,7 +51,7 @@ def _expand(t: Smaug, x: Ref, shape: Ref) -> Ref:
 
 @rules.op("Tile")
 def _tile(t: Smaug, x: Ref, repeats: Ref) -> Ref:
-    return t.node("Repeat", [x], t.result.static)
+    return t.repeat(x, t.result.static)
 
 
 @rules.op("Pad")

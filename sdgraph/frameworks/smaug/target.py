@@ -6,6 +6,8 @@ two that work on SMV's NHWC, does it have another.
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,15 @@ import numpy as np
 from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import UnsupportedError, some_of
+from sdgraph.core.payload import Array
 from sdgraph.core.problems import ProblemList
 from sdgraph.core.tensors import ArrayTensor
-from sdgraph.frameworks.smaug.backends import BACKENDS, smv_scrambles
+from sdgraph.frameworks.smaug.backends import (
+    BACKENDS,
+    smv_concat_overruns,
+    smv_repeat_overruns,
+    smv_scrambles,
+)
 from sdgraph.frameworks.smaug.cutting import zeros
 from sdgraph.frameworks.smaug.meaning import Checker
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
@@ -38,12 +46,28 @@ def layout_of(x: Ref) -> str:
     )
 
 
+def _require_dims(dims: Sequence[int]) -> None:
+    require(dims and min(dims) > 0, "SMAUG has no scalars and no empty tensors")
+
+
+class _CheckedRules(Rules):
+    """No rule has to expect a scalar or an empty tensor, other than a constant."""
+
+    def apply(
+        self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
+    ) -> list[Ref]:
+        for ref in (*inputs, builder.result):
+            if ref and ref.tensor is None and ref.is_static:
+                _require_dims(ref.static)
+        return super().apply(op, builder, inputs, keywords)
+
+
 class Smaug(Target):
     title = "SMAUG"
 
     def __init__(self, rules: Rules, backend: str) -> None:
         super().__init__()
-        self.rules, self.backend, self.is_smv = rules, backend, backend == "SMV"
+        self.rules, self.backend, self.is_smv = _CheckedRules(rules), backend, backend == "SMV"
         dtype, self.alignment = BACKENDS[backend]
         self.element = ELEMENTS[dtype]
         self._stored: dict[tuple[Ref, str], Ref] = {}
@@ -74,7 +98,7 @@ class Smaug(Target):
         attrs: Any,
     ) -> list[Ref]:
         for dims in shapes:
-            require(dims and min(dims) > 0, "SMAUG has no scalars and no empty tensors")
+            _require_dims(dims)
             require(max(dims) < 1 << 31, "SMAUG has no dims past 2^31")
         attrs = {k: v for k, v in attrs.items() if v is not None} | {"layout": layout}
         attrs |= {"alignment": self.alignment} if self.alignment else {}
@@ -98,7 +122,9 @@ class Smaug(Target):
         if (x, layout) not in self._stored:
             self._require_computable(x)
             values = (
-                x if x.element is self.element else derived(self.element, x.static, _as_halves, x)
+                x
+                if x.element is self.element
+                else derived(self.element, x.static, partial(_as_halves, self.source.name), x)
             )
             values.name = x.name
             self._stored[x, layout] = self.nodes(
@@ -121,8 +147,11 @@ class Smaug(Target):
         return self.nodes(DATA, [fed], [ref.static], usual_layout(ref.rank), self.element, {})[0]
 
     def adopt(self, source: Ref, result: Ref) -> Ref:
+        if not source.is_static:
+            # ONNX infers no shape for some ops of old opsets.
+            source.dims = result.dims
         require(
-            result.dims == source.static,
+            result.dims == source.dims,
             f"its result would have shape {result.dims}, not {source.dims}",
         )
         return super().adopt(source, result) if result.step and result.step.op != DATA else result
@@ -130,7 +159,8 @@ class Smaug(Target):
     def reshape(self, x: Ref, *dims: int) -> Ref:
         if x.tensor is not None:
             return x if x.dims == dims else reshaped(x, *dims)
-        while earlier := x.made_by("Reshape"):
+        # A step without a layout is one of ONNX's, which could not be translated.
+        while (earlier := x.made_by("Reshape")) and "layout" in earlier.attrs:
             x = earlier.inputs[0]
         if x.dims == dims and layout_of(x) == usual_layout(len(dims)):
             return x
@@ -160,7 +190,8 @@ class Smaug(Target):
         return self.node("Reorder", [x], [x.static[axis] for axis in (0, 3, 1, 2)])
 
     def elementwise(self, op: str, *inputs: Ref, **more: Any) -> Ref:
-        is_last = any(
+        # Reorder could not bring a comparison's result back.
+        is_last = "element" not in more and any(
             (s := x.made_by("Reorder")) and layout_of(s.inputs[0]) == "NHWC" and x.rank == 4
             for x in inputs
         )
@@ -196,34 +227,68 @@ class Smaug(Target):
         x = self.reshape(x, *(1,) * (len(dims) - x.rank), *x.static)
         if self.is_smv and x.tensor is not None:
             return derived(x.element, dims, lambda array: np.broadcast_to(array, dims), x)
-        return x if x.dims == tuple(dims) else self.node("Repeat", [x], dims)
+        return x if x.dims == tuple(dims) else self.repeat(x, dims)
+
+    def repeat(self, x: Ref, dims: Sequence[int]) -> Ref:
+        width = x.size(-1)
+        if self.is_smv and smv_repeat_overruns(width, dims[-1]):
+            rows = self.reshape(x, *x.static[:-1], 1, width)
+            copies = self.node("Repeat", [rows], (*dims[:-1], dims[-1] // width, width))
+            return self.reshape(copies, *dims)
+        return self.node("Repeat", [x], dims)
 
     def concat(self, parts: Sequence[Ref], axis: int) -> Ref:
-        parts = [part for part in parts if part.size(axis)]
-        dims = list(parts[0].static)
-        dims[axis] = sum(part.size(axis) for part in parts)
-        return (
-            parts[0]
-            if len(parts) == 1
-            else self.node("Concat", parts, dims, concat_axis=axis % len(dims))
-        )
+        """The result has the layout of the computed parts."""
+        parts = [part for part in parts if part.size(axis)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        dims, axis = list(parts[0].static), axis % parts[0].rank
+        sizes = [part.size(axis) for part in parts]
+        dims[axis] = sum(sizes)
+        layout = layout_of(max(parts, key=lambda part: part.tensor is None))
+        if self.is_smv and axis == len(dims) - 1 and smv_concat_overruns(sizes):
+            columns = [self.reshape(part, *part.static, 1) for part in parts]
+            joined = self.node("Concat", columns, (*dims, 1), concat_axis=axis)
+            return self.stored(self.reshape(joined, *dims), layout)
+        stored = [self.stored(part, layout) for part in parts]
+        return self.node("Concat", stored, dims, layout, concat_axis=axis)
 
     def split(self, x: Ref, sizes: Sequence[int], axis: int) -> list[Ref]:
-        x, axis = self.stored(x), axis % x.rank
+        """The parts of a constant are constants, since SMV cannot tile weights that are computed."""
+        axis %= x.rank
         shapes = [(*x.static[:axis], size, *x.static[axis + 1 :]) for size in sizes]
+        if len(sizes) == 1:
+            return [x]
+        if x.tensor is not None:
+            return [
+                derived(x.element, dims, partial(_section, axis, start, dims[axis]), x)
+                for start, dims in zip(accumulate(sizes, initial=0), shapes, strict=False)
+            ]
+        x = self.stored(x)
         return self.nodes("Split", [x], shapes, layout_of(x), x.element, {"split_axis": axis})
 
     def crop(self, x: Ref, axis: int, start: int, size: int) -> Ref:
         sizes = [*filter(None, [start]), size, *filter(None, [x.size(axis) - start - size])]
         return x if size == x.size(axis) else self.split(x, sizes, axis)[start > 0]
 
+    def sections(self, x: Ref, axis: int, spans: Sequence[tuple[int, int]]) -> list[Ref]:
+        """One for each start and size. They may overlap."""
+        starts, sizes = zip(*spans, strict=True)
+        if (*starts, x.size(axis)) == tuple(accumulate(sizes, initial=0)):
+            return self.split(x, sizes, axis)
+        return [self.crop(x, axis, start, size) for start, size in spans]
+
     def pad(self, x: Ref, pairs: Sequence[tuple[int, int]], value: float = 0) -> Ref:
         """A negative count crops."""
         for axis, (before, after) in enumerate(pairs):
             x = self.crop(x, axis, max(0, -before), x.size(axis) + min(0, before) + min(0, after))
         pairs = [(max(0, before), max(0, after)) for before, after in pairs]
-        if not value and not self.is_smv and any(map(sum, pairs)):
-            dims = [size + sum(pair) for size, pair in zip(x.static, pairs, strict=True)]
+        if not any(map(sum, pairs)):
+            return x
+        dims = [size + sum(pair) for size, pair in zip(x.static, pairs, strict=True)]
+        if x.tensor is not None:
+            return derived(x.element, dims, lambda a: np.pad(a, pairs, constant_values=value), x)
+        if not value and not self.is_smv:
             return self.node(
                 "Padding", [x], dims, padding_size=[count for pair in pairs for count in pair]
             )
@@ -234,49 +299,21 @@ class Smaug(Target):
             x = self.concat([head, x, tail], axis)
         return x
 
-    def affine(
-        self,
-        x: Ref,
-        mean: Any = 0,
-        reciprocal: Any = 1,
-        gamma: Any = 1,
-        beta: Any = 0,
-        **activation: Any,
-    ) -> Ref:
-        """A BatchNorm, which is how SMAUG adds a bias, and how it takes an activation's parameters."""
-        dims = x.static
-        batch, channels = (*dims, 1)[:2] if x.rank > 1 else (1, dims[0] if dims else 1)
-        is_direct = x.rank == 4 or (
-            x.rank == 2 and not (self.is_smv and (batch > 1 or channels % 8))
-        )
-        image = x if is_direct else self.reshape(x, batch, channels, math.prod(dims[2:]), 1)
-        parameters = [
-            self._row(p, channels) if isinstance(p, Ref) else self.number(p, 1, channels)
-            for p in (mean, reciprocal, gamma, beta)
-        ]
-        return self.reshape(
-            self.usual(self.node("BatchNorm", [self.native(image), *parameters], **activation)),
-            *dims,
-        )
-
-    @staticmethod
-    def _row(values: Ref, count: int) -> Ref:
-        return derived(
-            values.element,
-            (1, count),
-            lambda array: np.broadcast_to(array.reshape(1, -1), (1, count)),
-            values,
-        )
-
     def assemble(
         self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
     ) -> Content:
+        ends = {}
+        for name, ref in outputs.items():
+            self.source.name = name
+            ends[name] = self.stored(ref)
         self.source.name = "output"
-        ends = {name: self.stored(ref) for name, ref in outputs.items()}
         read = {
             ref for step in schedule(list(ends.values()), self.most_steps) for ref in step.inputs
         }
         for name, ref in ends.items():
+            if (data := ref.made_by(DATA)) and data.inputs[0].tensor is not None:
+                # A constant leaves its name to the output.
+                data.inputs[0].name = ""
             # SMAUG's outputs are those of the nodes that nothing reads.
             if ref.name != name or ref in read or (ref.step and len(ref.step.outputs) > 1):
                 ends[name], ref.name = (
@@ -322,7 +359,14 @@ class Smaug(Target):
             raise failures.error()
 
 
-def _as_halves(array: Any) -> Any:
+def _section(axis: int, start: int, size: int, array: Array) -> Array:
+    return array[(slice(None),) * axis + (slice(start, start + size),)]
+
+
+def _as_halves(node: str, array: Array) -> Array:
     halves = array.astype(np.float16)
-    require((np.isfinite(halves) == np.isfinite(array)).all(), "a weight is too large for float16")
+    require(
+        (np.isfinite(halves) == np.isfinite(array)).all(),
+        f"node {node!r}: a weight is past 65,504, the largest of the float16 that SMV computes in",
+    )
     return halves

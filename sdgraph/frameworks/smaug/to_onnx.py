@@ -6,10 +6,17 @@ from typing import Any
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
-from sdgraph.frameworks.smaug.backends import BACKENDS, faults_of, surprises
+from sdgraph.frameworks.smaug.backends import (
+    BACKENDS,
+    SPOILED_ROWS,
+    faults_of,
+    is_short_softmax,
+    surprises,
+)
 from sdgraph.frameworks.smaug.calls import Call, calls_of
 from sdgraph.frameworks.smaug.ops import ACTIVATIONS, FIXED_PARAMETERS, OPS
 from sdgraph.frameworks.smaug.shapes import REORDERS, require_shapes
+from sdgraph.frameworks.smaug.tiling import ABORTS
 from sdgraph.frameworks.smaug.writer import backend_of
 from sdgraph.ops.arithmetic import truncated
 from sdgraph.ops.builder import Builder
@@ -43,7 +50,10 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
             raise UnsupportedError(message)
         require_shapes(call)
         for message, severity in faults_of(call, backend):
-            require(severity != "error", message)
+            # Where SMV finds no tiles it gives no numbers, so there are none to differ from.
+            require(severity != "error" or message == ABORTS, message)
+        if is_short_softmax(call):
+            result.lowering.b.warn(f"in SMAUG, {SPOILED_ROWS}; in the translation it does not")
         for message in surprises(call):
             result.lowering.b.warn(f"{message}; the translation follows SMAUG")
         return node.op, {"call": call}, ("call",)
@@ -63,20 +73,31 @@ def _arithmetic(names: str) -> Callable[[Callable[..., Ref]], None]:
                 call.op in ("Convolution3d", "InnerProduct", "BatchNorm")
                 and call.attrs["activation"]
             ):
-                result = _activated(b, result, call.attrs["activation"], call.attrs)
+                result = _activated(b, call, result, call.attrs["activation"], call.attrs)
             return b.cast(result, call.outputs[0].element)
 
     return register
 
 
-def _activated(b: Builder, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
+def _activated(b: Builder, call: Call, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
+    """SMV's ReLU and LReLU keep only what compares with zero, so they give zero for NaN."""
+    is_smv = bool(call.inputs[0].alignment)
     match op:
+        case "ReLU" if is_smv:
+            if b.is_portable:
+                return b.ThresholdedRelu(x, alpha=0.0)
+            return b.Where(b.Greater(x, 0), x, b.const(0, x))
         case "LReLU":
+            x = b.Where(b.IsNaN(x), b.const(0, x), x) if is_smv else x
             return b.LeakyRelu(x, alpha=numbers["slope"])
         case "ELU":
             return b.Elu(x, alpha=numbers["alpha"])
         case "SELU":
             return b.Selu(x, alpha=numbers["alpha"], gamma=numbers["lambda_param"])
+        case "HardTanh" if numbers["min"] > numbers["max"]:
+            # Clip would give the upper bound throughout.
+            low, high = b.const(numbers["min"], x), b.const(numbers["max"], x)
+            return b.Where(b.Less(x, low), low, b.Where(b.Greater(x, high), high, x))
         case "HardTanh":
             return b.Clip(x, numbers["min"], numbers["max"])
     return b.add({"ReLU": "Relu"}.get(op, op), [x], {})[0]
@@ -84,7 +105,7 @@ def _activated(b: Builder, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
 
 @_arithmetic(" ".join(ACTIVATIONS))
 def _activation(b: Builder, call: Call, x: Ref) -> Ref:
-    return _activated(b, x, call.op, FIXED_PARAMETERS.get(call.op, {}))
+    return _activated(b, call, x, call.op, FIXED_PARAMETERS.get(call.op, {}))
 
 
 @_arithmetic("Convolution3d ConvolutionDepthwise")

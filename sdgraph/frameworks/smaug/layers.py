@@ -1,0 +1,256 @@
+"""Writing the nodes that SMV tiles: whole where it can tile them, and otherwise in pieces.
+
+Images come and go as NCHW.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sdgraph.frameworks.smaug.pieces import Axis, Span, fewest_pieces
+from sdgraph.frameworks.smaug.target import Smaug, layout_of
+from sdgraph.frameworks.smaug.tiling import (
+    FIRST_IMAGE_ONLY,
+    LANES,
+    LARGEST_WINDOW,
+    Shape,
+    batch_norm_fault,
+    convolution_fault,
+    pool_fault,
+    product_fault,
+    window_count,
+)
+from sdgraph.ops.refs import Ref, derived, transposed
+
+Margins = Sequence[tuple[int, int]]
+NO_MARGINS = ((0, 0), (0, 0))
+
+
+def _cut(t: Smaug, x: Ref, *spans: Sequence[Span]) -> dict[Shape, Ref]:
+    """The pieces by their place along each axis."""
+    pieces: dict[Shape, Ref] = {(): x}
+    for axis, along in enumerate(spans):
+        pieces = {
+            (*place, index): section
+            for place, piece in pieces.items()
+            for index, section in enumerate(t.sections(piece, axis, along))
+        }
+    return pieces
+
+
+def _joined(t: Smaug, spans: Sequence[Sequence[Span]], piece_at: Callable[..., Ref]) -> Ref:
+    pieces = [piece_at(*place) for place in product(*(range(len(along)) for along in spans))]
+    for axis in reversed(range(len(spans))):
+        count = len(spans[axis])
+        pieces = [t.concat(pieces[n : n + count], axis) for n in range(0, len(pieces), count)]
+    return pieces[0]
+
+
+def _total(t: Smaug, terms: Sequence[Ref]) -> Ref:
+    return reduce(lambda a, b: t.node("EltwiseAdd", [a, b]), terms)
+
+
+def _reach(count: int, kernel: int, stride: int) -> int:
+    """The length that this many windows cover."""
+    return (count - 1) * stride + kernel
+
+
+def _covered(spans: Sequence[Span], kernel: int, stride: int) -> list[Span]:
+    return [(start * stride, _reach(count, kernel, stride)) for start, count in spans]
+
+
+def _is_stored(weights: Ref) -> bool:
+    return weights.tensor is not None or bool(weights.made_by("Data"))
+
+
+def _whole_lanes(t: Smaug, x: Ref) -> Ref:
+    """SMV multiplies the padding of its last axis too, and ops that move data leave that unset."""
+    return t.pad(x, [(0, 0), (0, -x.size(1) % LANES), *[(0, 0)] * (x.rank - 2)])
+
+
+def slid(
+    t: Smaug,
+    op: str,
+    inputs: list[Ref],
+    channels: int,
+    kernel: Shape,
+    stride: Shape,
+    **attrs: object,
+) -> Ref:
+    """One node with a window, on images in the backend's own layout."""
+    x, is_same = inputs[0], attrs.get("padding") == "SamePadding"
+    rows, columns = map(
+        window_count,
+        x.static[1:3] if t.is_smv else x.static[2:],
+        (1, 1) if is_same else kernel,
+        stride,
+    )
+    dims = (rows, columns, channels) if t.is_smv else (channels, rows, columns)
+    layout = "NHWC" if t.is_smv else "NCHW"
+    stored = [t.stored(each, layout) for each in inputs]
+    return t.node(op, stored, (x.size(0), *dims), layout, stride=stride, **attrs)
+
+
+def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
+    filters, _, *sizes = w.static
+    kernel = tuple(sizes)
+    is_same = list(pads) == [(k // 2, (k - 1) // 2) for k in kernel] and max(kernel) > 1
+    if t.is_smv:
+        x, w = t.channels_last(_whole_lanes(t, x)), _whole_lanes(t, w)
+        w = t.channels_last(w) if w.tensor is None else transposed(w, 0, 2, 3, 1)
+        fault = partial(
+            convolution_fault, weights=w.static, strides=strides, is_stored=_is_stored(w)
+        )
+        is_same = is_same and not fault(x.static, is_same=True)
+        x = x if is_same else t.pad(x, [(0, 0), *pads, (0, 0)])
+        if fault(x.static, is_same=is_same):
+            return t.usual(_convolution_in_pieces(t, x, w, strides))
+    else:
+        # Reference would swap the leading pads.
+        is_same = is_same and kernel[0] // 2 == kernel[1] // 2
+        x = x if is_same else t.pad(x, [*NO_MARGINS, *pads])
+    padding = "SamePadding" if is_same else "ValidPadding"
+    return t.usual(slid(t, "Convolution3d", [x, w], filters, kernel, strides, padding=padding))
+
+
+def _convolution_in_pieces(t: Smaug, x: Ref, w: Ref, strides: Shape) -> Ref:
+    """Of NHWC images that need no padding."""
+    kernel, is_stored = w.static[1:3], w.tensor is not None
+
+    def fault(batch: int, rows: int, columns: int, filters: int, depth: int) -> str:
+        image = (1, *map(_reach, (rows, columns), kernel, strides), depth)
+        weights = (filters, *kernel, depth)
+        return (
+            FIRST_IMAGE_ONLY
+            if batch > 1
+            else convolution_fault(image, weights, strides, False, is_stored)
+        )
+
+    axes = [Axis(x.size(0)), *map(Axis, map(window_count, x.static[1:3], kernel, strides))]
+    # Fewer than 8 filters are tiled only if nothing else helps, since each piece then takes 8 lanes.
+    axes += [Axis(w.size(0), LANES if math.prod(kernel) <= 64 else 1), Axis(x.size(3), LANES, True)]
+    *spans, depths = fewest_pieces(axes, fault)
+    images = _cut(t, x, spans[0], *map(_covered, spans[1:3], kernel, strides), depths)
+    kernels = _cut(t, w, spans[3], *([(0, k)] for k in kernel), depths)
+
+    def piece_at(image: int, row: int, column: int, group: int) -> Ref:
+        pairs = (
+            [images[image, row, column, n], kernels[group, 0, 0, n]] for n in range(len(depths))
+        )
+        count = spans[3][group][1]
+        return _total(
+            t,
+            [
+                slid(t, "Convolution3d", pair, count, kernel, strides, padding="ValidPadding")
+                for pair in pairs
+            ],
+        )
+
+    return _joined(t, spans, piece_at)
+
+
+def pool(
+    t: Smaug,
+    op: str,
+    x: Ref,
+    kernel: Shape,
+    strides: Shape,
+    margins: Margins = NO_MARGINS,
+    filler: float = 0,
+) -> Ref:
+    batch, channels, *sizes = x.static
+    if not t.is_smv:
+        # Reference aborts on the maximum of one value.
+        op = "AveragePooling" if kernel == (1, 1) else op
+        x = t.pad(x, [*NO_MARGINS, *margins], filler)
+        return slid(t, op, [x], channels, kernel, strides, pool_size=kernel)
+    # SMV pools only the first image, so the others become channels.
+    x = t.channels_last(t.reshape(x, 1, batch * channels, *sizes))
+    x = t.pad(x, [(0, 0), *margins, (0, 0)], filler)
+    if math.prod(kernel) > LARGEST_WINDOW and min(kernel) > 1:
+        x = smv_pool(t, op, x, (kernel[0], 1), (strides[0], 1))
+        kernel, strides = (1, kernel[1]), (1, strides[1])
+    y = t.usual(smv_pool(t, op, x, kernel, strides))
+    return t.reshape(y, batch, channels, *y.static[2:])
+
+
+def smv_pool(t: Smaug, op: str, x: Ref, kernel: Shape, strides: Shape) -> Ref:
+    """Of one NHWC image."""
+
+    def fault(_: int, rows: int, columns: int, channels: int) -> str:
+        return pool_fault(
+            (1, *map(_reach, (rows, columns), kernel, strides), channels), kernel, strides
+        )
+
+    def pooled(image: Ref) -> Ref:
+        return slid(t, op, [image], image.size(3), kernel, strides, pool_size=kernel)
+
+    if not pool_fault(x.static, kernel, strides):
+        return pooled(x)
+    counts = map(window_count, x.static[1:3], kernel, strides)
+    spans = fewest_pieces([Axis(1), *map(Axis, counts), Axis(x.size(3), LANES)], fault)
+    images = _cut(t, x, spans[0], *map(_covered, spans[1:3], kernel, strides), spans[3])
+    return _joined(t, spans, lambda *place: pooled(images[place]))
+
+
+def inner_product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
+    """Of two matrices. If the second `is_transposed`, it has a row for each column of the result."""
+    if not t.is_smv:
+        weights = t.stored(b, "NC" if is_transposed else "CN")
+        return t.node("InnerProduct", [a, weights], (a.size(0), b.size(not is_transposed)))
+    a, b = _whole_lanes(t, a), _whole_lanes(t, b if is_transposed else t.transpose(b, (1, 0)))
+    axes = [Axis(a.size(0)), Axis(b.size(0), LANES), Axis(a.size(1), LANES, True)]
+
+    def fault(rows: int, units: int, depth: int) -> str:
+        is_stored = b.tensor is not None or (_is_stored(b) and (units, depth) == b.static)
+        return product_fault(rows, units, depth, is_stored)
+
+    rows, units, depths = fewest_pieces(axes, fault)
+    data, weights_at = _cut(t, a, rows, depths), _cut(t, b, units, depths)
+
+    def piece_at(row: int, unit: int) -> Ref:
+        pairs = ([data[row, n], weights_at[unit, n]] for n in range(len(depths)))
+        dims = rows[row][1], units[unit][1]
+        return _total(t, [t.node("InnerProduct", pair, dims) for pair in pairs])
+
+    return _joined(t, (rows, units), piece_at)
+
+
+def affine(
+    t: Smaug,
+    x: Ref,
+    mean: Ref | float = 0,
+    reciprocal: Ref | float = 1,
+    gamma: Ref | float = 1,
+    beta: Ref | float = 0,
+    **activation: Any,
+) -> Ref:
+    """A BatchNorm, which is how SMAUG adds a bias, and how it takes an activation's parameters."""
+    dims = x.static
+    batch, channels = dims[:2] if x.rank > 1 else (1, math.prod(dims))
+    is_direct = x.rank == 4 or (x.rank == 2 and not (t.is_smv and batch_norm_fault(dims)))
+    data = t.native(x if is_direct else t.reshape(x, batch, channels, math.prod(dims[2:]), 1))
+    spans = [(0, channels)]
+    if layout_of(data) == "NHWC":
+        pixels = data.static[:-1]
+        (spans,) = fewest_pieces([Axis(channels, LANES)], lambda n: batch_norm_fault((*pixels, n)))
+    rows = [
+        t.sections(_row(p, channels) if isinstance(p, Ref) else t.number(p, 1, channels), 1, spans)
+        for p in (mean, reciprocal, gamma, beta)
+    ]
+    pieces = t.sections(data, -1, spans) if len(spans) > 1 else [data]
+    results = [t.node("BatchNorm", each, **activation) for each in zip(pieces, *rows, strict=True)]
+    return t.reshape(t.usual(t.concat(results, -1)), *dims)
+
+
+def _row(values: Ref, count: int) -> Ref:
+    return derived(
+        values.element,
+        (1, count),
+        lambda array: np.broadcast_to(array.reshape(1, -1), (1, count)),
+        values,
+    )
