@@ -35,7 +35,7 @@ def _only_value(ctx: click.Context, option: click.Parameter, values: tuple[objec
 
 
 def single_option(
-    *names: str, type: click.ParamType, help: str, metavar: str | None = None
+    *names: str, type: "click.ParamType[Any]", help: str, metavar: str | None = None
 ) -> Callable[[Command], Command]:
     """An option that refuses a second value, where click would keep the last."""
     return click.option(

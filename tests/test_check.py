@@ -66,16 +66,18 @@ def test_all_faults_of_a_graph_are_listed_and_storing_keeps_them(tmp_path):
 
 
 def test_repeated_node_names_count_where_the_format_forbids_them():
-    nodes = [Node("n", "custom", [], ["a"]), Node("n", "custom", [], ["b"])]
+    nodes = [Node("n", "custom", [], [output], domain="my") for output in "ab"]
     severities = {
         dialect: [
             p.severity
-            for p in sdgraph.check(graph_of(*nodes, dialect=dialect, opsets={"": 1}), warnings=True)
+            for p in sdgraph.check(
+                graph_of(*nodes, dialect=dialect, opsets={"my": 1}), warnings=True
+            )
             if p.item
         ]
         for dialect in ("samediff", "onnx", "custom")
     }
-    assert severities == {"samediff": ["error"], "onnx": ["warning"], "custom": []}
+    assert severities == {"samediff": ["error"], "onnx": ["error"], "custom": []}
 
 
 def test_a_cycle_through_a_loop_construct_is_sound():

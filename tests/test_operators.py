@@ -140,8 +140,8 @@ def test_onnxs_declared_types_are_held_against_inferred_ones():
 
     assert [declared(v) for v in (FLOATS, Value("float32", [9]), Value("int8"))] == [
         [],
-        ["warning"],
         ["error"],
+        ["error", "error"],
     ]
 
 

@@ -17,3 +17,5 @@ class Dialect(NamedTuple):
     input_ops: tuple[str, ...] = ()
     # The ops that read a stored tensor, which a model without its weights lacks.
     data_ops: tuple[str, ...] = ()
+    # Whether each node must come after those whose results it reads.
+    is_ordered: bool = False

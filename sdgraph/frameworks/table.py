@@ -81,7 +81,7 @@ DIALECTS = {
     for entry in (
         Dialect("samediff", "samediff", "error", loop_ops=("next_iteration",)),
         Dialect("smaug", "smaug", "error", data_ops=("Data",)),
-        Dialect("onnx", "onnx", "warning", constant_ops=("Constant",)),
+        Dialect("onnx", "onnx", constant_ops=("Constant",), is_ordered=True),
         Dialect(
             "tensorflow",
             "tensorflow",

@@ -116,7 +116,12 @@ class EdgeCheck:
             return
         leads_back = np.array([op in self._dialect.loop_ops for op in self._nodes.ops])
         kept = ~leads_back[edges.sources]
-        for rows in find_cycles(Edges(edges.sources[kept], edges.targets[kept])):
+        cycles = list(find_cycles(Edges(edges.sources[kept], edges.targets[kept])))
+        if self._dialect.is_ordered and not cycles:
+            first = int(np.argmax(edges.sources >= edges.targets))
+            source, target = (self._label(rows.item(first)) for rows in edges)
+            self._report.add(target, f"comes before {source}, whose result it reads")
+        for rows in cycles:
             others = [self._nodes.names[row] or f"#{row}" for row in rows[1:]]
             company = f"with {some_of(others)}" if others else "with itself"
             self._report.add(self._label(rows[0]), f"forms a cycle {company}, outside any loop")

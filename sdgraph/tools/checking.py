@@ -35,6 +35,8 @@ def check(
     """
     custom = custom_operators(op_list)
     if isinstance(model, Graph):
+        if format is not None or params is not None:
+            raise Error("format and params are for a file, and this graph is open already")
         origin = origin_of(model)
         content, report = content_of(model), ProblemList(origin.path if origin else "")
     else:
@@ -111,7 +113,8 @@ class _Walk:
             with _reporting(inner, ""):
                 self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
         from_outside = edges.run(outer, captured)
-        if len(content.nodes) and (meaning := module_of(dialect, "meaning")):
+        has_meaning = len(content.nodes) or content.inputs or content.outputs
+        if has_meaning and (meaning := module_of(dialect, "meaning")):
             if dialect not in self._checkers:
                 self._checkers[dialect] = meaning.Checker(self._main, self._custom)
             self._checkers[dialect].check(content, nodes, report)

@@ -68,14 +68,14 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
 
 def _as_dtype(numbers: Array, declared: Value) -> Array:
     """Python's numbers in the input's dtype. Floats may be rounded, but nothing wraps or overflows."""
-    kind, target = numbers.dtype.kind, str(declared.dtype_name)
+    kind, dtype, target = numbers.dtype.kind, np.dtype(declared.dtype), str(declared.dtype_name)
     is_integer = "int" in target
-    fits = np.can_cast(numbers.dtype, declared.dtype, "same_kind") or (kind in "iu" and is_integer)
+    fits = np.can_cast(numbers.dtype, dtype, "same_kind") or (kind in "iu" and is_integer)
     # An empty list holds no number, though numpy calls it float64.
     if numbers.size and not fits and not (kind in "iuf" and "float" in target):
         raise Error(f"is given {Value(numbers.dtype)}, but must be {element_in(declared)}")
     with np.errstate(all="ignore"):
-        cast = numbers.astype(declared.dtype)
+        cast = numbers.astype(dtype)
     if numbers.size and kind in "iuf" and (is_integer or "float" in target):
         if is_integer:
             lost = cast.astype(object) != numbers.astype(object)

@@ -92,7 +92,7 @@ def with_types_stated(
     ]
     return content.changed(
         nodes=RecordTable(nodes),
-        declared={n: v for n, v in content.declared.items() if v != UNKNOWN or n not in stale},
+        declared={n: v for n, v in content.declared.items() if element_in(v) or n not in stale},
         functions={name: forgetting.graph(body, 0, 1) for name, body in content.functions.items()},
     )
 
