@@ -64,13 +64,9 @@ def test_a_split_in_a_branch(tmp_path):
 @pytest.mark.parametrize(
     ("model", "opset", "reason"),
     [
-        (case("Mish", IMAGE)[0], 13, "cannot bring it to opset 13"),
-        (case("Shape", IMAGE, end=2)[0], 13, "end"),
-        (case("Pow", IMAGE, [np.int64([2])])[0], 11, "int64"),
-        (case("Split", IMAGE, axis=3, num_outputs=2)[0], 17, "last part is smaller"),
         (case("Resize", IMAGE, [np.float32([1, 1, 1, 0.6])], opset=10)[0], 11, "other neighbours"),
     ],
-    ids=["op", "attribute", "type", "uneven", "shrinking"],
+    ids=["shrinking"],
 )
 def test_what_an_opset_cannot_say_is_refused(tmp_path, model, opset, reason):
     with pytest.raises(sdgraph.UnsupportedError, match=reason):

@@ -66,7 +66,7 @@ def restated_for_inference(model: bytes) -> bytes:
 
 
 def _all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    waiting = [node for body in (model.graph, *model.functions) for node in body.node]
+    waiting = [*model.graph.node, *(node for body in model.functions for node in body.node)]
     while waiting:
         yield (node := waiting.pop())
         waiting += (inner for attribute in node.attribute for inner in attribute.g.node)

@@ -63,8 +63,8 @@ def drawn_model(op, draw, *, opset=None, dtypes=None, open_dims=True, fed=None):
     `dtypes` limits the dtype names of the data. The first `fed` inputs are true inputs, and the rest
     are initializers. Raises Invalid if the draw gives no valid model.
     """
-    opset = opset or _drawn_opset(op, draw)
-    if opset not in opsets_of(op):
+    opset = opset or drawn_opset(op, draw)
+    if opset not in opsets_of(op, 1):
         raise Invalid(f"opset {opset} has no {op}")
     sketch = Sketch(onnx.defs.get_schema(op, opset), opset, draw, dtypes)
     RECIPES.get(op, elementwise)(sketch)
@@ -106,19 +106,19 @@ def newest_opset():
 
 
 @cache
-def opsets_of(op):
+def opsets_of(op, first=FIRST_OPSET):
     """Those that have the op, and that onnxruntime runs."""
     return [
         opset
-        for opset in range(FIRST_OPSET, newest_opset() + 1)
+        for opset in range(first, newest_opset() + 1)
         if onnx.defs.has(op, opset) and not onnx.defs.get_schema(op, opset).deprecated
     ]
 
 
-def _drawn_opset(op, draw):
+def drawn_opset(op, draw, first=FIRST_OPSET):
     """Each definition of the op is as likely as any other."""
     by_definition = {}
-    for opset in opsets_of(op):
+    for opset in opsets_of(op, first):
         by_definition.setdefault(onnx.defs.get_schema(op, opset).since_version, []).append(opset)
     if not by_definition:
         raise Invalid(f"onnxruntime runs no opset that has {op}")

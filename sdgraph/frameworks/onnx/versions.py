@@ -1,7 +1,8 @@
-"""Which IR version a new model declares: the lowest that serves, so that most runtimes load it."""
+"""A model's opset, and its IR version: the lowest that serves, so that most runtimes load it."""
 
 from collections.abc import Mapping
 
+from sdgraph.core.errors import FormatError
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 
 # Version 4 is the first in which an initializer need not be an input.
@@ -11,10 +12,22 @@ _FUNCTIONS = 8
 _IR_SINCE_OPSET = {10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 
 
-def ir_version_for(opsets: Mapping[str, int], has_functions: bool, for_dtypes: int) -> int:
+def default_opset(opsets: Mapping[str, int]) -> int:
+    """That of ONNX's own operators, whose domain has two names; 0 if there is none."""
+    versions = {opsets[domain] for domain in DEFAULT_DOMAINS if domain in opsets}
+    if len(versions) > 1:
+        raise FormatError(
+            f"it imports ONNX's operators at both opset {min(versions)} and {max(versions)}"
+        )
+    return max(versions, default=0)
+
+
+def ir_version_for(
+    opsets: Mapping[str, int], has_functions: bool, for_dtypes: int, lowest: int = _LOWEST
+) -> int:
     opset = max(opsets.get(domain, 0) for domain in DEFAULT_DOMAINS)
     for_opset = [version for since, version in _IR_SINCE_OPSET.items() if since <= opset]
-    return max(_LOWEST, _FUNCTIONS * has_functions, for_dtypes, *for_opset)
+    return max(lowest, _FUNCTIONS * has_functions, for_dtypes, *for_opset)
 
 
 def opset_for(ir_version: int) -> int:

@@ -37,6 +37,9 @@ def batch_normalization(node):
 def _normalised(node, shape):
     """Draw an input whose deviations from its mean are divided by their spread."""
     x = node.terms(0, shape)
+    if node.draw.kind == "plain" and x.itemsize > 2 and node.op != "GroupNormalization":
+        # A variance taken as a difference of means cancels here. ONNX defines GroupNormalization so.
+        x += node.draw.choice([0, 0, 300])
     epsilon = node.maybe("epsilon", node.draw.choice(_EPSILONS), 1e-5)
     node.give("stash_type", None)
     # Where the elements are alike, the rounding of their mean is all that is left to divide.

@@ -134,6 +134,7 @@ class Sketch:
                 value = numpy_helper.from_array(value)
             elif isinstance(value, np.ndarray | np.generic):
                 value = value.tolist()
-            value = float(value) if kind == AttributeProto.FLOAT else value
+            if kind in (AttributeProto.FLOAT, AttributeProto.FLOATS):
+                value = np.array(value, float).tolist()
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
         return node, {name: array for name, array in zip(names, given, strict=True) if name}

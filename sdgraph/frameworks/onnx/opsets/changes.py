@@ -1,0 +1,94 @@
+"""What ONNX's schemas say of the change of an op from one opset to the next."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from onnx import defs, helper
+
+from sdgraph.frameworks.onnx.opsets.sites import Site
+from sdgraph.ops.onnx_types import schema_of
+from sdgraph.ops.rules import require
+
+# Each change in these opsets has a step, unless it only adds dtypes, or attributes and inputs whose
+# absence means what the op meant before. Outside them, the op's description must be the same too.
+_REVIEWED = range(7, 29)
+# A hint about memory, which opset 6 dropped.
+_HINT = "consumed_inputs"
+
+Step = Callable[[Site], None]
+
+
+class Steps(dict[tuple[str, int], Step]):
+    """Each is listed under an op and the opset at which that changed, and edits the node in place."""
+
+    def at(self, since: int, ops: str) -> Callable[[Step], Step]:
+        def register(step: Step) -> Step:
+            self.update({(op, since): step for op in ops.split()})
+            return step
+
+        return register
+
+
+@cache
+def changed_ops(opset: int) -> frozenset[str]:
+    """The ops that this opset adds, or defines anew."""
+    schemas = defs.get_all_schemas_with_history()
+    return frozenset(s.name for s in schemas if not s.domain and s.since_version == opset)
+
+
+def is_defined(op: str, opset: int) -> bool:
+    schema = schema_of(op, "", opset)
+    return schema is not None and not schema.deprecated
+
+
+def require_same_meaning(op: str, since: int) -> None:
+    require(is_defined(op, since - 1), f"it first appears in opset {since}")
+    require(keeps_meaning(op, since), f"its definition changes at opset {since}")
+
+
+@cache
+def keeps_meaning(op: str, since: int) -> bool:
+    """Whether every node of the older op means the same as one of the newer."""
+    old, new = schema_of(op, "", since - 1), schema_of(op, "", since)
+    old_defaults, new_defaults = _defaults(old), _defaults(new)
+    return (
+        not new.deprecated
+        and all(new_defaults.get(name, ...) == value for name, value in old_defaults.items())
+        and not any(a.required for name, a in new.attributes.items() if name not in old_defaults)
+        and (new.min_input <= old.min_input and new.max_input >= old.max_input)
+        and (new.min_output <= old.min_output and new.max_output >= old.max_output)
+        and (since in _REVIEWED or bool(new.doc and _words(new) == _words(old)))
+    )
+
+
+def _defaults(schema: Any) -> dict[str, Any]:
+    return {
+        name: helper.get_attribute_value(a.default_value) if a.default_value.name else None
+        for name, a in schema.attributes.items()
+        if name != _HINT
+    }
+
+
+def _words(schema: Any) -> list[str]:
+    described = [a for name, a in sorted(schema.attributes.items()) if name != _HINT]
+    return " ".join([schema.doc or "", *(a.description for a in described)]).split()
+
+
+def fit_to_older(site: Site, since: int) -> None:
+    """Drop what the older op lacks, where the node has it at its default."""
+    node = site.node
+    old, new = (schema_of(node.op_type, "", opset) for opset in (since - 1, since))
+    for attribute in list(node.attribute):
+        if (name := attribute.name) not in old.attributes and name in new.attributes:
+            value = helper.get_attribute_value(attribute)
+            is_default = set(value) <= {1} if name == "dilations" else value == _defaults(new)[name]
+            require(is_default, f"{name}={site.get(name)!r:.60} needs opset {since}")
+            site.pop(name)
+    for names, most, formals in (
+        (node.input, old.max_input, new.inputs),
+        (node.output, old.max_output, new.outputs),
+    ):
+        for name, formal in zip(names[most:], formals[most:], strict=False):
+            require(not name, f"its {formal.name} needs opset {since}")
+        del names[most:]

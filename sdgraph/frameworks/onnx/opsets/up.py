@@ -1,0 +1,226 @@
+"""The steps to the next opset."""
+
+import numpy as np
+
+from sdgraph.frameworks.onnx.opsets.changes import Steps, changed_ops, keeps_meaning
+from sdgraph.frameworks.onnx.opsets.shared import (
+    REDUCTIONS,
+    reshaped_exactly,
+    same_on_8_bit_floats,
+    unchanged,
+    with_axes_stated,
+    with_mask_unread,
+)
+from sdgraph.frameworks.onnx.opsets.sites import Site, ints
+from sdgraph.ops.onnx_types import schema_of
+from sdgraph.ops.rules import require
+
+STEPS = Steps()
+STEPS.at(13, "MeanVarianceNormalization")(with_axes_stated)
+STEPS.at(10, "Dropout")(with_mask_unread)
+STEPS.at(24, "Cast CastLike")(same_on_8_bit_floats)
+STEPS.at(29, "GatherND Gemm MeanVarianceNormalization ScatterElements ScatterND")(unchanged)
+
+
+@STEPS.at(4, "Concat")
+def _with_axis(site: Site) -> None:
+    site.set(axis=site.get("axis", 1))
+
+
+def _without_hint(site: Site) -> None:
+    site.pop("consumed_inputs")
+
+
+STEPS.update(
+    ((op, 6), _without_hint)
+    for op in changed_ops(6)
+    if "consumed_inputs" in schema_of(op, "", 5).attributes
+    and (
+        keeps_meaning(op, 6) or op in ("Add", "BatchNormalization", "Div", "Dropout", "Mul", "Sub")
+    )
+)
+STEPS.at(6, "Gemm")(unchanged)
+
+
+@STEPS.at(7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor")
+def _broadcast_from_the_back(site: Site) -> None:
+    is_broadcast, axis = site.pop("broadcast"), site.pop("axis")
+    if is_broadcast and axis is not None:
+        _align_second(site, *site.from_front([axis]))
+
+
+def _align_second(site: Site, axis: int) -> None:
+    """Give the second input trailing dims of 1, so that its first meets this axis."""
+    rank, own = len(site.dims(0)), len(site.dims(1))
+    if own and (added := list(range(own, rank - axis))):
+        site.set_inputs(site.input(0), site.before("Unsqueeze", site.input(1), axes=added))
+
+
+@STEPS.at(7, "PRelu")
+def _slope_for_each_channel(site: Site) -> None:
+    if len(site.dims(1)) == 1 and site.dims(1) != [1]:
+        _align_second(site, 1)
+
+
+@STEPS.at(7, "Gemm")
+def _always_broadcast(site: Site) -> None:
+    site.pop("broadcast")
+
+
+@STEPS.at(7, "BatchNormalization Dropout")
+def _in_test_mode(site: Site) -> None:
+    require(site.pop("is_test", 1), "it is in training mode")
+
+
+@STEPS.at(9, "BatchNormalization")
+def _for_each_channel(site: Site) -> None:
+    require(site.pop("spatial", 1), "spatial=0 ends with opset 8")
+
+
+def _moved(site: Site, *names: str) -> None:
+    """Attributes of integers become the inputs after the first."""
+    values = map(site.pop, names)
+    site.set_inputs(site.input(0), *(ints(*value) if value else None for value in values))
+
+
+@STEPS.at(5, "Reshape")
+def _shape_as_input(site: Site) -> None:
+    _without_hint(site)
+    site.set_inputs(site.input(0), ints(*site.pop("shape", [])))
+
+
+@STEPS.at(9, "Upsample")
+def _scales_as_input(site: Site) -> None:
+    site.set_inputs(site.input(0), np.array(site.pop("scales", []), np.float32))
+
+
+@STEPS.at(10, "Slice")
+def _bounds_as_inputs(site: Site) -> None:
+    _moved(site, "starts", "ends", "axes")
+
+
+@STEPS.at(10, "TopK")
+def _count_as_input(site: Site) -> None:
+    site.set_inputs(site.input(0), ints(site.pop("k", 0)))
+
+
+@STEPS.at(10, "Upsample")
+def _as_resize(site: Site) -> None:
+    site.node.op_type = "Resize"
+    if site.target > 10:
+        # It never shrinks, which the next step could not tell from scales that are computed.
+        site.set(nearest_mode="floor")
+
+
+@STEPS.at(11, "Resize")
+def _with_its_rounding_named(site: Site) -> None:
+    if site.get("mode", "nearest") == "nearest" and not site.get("nearest_mode"):
+        require(
+            site.constant(1).min(initial=1) >= 1,
+            "when it shrinks, the newer op takes other neighbours",
+        )
+    site.set(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    site.set_inputs(site.input(0), np.empty(0, np.float32), site.input(1))
+
+
+@STEPS.at(11, "Clip")
+def _bounds_of_its_own_type(site: Site) -> None:
+    dtype, largest = site.dtype(), float(np.finfo(np.float32).max)
+    # Without a bound, the older op clips to the range of float32, and the newer to its own.
+    low, high = (-largest, largest) if dtype.itemsize > 4 else (None, None)
+    with np.errstate(over="ignore"):
+        bounds = [site.pop("min", low), site.pop("max", high)]
+        site.set_inputs(site.input(0), *(None if n is None else np.array(n, dtype) for n in bounds))
+
+
+@STEPS.at(11, "Pad")
+def _pads_as_input(site: Site) -> None:
+    value = site.pop("value", 0.0)
+    is_plain = value == 0 and not np.signbit(value)
+    with np.errstate(over="ignore"):
+        filler = None if is_plain else np.array(value, site.dtype())
+    site.set_inputs(site.input(0), ints(*site.pop("pads", [])), filler)
+
+
+@STEPS.at(11, "Scatter")
+def _renamed(site: Site) -> None:
+    site.node.op_type = "ScatterElements"
+
+
+@STEPS.at(12, "Dropout")
+def _ratio_as_input(site: Site) -> None:
+    with_mask_unread(site)
+    ratio = site.pop("ratio")
+    site.set_inputs(site.input(0), None if ratio is None else np.array(ratio, np.float32))
+
+
+@STEPS.at(13, "ReduceSum Squeeze Unsqueeze")
+@STEPS.at(18, REDUCTIONS)
+def _axes_as_input(site: Site) -> None:
+    _moved(site, "axes")
+
+
+@STEPS.at(13, "Split")
+def _sizes_as_input(site: Site) -> None:
+    _moved(site, "split")
+
+
+@STEPS.at(13, "Hardmax LogSoftmax Softmax")
+def _over_trailing_axes(site: Site) -> None:
+    """The older op works on all the axes from its own on."""
+    x, axis = site.input(0), site.get("axis", 1)
+    site.set(axis=axis)
+    dims = site.shape_of(x) if axis != -1 else [1]
+    if dims and all(dim == 1 for dim in dims[axis:][1:]):
+        return
+    site.set(axis=1)
+    site.set_inputs(site.before("Flatten", x, axis=axis))
+    if dims and all(isinstance(dim, int) and dim > 0 for dim in dims[1:]) and axis % len(dims):
+        site.after("Reshape", ints(-1, *map(int, dims[1:])))
+    elif site.target >= 14:
+        site.after("Reshape", site.before("Shape", x), allowzero=1)
+    else:
+        shape = site.before("Shape", x)
+        if dims:
+            reshaped_exactly(site, shape, len(dims))
+        else:
+            site.after("Reshape", shape)
+
+
+@STEPS.at(13, "Resize")
+def _without_empty_inputs(site: Site) -> None:
+    mode = site.get("coordinate_transformation_mode")
+    require(mode != "tf_half_pixel_for_nn", f"{mode} ends with opset 12")
+    x, roi, scales, sizes = map(site.input, range(4))
+    site.conversion.absorbed.update(
+        site.input(n) for n in (1, 2) if site.is_constant(n) and site.dims(n) == [0]
+    )
+    site.set_inputs(x, roi if mode == "tf_crop_and_resize" else "", "" if sizes else scales, sizes)
+
+
+@STEPS.at(14, "BatchNormalization")
+def _for_inference(site: Site) -> None:
+    require(not any(site.node.output[1:]), "it is in training mode")
+    del site.node.output[1:]
+
+
+@STEPS.at(16, "RoiAlign")
+def _without_shift(site: Site) -> None:
+    site.set(coordinate_transformation_mode="output_half_pixel")
+
+
+@STEPS.at(18, "Split")
+def _with_its_count(site: Site) -> None:
+    if not site.input(1):
+        site.set(num_outputs=len(site.node.output))
+        site.set_inputs(site.input(0))
+
+
+@STEPS.at(20, "DFT")
+def _axis_as_input(site: Site) -> None:
+    site.set_inputs(site.input(0), site.input(1), np.array(site.pop("axis", 1), np.int64))
+
+
+@STEPS.at(20, "GridSample")
+def _with_newer_mode(site: Site) -> None:
+    site.set(mode=site.get("mode", "bilinear").removeprefix("bi"))
