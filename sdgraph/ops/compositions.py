@@ -75,6 +75,7 @@ def _conv_transpose(
 
 @rules.op("DepthToSpace")
 def _depth_to_space(b: Builder, y: Ref, x: Ref, *, blocksize: int, mode: str = "DCR") -> Ref:
+    require(0 not in x.shape, "its input is empty")
     block, depth = [blocksize] * 2, [y.size(1)]
     parts, order = {
         "DCR": (block + depth, [0, 3, 4, 1, 5, 2]),
@@ -85,9 +86,11 @@ def _depth_to_space(b: Builder, y: Ref, x: Ref, *, blocksize: int, mode: str = "
 
 
 @rules.op("SpaceToDepth")
-def _space_to_depth(b: Builder, y: Ref, x: Ref, *, blocksize: int) -> Ref:
+def _space_to_depth(b: Builder, y: Ref, x: Ref, *, blocksize: int, mode: str = "DCR") -> Ref:
+    require(0 not in x.shape, "its input is empty")
+    order = {"DCR": [0, 3, 5, 1, 2, 4], "CRD": [0, 1, 3, 5, 2, 4]}[mode]
     blocks = b.Reshape(x, [0, x.size(1), y.size(2), blocksize, y.size(3), blocksize])
-    return b.Reshape(b.Transpose(blocks, perm=[0, 3, 5, 1, 2, 4]), [0, *map(y.size, (1, 2, 3))])
+    return b.Reshape(b.Transpose(blocks, perm=order), [0, *map(y.size, (1, 2, 3))])
 
 
 @rules.op("LRN")

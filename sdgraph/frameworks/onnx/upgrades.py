@@ -18,18 +18,22 @@ _MOVED = {
     "Pad": (11, ["pads", "value"]),
     "Slice": (10, ["starts", "ends", "axes"]),
 }
+_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+# The opset from which a node that is spelled the same means something else.
+REDEFINED = {**dict.fromkeys(_SOFTMAXES, 13), "RoiAlign": 16, "DFT": 20, "GroupNormalization": 21}
 
 
 def add_node(
     b: Builder, op: str, inputs: list[Any], attrs: dict[str, Any], count: int, opset: int
 ) -> list[Ref]:
     if op == "Dropout":
-        require(
-            len(inputs) < 3 or inputs[2] is None or not inputs[2].value.any(),
-            "it is in training mode",
-        )
-        return [inputs[0], b.Expand(b.const(True), b.Shape(inputs[0]))][:count]
-    if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
+        return _dropout(b, inputs, opset)[:count]
+    if op == "BatchNormalization":
+        # Below opset 14, having more outputs is what says so, whether or not they are read.
+        require(count == 1 and not attrs.get("training_mode"), "it is in training mode")
+    if op == "Gemm" and opset >= 29:
+        require(inputs[0].rank == 2, "its first input is no matrix")
+    if op in _SOFTMAXES and opset < 13:
         return [_over_trailing_axes(b, op, inputs[0], attrs.get("axis", 1))]
     if op == "Upsample" or (op == "Resize" and opset < 11):
         require(inputs[1].value.min() >= 1, "runtimes disagree on shrinking at this opset")
@@ -43,6 +47,16 @@ def add_node(
     if op == "Split" and opset < 18 and not any(inputs[1:]):
         attrs["num_outputs"] = count
     return b.add(op, inputs, attrs, count, max(opset, 18))
+
+
+def _dropout(b: Builder, inputs: list[Any], opset: int) -> list[Ref]:
+    """Below opset 12 the mask is unspecified outside training, and is left out."""
+    x, _, is_training = [*inputs, None, None][:3]
+    require(
+        is_training is None or (is_training.tensor is not None and not is_training.value.any()),
+        "it is in training mode, or may be",
+    )
+    return [x, b.Expand(b.const(True), b.Shape(x))] if opset >= 12 else [x]
 
 
 def _over_trailing_axes(b: Builder, op: str, x: Ref, axis: int) -> Ref:
