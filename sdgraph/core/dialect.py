@@ -11,6 +11,8 @@ class Dialect(NamedTuple):
     repeated_names: Literal["error", "warning"] | None = None
     # The ops whose outputs may lead back to an earlier node.
     loop_ops: tuple[str, ...] = ()
+    # The ops that may read their own output.
+    self_reading_ops: tuple[str, ...] = ()
     # The ops whose payload is the tensor of their output's name.
     constant_ops: tuple[str, ...] = ()
     # The ops whose output is an input of the graph.

@@ -79,7 +79,13 @@ FORMATS = {
 DIALECTS = {
     entry.name: entry
     for entry in (
-        Dialect("samediff", "samediff", "error", loop_ops=("next_iteration",)),
+        Dialect(
+            "samediff",
+            "samediff",
+            "error",
+            loop_ops=("next_iteration",),
+            self_reading_ops=("merge",),
+        ),
         Dialect("smaug", "smaug", "error", data_ops=("Data",)),
         Dialect("onnx", "onnx", constant_ops=("Constant",), is_ordered=True),
         Dialect(

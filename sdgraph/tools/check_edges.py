@@ -115,7 +115,9 @@ class EdgeCheck:
         if edges.are_in_order:
             return
         leads_back = np.array([op in self._dialect.loop_ops for op in self._nodes.ops])
+        reads_itself = np.array([op in self._dialect.self_reading_ops for op in self._nodes.ops])
         kept = ~leads_back[edges.sources]
+        kept &= ~(reads_itself[edges.sources] & (edges.sources == edges.targets))
         cycles = list(find_cycles(Edges(edges.sources[kept], edges.targets[kept])))
         if self._dialect.is_ordered and not cycles:
             first = int(np.argmax(edges.sources >= edges.targets))
