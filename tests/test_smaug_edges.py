@@ -12,6 +12,7 @@ from support.paths import corpus
 from support.translation import error_of, on_onnxruntime, quietly
 
 import sdgraph
+from sdgraph import Graph, Node, Value
 
 
 @pytest.fixture
@@ -98,6 +99,28 @@ def test_a_scalar_is_refused_on_purpose(in_smaug):
 @pytest.mark.parametrize("backend", ["reference", "smv"])
 def test_a_constant_output_keeps_its_name(in_smaug, backend):
     assert in_smaug("Neg", [], [[1, 2]], backend).tolist() == [-1, -2]
+
+
+def run_nodes(nodes, outputs, x, folder):
+    inputs = {"x": Value("float32", x.shape)}
+    graph = Graph(nodes, None, ["x"], outputs, inputs, dialect="onnx", opsets={"": 18})
+    path, _ = sdgraph.save(sdgraph.translate(graph, "smaug"), folder / "m_topo.pbtxt")
+    return {name: array.tolist() for name, array in results_of(path, {"x": x}).items()}
+
+
+def test_two_outputs_of_one_value_are_both_there(tmp_path):
+    nodes = [Node("", "Relu", ["x"], ["a"]), Node("", "Identity", ["a"], ["b"])]
+    assert run_nodes(nodes, ["a", "b"], np.float32([-1, 2]), tmp_path) == {"a": [0, 2], "b": [0, 2]}
+
+
+def test_a_comparison_is_transposed(tmp_path):
+    nodes = [
+        Node("", "Relu", ["x"], ["a"]),
+        Node("", "Less", ["x", "a"], ["b"]),
+        Node("", "Transpose", ["b"], ["y"]),
+    ]
+    found = run_nodes(nodes, ["y"], np.float32([[1, -1], [1, 1]]), tmp_path)
+    assert found == {"y": [[False, False], [True, False]]}
 
 
 def test_a_comparison_of_an_old_opset(in_smaug):

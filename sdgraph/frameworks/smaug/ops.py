@@ -8,6 +8,7 @@ from sdgraph.ops.notation import OpTable
 OPS = OpTable()
 
 ACTIVATIONS = ("ReLU", "LReLU", "ELU", "SELU", "Tanh", "HardTanh", "Sigmoid")
+COMPARISONS = ("Less", "LessEqual", "Greater", "GreaterEqual")
 # What a stand-alone activation computes with, whatever its node says.
 FIXED_PARAMETERS = {
     "LReLU": {"slope": 0.1},
@@ -44,7 +45,7 @@ OPS.add(
 OPS.add(" ".join(ACTIVATIONS), "input", _FUSED, **kinds.UNARY)
 OPS.add("Softmax", "input", _ALL, **kinds.NORMALISING)
 OPS.add("EltwiseAdd EltwiseMul", "a, b", _ALL, **kinds.PAIRWISE, **kinds.COMMUTATIVE)
-OPS.add("Less LessEqual Greater GreaterEqual", "a, b", _ALL, "output: bool", **kinds.COMPARING)
+OPS.add(" ".join(COMPARISONS), "a, b", _ALL, "output: bool", **kinds.COMPARING)
 OPS.add("Reorder Repeat", "input", _ALL, **kinds.MOVING)
 OPS.add("Reshape", "input", _ALL, **kinds.RESHAPING)
 OPS.add("Concat", "inputs...", f"{_ALL}; concat_axis: int >= 0 = 0", **kinds.MOVING)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sdgraph.frameworks.smaug.ops import COMPARISONS
 from sdgraph.frameworks.smaug.target import Smaug
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
@@ -19,7 +20,11 @@ def _reshape(
 
 @rules.op("Transpose")
 def _transpose(t: Smaug, x: Ref, *, perm: tuple[int, ...] = ()) -> Ref:
-    return t.transpose(x, perm or range(x.rank)[::-1])
+    order = perm or range(x.rank)[::-1]
+    if x.step and x.step.op in COMPARISONS:
+        # Reorder cannot move bool, so what is compared is moved.
+        return t.node(x.step.op, [t.transpose(z, order) for z in x.step.inputs], element=x.element)
+    return t.transpose(x, order)
 
 
 @rules.op("Concat")

@@ -5,6 +5,7 @@ two that work on SMV's NHWC, does it have another.
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
@@ -310,6 +311,8 @@ class Smaug(Target):
         read = {
             ref for step in schedule(list(ends.values()), self.most_steps) for ref in step.inputs
         }
+        # One that serves as several outputs is read by their copies.
+        read |= {ref for ref, count in Counter(ends.values()).items() if count > 1}
         for name, ref in ends.items():
             if (data := ref.made_by(DATA)) and data.inputs[0].tensor is not None:
                 # A constant leaves its name to the output.
