@@ -1,5 +1,6 @@
 """Store and move neural-network graphs, with weights as zero-copy views of a mapped file."""
 
+from sdgraph.core.edited_content import EditedContent as _EditedContent
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import Node
@@ -15,11 +16,14 @@ from sdgraph.tools.extracting import extract
 from sdgraph.tools.inferring import infer, peak_memory
 from sdgraph.tools.opening import open
 from sdgraph.tools.operators import export_operators, operators
+from sdgraph.tools.retyping import renew_types as _renew_types
 from sdgraph.tools.running import run
 from sdgraph.tools.saving import save
 from sdgraph.tools.statistics import tensor_stats
 from sdgraph.tools.translating import translate
 from sdgraph.tools.viewing import view
+
+_EditedContent.renew_types = _renew_types
 
 __all__ = [
     "Difference",

@@ -7,14 +7,19 @@ from typing import Any, TypeVar
 
 from sdgraph.core.attributes import NestedGraph
 from sdgraph.core.content import Content, tensor_type
+from sdgraph.core.edited_content import Edit, EditedContent, edit_of
 from sdgraph.core.errors import Error, name_error
 from sdgraph.core.node import checked_names, checked_text, record_of
 from sdgraph.core.node_table import NodeList, NodeTable, RecordTable
+from sdgraph.core.renames import renamed_values
 from sdgraph.core.tensors import Tensor, as_tensor
-from sdgraph.core.value import Value, refined
+from sdgraph.core.value import Value, is_vague, refined
 from sdgraph.core.views import TensorView
 
 T = TypeVar("T")
+
+# A tensor may be a shape, a list of axes or of pads, or some scales, if it has at most so many elements.
+_MOST_TELLING_INTEGERS, _MOST_TELLING_FLOATS = 64, 8
 
 
 def edited(old: Content, changes: Mapping[str, Any]) -> Content:
@@ -25,6 +30,88 @@ def edited(old: Content, changes: Mapping[str, Any]) -> Content:
         tensors = fields.get("tensors", old.tensors)
         fields["declared"] = _declared(old, fields.pop("values", old.declared), tensors)
     return old.changed(**fields)
+
+
+def replaced(old: Content, changes: Mapping[str, Any]) -> EditedContent:
+    """The edited content, with a record of what has changed since its types were last true."""
+    edit = edit_of(old)
+    if not isinstance(old, EditedContent) or "values" in changes:
+        # The caller's values start from the renewed ones, so nothing earlier is in doubt.
+        edit = Edit(edit.fields, stated=edit.stated, renamed=edit.renamed)
+        edit = edit._replace(vague_outputs=_vague_outputs(old, edit_of(old)))
+    else:
+        # Renewing waits, since a graph may be inconsistent between the steps of one edit.
+        old = old.as_given
+    new = edited(old, changes)
+    old_names = renamed_values(old, new)
+    _carry_over(old, new, old_names)
+
+    def was(name: str) -> Value:
+        return old.type_of(old_names.get(name, name))
+
+    stated = {n for n, v in new.declared.items() if v != was(n)} if "values" in changes else set()
+    inputs = (name for name in stated.intersection(new.inputs) if name not in new.tensors)
+    retyped = {name for name in inputs if not _only_adds(was(name), new.declared[name])}
+    revalued = set()
+    for name, tensor in new.tensors.items() if new.tensors is not old.tensors else ():
+        if tensor is old.tensors.get(old_names.get(name, name)):
+            continue
+        if not _only_adds(was(name), tensor_type(tensor)):
+            retyped.add(name)
+        elif _may_be_a_shape(tensor):
+            revalued.add(name)
+    has_new_nodes = new.nodes is not old.nodes and edit.old_nodes is None
+    still_vague = {name for name, before in old_names.items() if before in edit.vague_outputs}
+    edit = Edit(
+        edit.fields.union(changes),
+        old.nodes if has_new_nodes else edit.old_nodes,
+        edit.stated | (stated - new.tensors.keys() if stated else stated),
+        edit.retyped | retyped,
+        edit.has_new_dtype or any(was(n).dtype_name != new.type_of(n).dtype_name for n in retyped),
+        edit.revalued | revalued,
+        edit.renamed.union(old_names),
+        edit.vague_outputs | still_vague,
+    )
+    return EditedContent(new, edit)
+
+
+def _vague_outputs(content: Content, edit: Edit) -> frozenset[str]:
+    """Those whose type an earlier edit has dropped are not among them."""
+    vague = frozenset(name for name in content.outputs if is_vague(content.type_of(name)))
+    return vague & edit.vague_outputs if edit.fields else vague
+
+
+def _only_adds(old: Value, new: Value) -> bool:
+    """Whether all that the old type says is still true, so that what followed from it is too."""
+    if old.dtype_name not in (None, new.dtype_name):
+        return False
+    if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
+        return old.shape is None
+    return all(was in (None, dim) for was, dim in zip(old.shape, new.shape, strict=True))
+
+
+def _may_be_a_shape(tensor: Tensor) -> bool:
+    if "float" in tensor.element.name:
+        return len(tensor.shape) <= 1 and tensor.size <= _MOST_TELLING_FLOATS
+    return tensor.size <= _MOST_TELLING_INTEGERS
+
+
+def _carry_over(old: Content, new: Content, old_names: dict[str, str]) -> None:
+    """Give a renamed value its type and its residue, and a weight that became an input its type."""
+    freed = [name for name in new.inputs if name not in new.tensors and name in old.tensors]
+    if not old_names and not freed:
+        return
+    new_names = {before: name for name, before in old_names.items()}
+    types = {new_names.get(name, name): value for name, value in new.declared.items()}
+    inherited = {name: old.declared[was] for name, was in old_names.items() if was in old.declared}
+    given = {name: value for name, value in new.declared.items() if name not in new_names}
+    new.declared = types | {name: old.type_of(name) for name in freed} | inherited | given
+    # The old entries stay, since SameDiff's writer tells by them that the graph has changed.
+    residues = old.value_residues
+    new.value_residues = {
+        **residues,
+        **{name: residues[was] for name, was in old_names.items() if was in residues},
+    }
 
 
 def _declared(

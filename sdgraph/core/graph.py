@@ -11,7 +11,7 @@ import numpy as np
 from sdgraph.core import limits
 from sdgraph.core.attributes import NestedGraph, find_nested, same_value
 from sdgraph.core.content import Content, Origin
-from sdgraph.core.edits import edited
+from sdgraph.core.edits import edited, replaced
 from sdgraph.core.errors import Error, UnknownName
 from sdgraph.core.node import Node, NodeColumns, same_record
 from sdgraph.core.node_table import NodeList
@@ -138,8 +138,11 @@ class Graph(NestedGraph):
             pending += [(f"{path}/{step}", child, depth + 1) for step, child in inner][::-1]
 
     def replace(self, **changes: Any) -> "Graph":
-        """A copy with some of the constructor's arguments changed. It copies no weights."""
-        return graph_from(edited(self._content, changes), self._origin)
+        """A copy with some of the constructor's arguments changed. It copies no weights.
+
+        Types in `values` that the changes outdate are inferred again, or dropped.
+        """
+        return graph_from(replaced(self._content, changes), self._origin)
 
     def close(self) -> None:
         """Let go of the file. It is unmapped once no array or edited graph refers to it."""

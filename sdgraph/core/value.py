@@ -77,6 +77,11 @@ def element_in(value: Value) -> Element | None:
     return value._element
 
 
+def is_vague(value: Value) -> bool:
+    """Whether its dtype or its rank is unknown."""
+    return value._element is None or value.shape is None
+
+
 def refined(first: Value, second: Value) -> Value | None:
     """All that two accounts of one value say; None if they contradict each other."""
     elements = {first._element, second._element} - {None}

@@ -1,6 +1,8 @@
 """Writing a .fb file: the structure, the payloads, the annex, and last the header."""
 
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
+from sdgraph.core.errors import warn
 from sdgraph.flat.builder import REACH
 from sdgraph.flat.flat_file import SAMEDIFF
 from sdgraph.flat.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, VERSION, Header
@@ -34,3 +36,5 @@ def write(content: Content, output: Output) -> None:
     )
     file.seek(0)
     file.write(header._replace(checksum=header.checksum_of(*structure.body, annex)).pack())
+    if content.dialect == SAMEDIFF and not content.outputs and "outputs" in edit_of(content).fields:
+        warn("SameDiff cannot say that there are no outputs; they will be those that no node reads")

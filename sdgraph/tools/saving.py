@@ -27,6 +27,7 @@ def save(
     The format is told by the name, unless `format` says. If saving fails, nothing has changed.
     `progress` is called with the bytes written so far and the bytes expected.
     """
+    from sdgraph.io.omissions import warn_of_all_but_weights
     from sdgraph.io.output import Output
 
     if not isinstance(graph, Graph | Mapping):
@@ -54,6 +55,8 @@ def save(
     if chosen.dialects == () and len(content.nodes):
         count = len(content.nodes)
         warn(f"{target}: {chosen.name} holds only weights; the nodes ({count:,}) were left out")
+    elif chosen.dialects == ():
+        warn_of_all_but_weights(chosen.name, content)
     return list(map(Path, output.paths))
 
 

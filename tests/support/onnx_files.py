@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import sdgraph
@@ -34,6 +35,12 @@ def external(name, location, dims=(2,), **keys):
 def write(model, path):
     path.write_bytes(model.SerializeToString())
     return path
+
+
+def assert_valid(model):
+    """Holds the model to onnx.checker, and gives the session in which onnxruntime has loaded it."""
+    onnx.checker.check_model(model, full_check=True)
+    return pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
 
 
 def stored_and_back(model, folder):

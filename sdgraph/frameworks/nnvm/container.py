@@ -5,14 +5,17 @@ import os
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.value import Value
 from sdgraph.frameworks.nnvm.flavour import Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes
 from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
-from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed
+from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed, variable_type
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
 from sdgraph.io.json_text import parse_json
+from sdgraph.io.omissions import warn_left_out, warn_of_all_but_weights
 from sdgraph.io.output import Output
 from sdgraph.io.source import Source
 
@@ -38,6 +41,10 @@ def read_model(source: Source, flavour: Flavour) -> Content:
     return sealed(content, notes)
 
 
+def type_of_variable(content: Content, variable: NodeRecord, flavour: Flavour) -> Value:
+    return variable_type(flavour, variable.attrs)
+
+
 def _unused_tensors(content: Content) -> list[str]:
     used = {
         name for record in content.nodes.records() for name in (*record.inputs, *record.outputs)
@@ -60,9 +67,12 @@ def write_model(content: Content, output: Output, flavour: Flavour) -> None:
         write_weights(content, records, flavour, output.model, output)
         if records:
             warn(f"{output.path}: holds only weights; the nodes ({len(records):,}) were left out")
+        else:
+            warn_of_all_but_weights(".params", content)
     else:
         writer = GraphWriter(content, flavour)
         output.model.write(as_text(writer.json()))
+        writer.warn_of_losses()
         beside = params_beside(output.path)
         if content.tensors or ("params" in Notes(content.residue).entries):
             write_weights(
@@ -77,8 +87,7 @@ def write_model(content: Content, output: Output, flavour: Flavour) -> None:
                 f"the graph has no weights, and would be read with those of {beside[0]}; remove that "
                 "file or choose another name"
             )
-    if content.metadata:
-        warn(f"NNVM has no place for metadata; {some_of(list(content.metadata))} was left out")
+    warn_left_out("NNVM", "metadata", content.metadata)
 
 
 def _params_path(output: Output, beside: list[str]) -> str:

@@ -1,7 +1,6 @@
 """Reading graph JSON. Edges go by node id, so names may repeat."""
 
 from collections import Counter
-from contextlib import suppress
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -18,7 +17,7 @@ from sdgraph.core.problems import Report
 from sdgraph.core.value import UNKNOWN, Value
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Versions, as_residue, digest, implied_statistics
-from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, parse_tuple
+from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, parse_tuple, spelled
 
 # In the order in which they win.
 _MAPS = ("attrs", "attr", "param")
@@ -235,10 +234,8 @@ class GraphReader:
         return content, notes
 
     def _declared(self, variables: list[NodeRecord], attrs: Json) -> dict[str, Value]:
-        declared = {}
-        for record in variables:
-            with suppress(ValueError, RecursionError, Error):
-                declared[record.outputs[0]] = self._variable_type(record.attrs)
+        stated = ((r.outputs[0], variable_type(self._flavour, r.attrs)) for r in variables)
+        declared = dict(stated)
         names = list(chain.from_iterable(self._outputs))
         lists = (attrs.get(key, [0, None])[1] for key in ("shape", "dtype", "dltype"))
         columns = [
@@ -251,12 +248,16 @@ class GraphReader:
             declared[name] = declared.get(name, value) if value == UNKNOWN else value
         return {name: value for name, value in declared.items() if value != UNKNOWN}
 
-    def _variable_type(self, attrs: Attrs) -> Value:
-        """MXNet copies an operator's attributes to its variables, so only its hidden keys count."""
-        bare = {} if self._flavour.is_mxnet else attrs
-        shape, flag = (attrs.get(f"__{key}__", bare.get(key)) for key in ("shape", "dtype"))
-        dims = None if shape is None else _dims(list(parse_tuple(shape.strip(), "int")))
-        return Value(self._flavour.element(int(flag)) if flag else None, dims)
+
+def variable_type(flavour: Flavour, attrs: Attrs) -> Value:
+    """MXNet copies an operator's attributes to its variables, so only its hidden keys count."""
+    bare = {} if flavour.is_mxnet else attrs
+    shape, flag = (attrs.get(f"__{key}__", bare.get(key)) for key in ("shape", "dtype"))
+    try:
+        dims = None if shape is None else _dims(list(parse_tuple(spelled(shape).strip(), "int")))
+        return Value(None if flag in (None, "") else flavour.element(int(spelled(flag))), dims)
+    except (ValueError, RecursionError, Error):
+        return UNKNOWN
 
 
 def _dims(shape: Any, is_scalar: bool = False) -> list[int | None] | None:

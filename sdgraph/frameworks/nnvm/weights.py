@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
@@ -102,6 +103,7 @@ def write_weights(
     names = _StoredNames(records, flavour, is_mxnets)
     arrays: list[Stored] = []
     firsts: dict[str, Tensor] = {}
+    renamed = edit_of(content).renamed
     for key, tensor in content.tensors.items():
         extras = Notes(content.value_residues.get(key))
         usual = (
@@ -109,9 +111,11 @@ def write_weights(
             if "prefix" in extras.entries
             else names.usual(key)
         )
-        if "name" in extras.entries or usual not in firsts:
+        has_own_name = "name" in extras.entries and key not in renamed
+        if has_own_name or usual not in firsts:
             firsts.setdefault(usual, tensor)
-            arrays.append(Stored(extras.get("name", usual), tensor, extras.entries))
+            name = extras.get("name", usual) if has_own_name else usual
+            arrays.append(Stored(name, tensor, extras.entries))
         elif firsts[usual].identity != tensor.identity:
             raise UnsupportedError(
                 f"two variables are named {names.bare(key)!r}, so they need one tensor"

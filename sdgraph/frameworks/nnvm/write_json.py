@@ -6,6 +6,7 @@ from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord
@@ -14,6 +15,7 @@ from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes, Versions, digest, implied_statistics
 from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, spelled
+from sdgraph.io.omissions import warn_of_ends, warn_of_name, warn_of_opsets, warn_of_types
 
 _MXNET_VERSION = 10901
 _KEYS = ["nodes", "arg_nodes", "node_row_ptr", "heads"]
@@ -135,6 +137,28 @@ class GraphWriter:
             del graph["attrs"]
         return graph
 
+    def warn_of_losses(self) -> None:
+        """NNVM's inputs and names of values follow from its nodes."""
+        content, edit = self._content, edit_of(self._content)
+        warn_of_name("NNVM", content)
+        warn_of_opsets("NNVM", content, [""] if self._flavour.is_mxnet else [])
+        if not edit.fields:
+            return
+        kept = self._notes.get("rest", {}).get("attrs")
+        has_shapes = isinstance(kept, dict) and "shape" in kept
+        warn_of_types("NNVM", content, self._entries if has_shapes else content.inputs)
+        variables = {n: None for r in self.records if r.op == VARIABLE for n in r.outputs}
+        read = chain(variables, *(record.inputs for record in self.records))
+        # Old files leave some variables of BatchNorm out.
+        implied = [n for n in dict.fromkeys(read) if n in variables or n not in self._entries]
+        warn_of_ends("NNVM", content, "inputs", [n for n in implied if n not in content.tensors])
+        for name in sorted(edit.renamed & self._entries.keys()):
+            row, index = self._entries[name]
+            node = self.records[row]
+            names = self._flavour.output_names(node.name, node.op, len(node.outputs))
+            if (written := node.name if node.op == VARIABLE else names[index]) != name:
+                warn(f"NNVM names a value after its node, so {name!r} will be {written!r}")
+
     def _attrs(self, kept: Any) -> Json:
         attrs = dict(kept) if isinstance(kept, dict) else {}
         is_new = not self._notes.entries and not self._depth
@@ -145,6 +169,10 @@ class GraphWriter:
             and attrs.get("mxnet_version", [0])[1:] != [version]
         ):
             attrs["mxnet_version"] = ["int", version]
+        elif not edit_of(self._content).fields.isdisjoint(("opsets", "dialect")) and (
+            version is None or not self._flavour.is_mxnet
+        ):
+            attrs.pop("mxnet_version", None)
         stale = [
             k for k, v in attrs.items() if isinstance(v, list) and v[:1] in ([t] for t in _LISTS)
         ]

@@ -1,15 +1,18 @@
 """Writing an ONNX model: each message is its residue, with the graph's fields put back."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import find_nested
 from sdgraph.core.compact import SparseTensor
 from sdgraph.core.content import Content
-from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
+from sdgraph.core.edited_content import edit_of
+from sdgraph.core.errors import FormatError, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of, graph_from
 from sdgraph.core.node import NodeRecord
+from sdgraph.core.order import in_order
 from sdgraph.core.residue import residue_for
 from sdgraph.frameworks.onnx.entries import put_entries
 from sdgraph.frameworks.onnx.external_files import retire_old_data
@@ -27,11 +30,28 @@ def write(content: Content, output: Output) -> None:
     model = model_message(content, tensors)
     tensors.write(model, output)
     retire_old_data(output)
-    is_new = not residue_of(content).HasField("model_rest")
-    if is_new and (
+    is_new, edit = not residue_of(content).HasField("model_rest"), edit_of(content)
+    if (is_new or "inputs" in edit.fields) and (
         untyped := [info.name for info in model.graph.input if not info.HasField("type")]
     ):
         warn(f"input {some_of(untyped)} has no type in `values`, which ONNX runtimes need")
+    if edit.fields and (
+        vague := [
+            info.name
+            for info in model.graph.output
+            if info.name not in edit.vague_outputs and _lacks_type(info)
+        ]
+    ):
+        warn(
+            f"after the edit, the type of output {some_of(vague)} cannot be inferred, and "
+            "onnx.checker needs it; see what `check` reports, or give it in `values`"
+        )
+
+
+def _lacks_type(info: Message) -> bool:
+    if info.type.WhichOneof("value") not in (None, "tensor_type"):
+        return False
+    return not (info.type.tensor_type.elem_type and info.type.tensor_type.HasField("shape"))
 
 
 def model_message(content: Content, tensors: TensorWriter) -> Message:
@@ -51,7 +71,7 @@ class _GraphWriter:
         self._depth = 0
 
     def model(self) -> Message:
-        content, residue = self._main, residue_of(self._main)
+        content, residue, edit = self._main, residue_of(self._main), edit_of(self._main)
         model, is_new, opsets = (
             residue.model_rest,
             not residue.HasField("model_rest"),
@@ -71,6 +91,15 @@ class _GraphWriter:
                 opsets, bool(content.functions), self._tensors.ir_version
             )
             model.producer_name = "sdgraph"
+        elif edit.fields:
+            needed = ir_version_for(
+                opsets if "opsets" in edit.fields else {},
+                "functions" in edit.fields and bool(content.functions),
+                self._tensors.ir_version if "tensors" in edit.fields else 1,
+                lowest=model.ir_version,
+            )
+            if needed > model.ir_version:
+                model.ir_version = needed
         put_entries(model, "opset_import", opsets)
         put_entries(model, "metadata_props", content.metadata)
         return model
@@ -90,8 +119,9 @@ class _GraphWriter:
     ) -> None:
         graph.MergeFrom(residue.graph_rest)
         put_text(graph, "name", content.name or ("" if residue.unnamed else "graph"))
-        inlined = self._nodes.add(graph, list(content.nodes.records()), content)
+        inlined = self._nodes.add(graph, _records_of(content), content)
         initializers = {name: None for name in content.tensors if name not in inlined}
+        renamed = edit_of(content).renamed
         for name in initializers:
             tensor, label = content.tensors[name], f"tensor {name!r}"
             field = (
@@ -100,6 +130,8 @@ class _GraphWriter:
             kept = parse(
                 pb.ValueResidue, residue_for(ONNX, content.value_residues.get(name))
             ).tensor
+            if name in renamed:
+                kept.rest.ClearField("name")
             with naming(label):
                 self._tensors.fill(field.add(), tensor, kept, name, label)
 
@@ -119,7 +151,7 @@ class _GraphWriter:
         function.input.extend(content.inputs)
         function.output.extend(content.outputs)
         # A function has no initializers.
-        records = list(content.nodes.records())
+        records = _records_of(content)
         produced = set(chain.from_iterable(record.outputs for record in records))
         loose = [NodeRecord("", "Constant", (), (n,)) for n in content.tensors if n not in produced]
         self._depth = 1
@@ -137,6 +169,16 @@ class _GraphWriter:
             )
             put_text(function, "domain", next(calls, ""))
             function.attribute.extend(dict.fromkeys(_referred_attributes(content)))
+
+
+def _records_of(content: Content) -> list[NodeRecord]:
+    """ONNX needs each node after those that it reads. Only edited nodes are sorted for that."""
+    records = list(content.nodes.records())
+    if "nodes" in edit_of(content).fields:
+        # A cycle is stored as it is, for `check` to report.
+        with suppress(FormatError):
+            return in_order(records)
+    return records
 
 
 def _body_of(graph: Graph) -> Content:

@@ -2,16 +2,21 @@
 
 import shlex
 from collections import Counter
+from contextlib import suppress
+from itertools import chain
 
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.payload import encode_text
+from sdgraph.core.problems import Problem, ProblemList, TooManyProblems
 from sdgraph.core.residue import residue_for
 from sdgraph.core.topology import sink_outputs
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
 from sdgraph.frameworks.smaug.params_file import write_entry
 from sdgraph.frameworks.smaug.paths import params_beside
+from sdgraph.io.omissions import warn_of_ends, warn_of_opsets, warn_of_types
 from sdgraph.io.output import Output
 from sdgraph.io.protobuf import MAX_MESSAGE_BYTES, Message, assign, parse, to_text
 
@@ -47,6 +52,7 @@ def write(content: Content, output: Output) -> None:
     )
     _write_params(content, alignments, residue, output)
     _warn_of_losses(content, alignments)
+    _warn_of_new_faults(content)
 
 
 def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecord]:
@@ -113,7 +119,29 @@ def _write_params(
     file.write(residue.params_unknown_fields)
 
 
+def _warn_of_new_faults(content: Content) -> None:
+    """SMAUG infers no shapes, so an edited node may no longer fit those that are written."""
+    old_nodes = edit_of(content).old_nodes
+    if old_nodes is None:
+        return
+    from sdgraph.frameworks.smaug.meaning import Checker
+
+    def faults(graph: Content) -> list[Problem]:
+        report = ProblemList("")
+        with suppress(Error, TooManyProblems):
+            Checker(graph, {}).check(graph, graph.nodes.all_columns(), report)
+        return [problem for problem in report.problems if problem.severity == "error"]
+
+    if found := faults(content):
+        known = {problem.item for problem in faults(content.changed(nodes=old_nodes))}
+        if new := [problem for problem in found if problem.item not in known]:
+            warn(
+                f"after the edit, {new[0]}; SMAUG does not infer shapes, so replace the values too"
+            )
+
+
 def _warn_of_losses(content: Content, stored: dict[str, int]) -> None:
+    nodes = content.nodes.all_columns()
     if extra := [key for key in content.metadata if key not in ("backend", "mem_policy")]:
         warn(f"SMAUG has no place for metadata; {some_of(extra)} was left out")
     if content.functions:
@@ -122,12 +150,18 @@ def _warn_of_losses(content: Content, stored: dict[str, int]) -> None:
         k for k, tensor in content.tensors.items() if k not in stored and len(tensor.shape) != 1
     ]:
         warn(f"no Data node reads tensor {some_of(unused)}; it was written without its shape")
+    warn_of_opsets("SMAUG", content)
+    warn_of_types("SMAUG", content, {*stored, *chain.from_iterable(nodes.outputs)})
+    if not content.inputs:
+        warn_of_ends("SMAUG", content, "inputs", list(stored)[:1])
     if len(content.inputs) > 1:
         flags = " ".join(f"--input {shlex.quote(name)}" for name in content.inputs)
         warn(f"SMAUG cannot mark several inputs; to convert it back, give {flags}")
-    sinks = sink_outputs(content.nodes.all_columns())
+    sinks = sink_outputs(nodes)
     if content.outputs and set(content.outputs) != set(sinks):
         warn(
             "SMAUG cannot mark outputs; they will be those that no node reads: "
             f"{some_of(list(sinks))}"
         )
+    else:
+        warn_of_ends("SMAUG", content, "outputs", sinks)

@@ -13,6 +13,8 @@ from sdgraph.ops.signatures import plain_attrs
 
 CONSTS = ("Const", "HostConst")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+# For a graph that states none: late enough that an empty shape is a scalar's.
+DEFAULT_PRODUCER = 27
 
 _INDEXED = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
 # Up to this producer, a Placeholder's empty shape meant that the rank was unknown.

@@ -6,6 +6,7 @@ from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.graph import Graph, graph_from
+from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
@@ -13,7 +14,7 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value
 from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, element_named, pb
-from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, placeholder_type
+from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER, PLACEHOLDERS, placeholder_type
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.read_nodes import AttributeReader, NodeReader
 from sdgraph.frameworks.tensorflow.recognise import is_text
@@ -57,6 +58,10 @@ def read(source: Source) -> Content:
         graph.library.ClearField("function")
     content.residue = _residue("graph_rest", graph)
     return content
+
+
+def type_stated_by(content: Content, placeholder: NodeRecord) -> Value:
+    return placeholder_type(placeholder.attrs, content.opsets.get("", DEFAULT_PRODUCER))
 
 
 def _function(

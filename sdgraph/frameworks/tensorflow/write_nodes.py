@@ -7,11 +7,14 @@ from typing import Any
 
 from sdgraph.core.attributes import Attrs, same_value
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import Error, UnsupportedError, name_error, warn
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
 from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import Tensor
+from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.tensorflow.attributes import (
     attr_message,
@@ -30,6 +33,7 @@ from sdgraph.frameworks.tensorflow.naming import (
     split_reference,
 )
 from sdgraph.frameworks.tensorflow.tensors import dtype_code
+from sdgraph.io.omissions import warn_left_out, warn_of_ends
 from sdgraph.io.protobuf import Message, parse
 from sdgraph.io.splice import StandIns
 from sdgraph.ops.definition import OpDef
@@ -107,6 +111,23 @@ class NodeWriter:
                 self._fill(nodes.add(), record)
             except Error as error:
                 raise name_error(error, f"node {record.name!r}") from error.__cause__
+
+    def warn_of_losses(self) -> None:
+        """A GraphDef's inputs, outputs and names of values all follow from its nodes."""
+        content, nodes = self._content, RecordTable(self._records).all_columns()
+        inputs = [r.outputs[0] for r in self._records if r.op in PLACEHOLDERS and r.outputs]
+        warn_of_ends("TensorFlow", content, "inputs", inputs)
+        warn_of_ends("TensorFlow", content, "outputs", sink_outputs(nodes))
+        warn_left_out(
+            "TensorFlow", "an input's stored value", [n for n in inputs if n in content.tensors]
+        )
+        for name in sorted(edit_of(content).renamed & self._producers.keys()):
+            record, index = self._producers[name]
+            if short_reference(name) != self.reference(name):
+                warn(
+                    f"TensorFlow names a value after its node, so {name!r} will be "
+                    f"'{record.name}:{index}'; rename the node too"
+                )
 
     def _fill(self, node: Message, record: NodeRecord) -> None:
         if record.domain or "" in record.inputs:

@@ -1,22 +1,24 @@
 """Writing a GraphDef: each message is its residue, with the graph's fields put back."""
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
+from sdgraph.core.edited_content import edit_of
+from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.graph import content_of
 from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, code_for, pb
+from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.tensors import write_tensor
 from sdgraph.frameworks.tensorflow.write_nodes import NodeWriter
 from sdgraph.io import protobuf
+from sdgraph.io.omissions import warn_left_out, warn_of_name, warn_of_opsets, warn_of_types
 from sdgraph.io.output import Output
 from sdgraph.io.protobuf import Message, assign, parse, to_text
 from sdgraph.io.splice import Pieces, StandIns
 
-# For a graph that states none: late enough that an empty shape is a scalar's.
-_PRODUCER = 27
+_TITLE = "TensorFlow"
 
 
 def write(content: Content, output: Output) -> None:
@@ -33,10 +35,12 @@ def write(content: Content, output: Output) -> None:
         output.expect(pieces.size)
         output.model.reserve(pieces.size)
         output.model.write_all(pieces.chunks())
-    if content.metadata:
-        warn(
-            f"TensorFlow has no place for metadata; {some_of(list(content.metadata))} was left out"
-        )
+    warn_left_out(_TITLE, "metadata", content.metadata)
+    warn_of_name(_TITLE, content)
+    warn_of_opsets(_TITLE, content, [""])
+    warn_of_types(_TITLE, content, content.inputs)
+    for body in map(content_of, content.functions.values()):
+        warn_left_out(_TITLE, "a function's metadata", body.metadata)
 
 
 def _tensor_pieces(slot: tuple[Tensor | bytes, Message, str]) -> Pieces:
@@ -54,14 +58,16 @@ def residue_of(content: Content) -> Message:
 def _graph(content: Content, slots: StandIns) -> Message:
     residue = residue_of(content)
     graph = residue.graph_rest
-    producer = content.opsets.get("", 0 if residue.HasField("graph_rest") else _PRODUCER)
+    producer = content.opsets.get("", 0 if residue.HasField("graph_rest") else DEFAULT_PRODUCER)
     if producer != graph.versions.producer:
         assign(graph.versions, "producer", producer)
     bodies = {name: content_of(function) for name, function in content.functions.items()}
     for name, body in bodies.items():
         graph.library.function.append(function_head(name, body))
     signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
-    NodeWriter(content, signatures, slots, producer).fill(graph.node)
+    main = NodeWriter(content, signatures, slots, producer)
+    main.fill(graph.node)
+    main.warn_of_losses()
     for function, body in zip(graph.library.function, bodies.values(), strict=True):
         with naming(f"function {function.signature.name!r}"):
             nodes = NodeWriter(body, signatures, slots, producer, is_function=True)
@@ -83,6 +89,10 @@ def function_head(name: str, body: Content) -> Message:
     if [arg.name for arg in signature.input_arg] != list(body.inputs):
         del signature.input_arg[:]
         signature.input_arg.extend(_argument(name, body, value, value) for value in body.inputs)
+    for arg in signature.input_arg:
+        element = element_in(body.type_of(arg.name))
+        if arg.name in edit_of(body).stated and element:
+            arg.type = code_for(element)
     if len(signature.output_arg) != len(body.outputs):
         del signature.output_arg[:]
         signature.output_arg.extend(

@@ -47,7 +47,8 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
     pairs = graph_pairs(*mains)
     firsts, seconds = [(p.prefix, p.first) for p in pairs], [(p.prefix, p.second) for p in pairs]
     if is_one_dialect:
-        yield from unmatched("graph", *({p: g for p, g in side if g} for side in (firsts, seconds)))
+        ours, theirs = ({path: g for path, g in side if g} for side in (firsts, seconds))
+        yield from unmatched("graph", ours, theirs)
     have_ends = is_one_dialect or all(main.dialect for main in mains)
     for prefix, a, b in pairs:
         if not (have_ends and a and b):

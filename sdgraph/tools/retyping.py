@@ -1,0 +1,157 @@
+"""Renewing the declared types that an edit has outdated."""
+
+from collections.abc import Iterable, Mapping
+
+from sdgraph.core.attributes import same_value
+from sdgraph.core.content import Content
+from sdgraph.core.edited_content import Edit
+from sdgraph.core.errors import Error, InternalError
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
+from sdgraph.core.order import in_order, values_read
+from sdgraph.core.value import UNKNOWN, Value, element_in, is_vague, refined
+from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.tools.inferring import inferred
+from sdgraph.tools.input_types import dependents, with_types_stated
+from sdgraph.tools.translating import HUB
+
+
+def renew_types(content: Content, edit: Edit) -> Content:
+    """Infer again what depends on the edit.
+
+    After a value whose type has changed, only what can be inferred stays. After a changed node or
+    constant, a type stays unless inference contradicts it.
+    """
+    dialect = dialect_named(content.dialect)
+    # SMAUG's shapes are parameters of its nodes, and its writer refuses those that do not fit.
+    if not dialect.package or dialect.data_ops:
+        return content
+    # Only ONNX needs the types of outputs.
+    wanted = [
+        name
+        for name in (content.outputs if content.dialect == HUB else ())
+        if name not in edit.vague_outputs and is_vague(content.type_of(name))
+    ]
+    has_new_meaning = not edit.fields.isdisjoint(("opsets", "functions"))
+    if not (wanted or edit.has_new_nodes or edit.retyped or edit.revalued or has_new_meaning):
+        inputs = _restated_inputs(content, edit) if edit.stated else []
+        return with_types_stated(content, inputs) if inputs else content
+
+    nodes = list(content.nodes.records())
+    changed = nodes if has_new_meaning else _changed_nodes(nodes, edit)
+    restated = _input_types(content, changed, edit)
+    content = content.changed(declared={**content.declared, **restated})
+    retyped = {*edit.retyped, *restated}
+    sources = {name for node in changed for name in node.outputs} | retyped | edit.revalued
+    reached = sources | dependents(nodes, sources)
+    settled = {*content.inputs, *content.tensors, *edit.stated}
+    doubted = [
+        n for n in (*filter(reached.__contains__, content.declared), *wanted) if n not in settled
+    ]
+    found = _inferred_without(content, nodes, doubted, reached, edit) if doubted else {}
+
+    declared, keeps_dtypes = dict(content.declared), not edit.has_new_dtype
+    for name in doubted:
+        old, new = declared.get(name, UNKNOWN), found.get(name, UNKNOWN)
+        if (both := refined(old, new)) is None:
+            declared[name] = _after_change(old, new, keeps_dtype=True)
+            keeps_dtypes &= element_in(old) is element_in(declared[name])
+            retyped.add(name)
+        elif name in wanted:
+            declared[name] = both
+    stale = _propagate(nodes, retyped, declared, found, settled, keeps_dtypes)
+    renewed = content.changed(
+        declared={n: v for n, v in declared.items() if v != UNKNOWN or n not in stale}
+    )
+    return with_types_stated(renewed, _restated_inputs(renewed, edit), stale, stale)
+
+
+def _changed_nodes(nodes: list[NodeRecord], edit: Edit) -> list[NodeRecord]:
+    if edit.old_nodes is None:
+        return []
+    before = {node.outputs: node for node in edit.old_nodes.records()}
+
+    def is_same(node: NodeRecord, old: NodeRecord | None) -> bool:
+        return (
+            old is not None
+            and (node.op, node.domain, node.inputs) == (old.op, old.domain, old.inputs)
+            and same_value(node.attrs, old.attrs)
+        )
+
+    return [node for node in nodes if not is_same(node, before.get(node.outputs))]
+
+
+def _input_types(content: Content, changed: list[NodeRecord], edit: Edit) -> dict[str, Value]:
+    """The types of the inputs whose nodes now state others."""
+    input_ops = dialect_named(content.dialect).input_ops
+    edited = [node for node in changed if node.op in input_ops and node.outputs]
+    if not edited or edit.old_nodes is None:
+        return {}
+    type_stated_by = module_of(content.dialect, "reader").type_stated_by
+    before = {n.outputs: n for n in edit.old_nodes.records() if n.op in input_ops}
+    types = {}
+    for node in edited:
+        name, value = node.outputs[0], type_stated_by(content, node)
+        old = before.get(node.outputs)
+        if old and value != type_stated_by(content, old) and name in content.inputs:
+            types[name] = value
+    return {name: value for name, value in types.items() if name not in edit.stated}
+
+
+def _restated_inputs(content: Content, edit: Edit) -> list[str]:
+    """The inputs and weights whose nodes must state their new types."""
+    names = edit.retyped | edit.stated.intersection(content.inputs)
+    return [n for n in content.declared if n in names and element_in(content.type_of(n))]
+
+
+def _inferred_without(
+    content: Content, nodes: list[NodeRecord], doubted: Iterable[str], reached: set[str], edit: Edit
+) -> Mapping[str, Value]:
+    """What inference finds if it is not told the doubted types; nothing if the nodes do not fit."""
+    unknown = set(doubted)
+    declared = {name: value for name, value in content.declared.items() if name not in unknown}
+    try:
+        ordered = in_order(nodes) if dialect_named(content.dialect).is_ordered else nodes
+        blank = content.changed(nodes=RecordTable(ordered), declared=declared)
+        blank = with_types_stated(blank, _restated_inputs(blank, edit), reached, reached)
+        return inferred(blank).declared
+    except InternalError:
+        raise
+    except Error:
+        return {}
+
+
+def _propagate(
+    nodes: list[NodeRecord],
+    retyped: set[str],
+    declared: dict[str, Value],
+    found: Mapping[str, Value],
+    settled: set[str],
+    keeps_dtypes: bool,
+) -> set[str]:
+    """Renew `declared` after the retyped values, up to those that stay the same. Gives all changed."""
+    readers: dict[str, list[NodeRecord]] = {}
+    for node in nodes if retyped else ():
+        for name in values_read(node):
+            readers.setdefault(name, []).append(node)
+    stale, pending = set(retyped), list(retyped)
+    while pending:
+        for node in readers.pop(pending.pop(), ()):
+            for name in set(node.outputs) - stale - {""}:
+                if name in declared and name not in settled:
+                    new = _after_change(declared[name], found.get(name, UNKNOWN), keeps_dtypes)
+                    if new == declared[name] and not is_vague(new):
+                        continue
+                    declared[name] = new
+                stale.add(name)
+                pending.append(name)
+    return stale
+
+
+def _after_change(old: Value, new: Value, keeps_dtype: bool) -> Value:
+    """The new type, with the old one's names for the dims that are still open."""
+    shape = new.shape
+    if shape and old.shape and len(shape) == len(old.shape):
+        pairs = zip(shape, old.shape, strict=True)
+        shape = tuple(was if dim is None and isinstance(was, str) else dim for dim, was in pairs)
+    return Value(element_in(new) or (element_in(old) if keeps_dtype else None), shape)
