@@ -176,3 +176,10 @@ def test_a_file_of_another_framework_is_named(tmp_path, content, cause):
     with pytest.raises(sdgraph.Error, match=rf"m\.pb: is a {cause}"):
         sdgraph.open(tmp_path / "m.pb")
     assert [cause in problem.message for problem in sdgraph.check(tmp_path / "m.pb")] == [True]
+
+
+def test_a_saved_model_is_not_taken_for_caffe2(tmp_path):
+    meta_graph = field(b"\x12", field(b"\x0a", b"node")) + field(b"\x22", field(b"\x0a", b"key"))
+    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01" + field(b"\x12", meta_graph))
+    with pytest.raises(sdgraph.UnsupportedError, match="is a TensorFlow SavedModel"):
+        sdgraph.open(tmp_path / "saved_model.pb")

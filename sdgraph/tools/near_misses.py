@@ -40,6 +40,7 @@ _ARCHIVES = {
     ),
 }
 _CAFFE_TEXT = re.compile(rb"(?m)^(?:(op)\s*\{\s*(?:in|out)put:|layers?\s*\{)")
+_NAME = re.compile(rb"[ -~]+")
 _SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt")
 _FREEZE_IT = (
     "is a TensorFlow SavedModel, whose weights lie in a checkpoint. Freeze it first, in TensorFlow: "
@@ -91,9 +92,14 @@ def refuse_caffe(file: MappedFile) -> None:
         for number, wire_type, _, start, stop in islice(wire.scan(file.data, 0, file.size), 2):
             if (number, wire_type) not in ((2, wire.DELIMITED), (100, wire.DELIMITED)):
                 continue
-            inner = {field[:2] for field in islice(wire.scan(file.data, start, stop), 1000)}
-            # An operator's outputs and type, or a layer's type and tops. SMAUG's field 2 is a number.
-            if inner >= {(2, wire.DELIMITED), (4, wire.DELIMITED)}:
+            fields = islice(wire.scan(file.data, start, stop), 1000)
+            named = {
+                field
+                for field, kind, _, body, end in fields
+                if kind == wire.DELIMITED and _NAME.fullmatch(file.data, body, end)
+            }
+            # An operator's output and type, or a layer's type and top. SMAUG's field 2 is a number.
+            if named >= {2, 4}:
                 raise UnsupportedError(f"is {_CAFFE2 if number == 2 else _CAFFE}")
     except FormatError:
         pass
