@@ -66,7 +66,7 @@ test-newest: .tools/newest/bin/python
 
 .tools/judge/Judge.class: $(wildcard tests/real/samediff/*)
 	mvn -q -B -f tests/real/samediff/pom.xml dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
-	javac -cp '$(@D)/*' -d $(@D) tests/real/samediff/Judge.java
+	javac -cp '$(@D)/*' -d $(@D) tests/real/samediff/*.java
 
 # MXNet's last release needs an older numpy than anything else takes.
 .tools/mxnet/installed: | $(REAL)/bin/python

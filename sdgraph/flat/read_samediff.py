@@ -11,7 +11,7 @@ from typing import Any
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.errors import naming
 from sdgraph.core.names import UniqueNames
-from sdgraph.core.node import Names
+from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.flat.generated.enums import VarType
@@ -41,7 +41,19 @@ def awaited_values(node: Record) -> Names:
     return tuple(dict.fromkeys(chain(node["controlDeps"] or (), node["varControlDeps"] or ())))
 
 
-def awaited_nodes(nodes: Sequence[Any], variables: Mapping[str, Any]) -> set[str]:
+def implied_outputs(nodes: NodeColumns, variables: Mapping[str, Any]) -> Names:
+    """SameDiff lists no outputs. `variables` holds residues."""
+    sinks = sink_outputs(nodes, _awaited_nodes(nodes.residues, variables))
+    if "merge" not in nodes.ops:
+        return sinks
+    # Java's whileLoop leaves a stray counter behind: a merge of itself, with 1 added to it.
+    edges = list(zip(nodes.ops, nodes.inputs, nodes.outputs, strict=True))
+    counters = {made for op, read, made in edges if op == "merge" and made == read[1:]}
+    stray = {made for op, read, made in edges if op == "add_scalar" and read in counters}
+    return tuple(name for name in sinks if (name,) not in stray)
+
+
+def _awaited_nodes(nodes: Sequence[Any], variables: Mapping[str, Any]) -> set[str]:
     """The nodes that a variable waits for. Each argument holds residues."""
     by_nodes = (node["name"] for node in nodes if isinstance(node, dict) and node["controlDepFor"])
     records = (record for record in variables.values() if isinstance(record, dict))
@@ -109,8 +121,7 @@ class SameDiffContent(StoredContent):
     def outputs(self) -> Names:  # type: ignore[override]
         if listed := self._tables.root.children("outputs", self._variables.names_with_ids)[0]:
             return tuple(listed)
-        nodes = self.nodes.all_columns()
-        return sink_outputs(nodes, awaited_nodes(nodes.residues, self.value_residues))
+        return implied_outputs(self.nodes.all_columns(), self.value_residues)
 
     @cached_property
     def value_residues(self) -> Mapping[str, Any]:  # type: ignore[override]

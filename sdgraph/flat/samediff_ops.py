@@ -19,7 +19,26 @@ PROPERTY_PREFIX = "property:"
 
 # SameDiff finds these by family and number, and takes no notice of their names.
 _NUMBERED_FAMILIES = {
-    OpType.SCALAR: {"pow": 31, "leakyrelu": 35, "relu": 39, "relu6": 40},
+    OpType.SCALAR: {
+        "add_scalar": 0,
+        "sub_scalar": 1,
+        "mul_scalar": 2,
+        "div_scalar": 3,
+        "rdiv_scalar": 4,
+        "rsub_scalar": 5,
+        "pow": 31,
+        "leakyrelu": 35,
+        "relu": 39,
+        "relu6": 40,
+    },
+    OpType.SCALAR_BOOL: {
+        "equals_scalar": 0,
+        "greaterthan_scalar": 1,
+        "lessthan_scalar": 2,
+        "greaterthanorequal_scalar": 4,
+        "notequals_scalar": 6,
+        "lessthanorequal_scalar": 11,
+    },
     OpType.TRANSFORM_STRICT: {
         "cos": 22,
         "exp": 23,
@@ -27,13 +46,14 @@ _NUMBERED_FAMILIES = {
         "sigmoid": 26,
         "sin": 27,
         "softplus": 28,
+        "softsign": 34,
         "tanh": 29,
         "selu": 42,
         "swish": 43,
         "erf": 45,
     },
     OpType.TRANSFORM_FLOAT: {"sqrt": 1, "rsqrt": 3},
-    OpType.TRANSFORM_SAME: {"abs": 0, "sign": 1, "neg": 3, "ceil": 17, "floor": 18},
+    OpType.TRANSFORM_SAME: {"abs": 0, "sign": 1, "neg": 3, "square": 12, "ceil": 17, "floor": 18},
     OpType.REDUCE_FLOAT: {"reduce_mean": 0},
     OpType.REDUCE_SAME: {"reduce_sum": 0, "reduce_max": 1, "reduce_min": 2, "reduce_prod": 3},
     OpType.REDUCE_BOOL: {"all": 1},
@@ -54,6 +74,7 @@ _NUMBERED = {
 _HASHED_AS = {
     "mmul": "matmul",
     "stridedslice": "strided_slice",
+    "linspace": "lin_space",
     "ClipByValue": "clipbyvalue",
     "tensorarrayv3": "create_list",
     **{

@@ -16,15 +16,14 @@ from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
-from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import element_in
 from sdgraph.flat.builder import integers, lengths
 from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE, dtype_code
 from sdgraph.flat.generated.enums import VarType
 from sdgraph.flat.properties import property_value
 from sdgraph.flat.read_samediff import (
-    awaited_nodes,
     awaited_values,
+    implied_outputs,
     inputs_of,
     keyed_properties,
     op_of,
@@ -221,9 +220,7 @@ class SameDiffLayout(Layout):
 
     def _listed_outputs(self, plan: GraphPlan) -> Sequence[str]:
         """SameDiff lists none, so neither do we where a reader would derive the same."""
-        derived = sink_outputs(
-            plan.nodes, awaited_nodes(plan.nodes.residues, plan.content.value_residues)
-        )
+        derived = implied_outputs(plan.nodes, plan.content.value_residues)
         is_implied = plan.content.outputs == derived and self._is_intact
         return () if is_implied and not self._old_graph.get("outputs") else plan.content.outputs
 

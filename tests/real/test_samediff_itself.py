@@ -6,7 +6,14 @@ from huggingface_hub import hf_hub_download
 from support import composed_cases
 from support.paths import corpus
 from support.samediff_cases import CASES
-from support.translation import error_of, light_model, on_onnxruntime, quietly, tally
+from support.translation import (
+    error_of,
+    light_model,
+    on_onnxruntime,
+    quietly,
+    require_named_refusals,
+    tally,
+)
 
 import sdgraph
 
@@ -108,6 +115,5 @@ def test_it_runs_minilm_with_its_shapes_left_open(judge, tmp_path):
 
 def test_onnxs_own_cases_are_right_or_refused(judge, tmp_path):
     found = tally("samediff", tmp_path, judge.run)
-    print({verdict: len(names) for verdict, names in found.items()})
     assert not found["wrong"], "\n".join(found["wrong"])
-    assert len(found["right"]) > 400
+    require_named_refusals(found["refused"], "samediff")

@@ -1,9 +1,21 @@
 """ONNX's arithmetic and reductions in SameDiff."""
 
+import math
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from sdgraph.frameworks.samediff.target import SameDiff
+from sdgraph.frameworks.samediff.vocabulary import (
+    FLOAT64,
+    compared,
+    extremum,
+    in_float32,
+    reduced,
+    where,
+    with_nan_of,
+)
 from sdgraph.ops.builder import BOOL, INT64
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
@@ -16,20 +28,17 @@ def _floating(t: SameDiff, op: str, *inputs: Any, **arguments: Any) -> Ref:
     return t.op(op, *inputs, **arguments)
 
 
-for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Softplus", "Erf", "Sqrt", "Sin", "Cos"):
+for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Erf", "Sqrt", "Sin", "Cos"):
     rules[_name] = lambda t, x, _op=_name: _floating(t, _op.lower(), x)
-for _name in ("Abs", "Neg", "Sign", "Floor", "Ceil"):
+for _name in ("Abs", "Neg", "Floor", "Ceil"):
     rules[_name] = lambda t, x, _op=_name: t.op(_op.lower(), x)
 for _name, _op in {
     "Add": "add",
-    "Sum": "add",
     "Sub": "subtract",
     "Mul": "multiply",
     "Div": "divide",
-    "Max": "maximum",
-    "Min": "minimum",
 }.items():
-    rules[_name] = lambda t, *terms, _op=_op: reduce(lambda x, y: t.op(_op, x, y), terms)
+    rules[_name] = lambda t, x, y, _op=_op: t.op(_op, x, y)
 for _name, _op in {
     "Equal": "equals",
     "Less": "less",
@@ -37,69 +46,112 @@ for _name, _op in {
     "Greater": "greater",
     "GreaterOrEqual": "greater_equal",
 }.items():
-    rules[_name] = lambda t, x, y, _op=_op: t.op(_op, x, y, dtype=BOOL)
+    rules[_name] = lambda t, x, y, _op=_op: compared(t, _op, x, y)
 for _name, _op in {"And": "boolean_and", "Or": "boolean_or", "Xor": "not_equals"}.items():
     rules[_name] = lambda t, x, y, _op=_op: t.op(_op, x, y)
 
+rules["Where"] = where
 rules["Not"] = lambda t, x: t.op("equals", x, False)
 rules["Relu"] = lambda t, x: t.op("relu", x, scalar=0)
 rules["Reciprocal"] = lambda t, x: t.op("divide", 1, x)
-rules["LeakyRelu"] = lambda t, x, *, alpha=0.01: _floating(
+rules["LeakyRelu"] = lambda t, x, *, alpha=0.009999999776482582: _floating(
     t, "leakyrelu", x, scalar=alpha, floats=[alpha]
 )
 rules["Elu"] = lambda t, x, *, alpha=1.0: _floating(t, "elu", x, floats=[alpha])
 
 
+@rules.op("Sum")
+@in_float32
+def _sum(t: SameDiff, *terms: Ref) -> Ref:
+    return reduce(lambda x, y: t.op("add", x, y), terms)
+
+
+@rules.op("Softplus")
+@in_float32
+def _softplus(t: SameDiff, x: Ref) -> Ref:
+    """SameDiff's own is infinite wherever exp(x) is."""
+    rest = _floating(t, "softplus", t.op("neg", t.op("abs", x)))
+    return t.op("add", t.op("relu", x, scalar=0), rest)
+
+
 @rules.op("Selu")
+@in_float32
 def _selu(
     t: SameDiff, x: Ref, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Ref:
     return t.op("multiply", t.op("elu", x, floats=[alpha]), gamma)
 
 
+@rules.op("Sign")
+def _sign(t: SameDiff, x: Ref) -> Ref:
+    return with_nan_of(t, t.op("sign", x), t.op("abs", x)) if x.is_float else t.op("sign", x)
+
+
 @rules.op("PRelu")
 def _prelu(t: SameDiff, x: Ref, slope: Ref) -> Ref:
+    if slope.tensor is None or not np.isfinite(slope.value).all():
+        return where(
+            t, compared(t, "less", x, t.const(0, x.element)), t.op("multiply", x, slope), x
+        )
     return t.op("add", t.op("relu", x, scalar=0), t.op("multiply", t.op("minimum", x, 0), slope))
+
+
+def _number(ref: Ref) -> float:
+    """That of a constant scalar, or else NaN."""
+    return float(ref.value) if ref.tensor is not None and ref.dims == () else math.nan
+
+
+@rules.op("Max Min")
+def _max_or_min(t: SameDiff, *terms: Ref) -> Ref:
+    """SameDiff's own keep a NaN or drop it, by the order and the shapes of their operands."""
+    is_max = t.source.op == "Max"
+    if terms[0].is_float and len(terms) == 2:
+        for x, bound in (terms, terms[::-1]):
+            if math.isfinite(limit := _number(bound)):
+                bounds = (limit, math.inf) if is_max else (-math.inf, limit)
+                return t.op("ClipByValue", x, floats=bounds)
+    result = reduce(lambda x, y: t.op("maximum" if is_max else "minimum", x, y), terms)
+    if not result.is_float or len(terms) == 1:
+        return result
+    total = reduce(lambda x, y: t.op("add", x, y), (t.op("abs", x) for x in terms))
+    return with_nan_of(t, result, total)
 
 
 @rules.op("Clip")
 def _clip(t: SameDiff, x: Ref, low: Ref | None = None, high: Ref | None = None) -> Ref:
-    x = t.op("maximum", x, low) if low else x
-    return t.op("minimum", x, high) if high else x
+    if not x.is_float:
+        x = t.op("maximum", x, low) if low else x
+        return t.op("minimum", x, high) if high else x
+    bounds = _number(low) if low else -math.inf, _number(high) if high else math.inf
+    if bounds[0] < bounds[1]:
+        return t.op("ClipByValue", x, floats=bounds)
+    for bound, test in ((low, "less"), (high, "greater")):
+        x = where(t, compared(t, test, x, bound), bound, x) if bound else x
+    return x
 
 
 @rules.op("Pow")
+@in_float32
 def _pow(t: SameDiff, x: Ref, exponent: Ref) -> Ref:
-    if exponent.tensor is not None and exponent.dims == ():
-        return _floating(t, "pow", x, scalar=exponent.value)
-    return _floating(t, "Pow", x, t.cast(exponent, x.element))
+    require(x.is_float, f"SameDiff has no Pow for {x.element}")
+    # In a narrower type, a large odd exponent would become even.
+    number = _number(exponent)
+    is_exact = exponent.element is x.element or float(t.const(number, x.element).value) == number
+    base = x if is_exact else t.cast(x, FLOAT64)
+    if math.isnan(number):
+        return t.cast(t.op("Pow", base, t.cast(exponent, base.element)), x.element)
+    return t.cast(t.op("pow", base, scalar=number), x.element)
 
 
 @rules.op("Cast")
 def _cast(t: SameDiff, x: Ref, *, to: int, saturate: int = 1, round_mode: str = "up") -> Ref:
     if t.result.element is BOOL and x.element is not BOOL:
-        return t.op("not_equals", x, 0, dtype=BOOL)
+        return compared(t, "not_equals", x, t.const(0, x.element))
     return t.cast(x, t.result.element)
 
 
-@rules.op("Where")
-def _where(t: SameDiff, *inputs: Ref) -> Ref:
-    """SameDiff's select does not broadcast."""
-    if not all(ref.is_static and ref.dims == t.result.dims for ref in inputs):
-        zeros = reduce(
-            lambda x, y: t.op("add", x, y),
-            (t.cast(t.op("equals", r, r, dtype=BOOL), INT64) for r in inputs),
-        )
-        shape = t.const(t.result.static) if t.result.is_static else t.shape_of(zeros)
-        inputs = tuple(t.op("broadcast_to", ref, shape) for ref in inputs)
-    return t.op("select", *inputs, dtype=inputs[1].element)
-
-
-def reduced(t: SameDiff, op: str, x: Ref, axes: list[int], keepdims: object) -> Ref:
-    return t.op(op, x, dimensions=axes, bools=[bool(keepdims), True], keepDims=bool(keepdims))
-
-
 @rules.op("ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd")
+@in_float32
 def _reduce(
     t: SameDiff,
     x: Ref,
@@ -115,7 +167,8 @@ def _reduce(
     )
     if not x.rank or (noop_with_empty_axes and not listed):
         return x
-    return reduced(t, op, x, sorted(axis % x.rank for axis in listed or range(x.rank)), keepdims)
+    compute = extremum if op in ("reduce_max", "reduce_min") else reduced
+    return compute(t, op, x, sorted({axis % x.rank for axis in listed or range(x.rank)}), keepdims)
 
 
 @rules.op("ArgMax ArgMin")

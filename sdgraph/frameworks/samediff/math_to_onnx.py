@@ -1,16 +1,19 @@
 """SameDiff's arithmetic, reductions and losses in ONNX."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE
+from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import BOOL, Builder
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 
 Ints = tuple[int, ...]
+Pairwise = Callable[[Builder, Ref, Ref], Ref]
 rules = Rules()
 _ALL_AXES = (1 << 31) - 1
 
@@ -22,62 +25,104 @@ rules.same_as(
             "Exp",
             "Log",
             "Sigmoid",
-            "Softplus",
             "Selu",
             "Erf",
-            "Sqrt",
             "Abs",
             "Neg",
             "Identity",
             "Floor",
             "Ceil",
-            "Sign",
             "Sin",
             "Cos",
             "Softsign",
         )
     }
 )
-rules.same_as({"boolean_not": "Not", "boolean_and": "And", "boolean_or": "Or"})
+rules.same_as({"boolean_not": "Not"})
 rules["identity_n"] = lambda b, *inputs: inputs
 rules["swish"] = lambda b, x: b.Mul(x, b.Sigmoid(x))
-rules["rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(x))
+rules["sqrt"] = lambda b, x: b.Sqrt(_as_float(b, x))
+rules["rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(_as_float(b, x)))
 rules["square"] = lambda b, x: b.Mul(x, x)
 rules["elu"] = lambda b, x, *, floats=(1.0,): b.Elu(x, alpha=floats[0])
-rules["pow"] = lambda b, x, *, scalar: b.Pow(x, b.cast(scalar, x))
-rules["leakyrelu"] = lambda b, x, *, scalar: b.LeakyRelu(x, alpha=float(scalar.value.item()))
 rules["relu"] = lambda b, x, *, scalar: (
     b.Max(x, b.cast(scalar, x)) if scalar.value.any() else b.Relu(x)
 )
 rules["relu6"] = lambda b, x, *, scalar: b.Clip(x, scalar.value.item(), 6)
-rules["not_equals"] = lambda b, x, y: b.Not(b.Equal(*_alike(b, x, y)))
 rules["select"] = lambda b, condition, x, y: _select(b, condition, x, y)
 
-_PAIRWISE = {
-    "add": "Add",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "realdiv": "Div",
-    "maximum": "Max",
-    "minimum": "Min",
-    "Pow": "Pow",
-}
-_PAIRWISE |= {
-    "equals": "Equal",
-    "less": "Less",
-    "less_equal": "LessOrEqual",
-    "greater": "Greater",
-    "greater_equal": "GreaterOrEqual",
-}
-for _name, _op in _PAIRWISE.items():
-    rules[_name] = lambda b, x, y, _op=_op: b.add(_op, _alike(b, x, y), {})
+
+def _as_float(b: Builder, x: Ref) -> Ref:
+    return x if x.is_float else b.cast(x, "float32")
+
+
+@rules.op("leakyrelu")
+def _leaky_relu(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
+    """ONNX's takes only floats, and its slope is a float32."""
+    if x.is_float and x.element.bits < 64:
+        return b.LeakyRelu(x, alpha=float(scalar.value.item()))
+    return b.Where(b.Less(x, 0), b.Mul(x, b.cast(scalar, x)), x)
+
+
+@rules.op("sign")
+def _sign(b: Builder, x: Ref) -> Ref:
+    """That of NaN is 0."""
+    return b.Where(b.IsNaN(x), b.const(0, x), b.Sign(x)) if x.is_float else b.Sign(x)
+
+
+@rules.op("softplus")
+def _softplus(b: Builder, x: Ref) -> Ref:
+    """It is infinite wherever exp(x) is."""
+    limit = math.log(extreme(x, 1, is_finite=True))
+    return b.Where(b.Greater(x, limit), b.const(math.inf, x), b.Softplus(x))
+
+
+def _power(b: Builder, x: Ref, y: Ref) -> Ref:
+    """Integers go through float32."""
+    return b.cast(b.Pow(_as_float(b, x), _as_float(b, y)), x)
+
+
+def _one_op(op: str) -> Pairwise:
+    return lambda b, x, y: b.add(op, [x, y], {})[0]
+
+
+# Each op of two arrays, its form that takes a scalar, and what they compute.
+_PAIRWISE: list[tuple[str, str, Pairwise]] = [
+    ("add", "add_scalar", _one_op("Add")),
+    ("subtract", "sub_scalar", _one_op("Sub")),
+    ("", "rsub_scalar", lambda b, x, y: b.Sub(y, x)),
+    ("multiply", "mul_scalar", _one_op("Mul")),
+    ("divide realdiv", "div_scalar", _one_op("Div")),
+    ("", "rdiv_scalar", lambda b, x, y: b.Div(y, x)),
+    ("maximum", "", _one_op("Max")),
+    ("minimum", "", _one_op("Min")),
+    ("Pow", "pow", _power),
+    ("equals", "equals_scalar", _one_op("Equal")),
+    ("not_equals", "notequals_scalar", lambda b, x, y: b.Not(b.Equal(x, y))),
+    ("less", "lessthan_scalar", _one_op("Less")),
+    ("less_equal", "lessthanorequal_scalar", _one_op("LessOrEqual")),
+    ("greater", "greaterthan_scalar", _one_op("Greater")),
+    ("greater_equal", "greaterthanorequal_scalar", _one_op("GreaterOrEqual")),
+    ("boolean_and", "", _one_op("And")),
+    ("boolean_or", "", _one_op("Or")),
+]
+for _names, _scalar_name, _compute in _PAIRWISE:
+    rules.op(_names)(lambda b, x, y, _f=_compute: _f(b, *_alike(b, x, y)))
+    rules.op(_scalar_name)(
+        lambda b, x, _f=_compute, *, scalar: _f(b, x, b.reshape(b.cast(scalar, x), []))
+    )
 
 
 def _alike(b: Builder, x: Ref, y: Ref) -> list[Ref]:
     """In the wider type; a float is wider than any integer."""
     widest = max((x, y), key=lambda ref: (ref.is_float, ref.element.bits))
-    return [b.cast(x, widest), b.cast(y, widest)]
+    return [b.cast(_operand(b, x, y), widest), b.cast(_operand(b, y, x), widest)]
+
+
+def _operand(b: Builder, x: Ref, other: Ref) -> Ref:
+    """Beside a longer vector, a 1x1 matrix counts as a scalar."""
+    is_vector = other.is_static and other.rank == 1 and other.size(0) > 1
+    return b.reshape(x, []) if is_vector and x.dims == (1, 1) else x
 
 
 def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
@@ -111,28 +156,16 @@ def _axes(axes: Ref | None, listed: Ints) -> list[int] | None:
     return None if _ALL_AXES in found or not (axes or found) else found
 
 
-def _reduction(op: str) -> Callable[..., Ref]:
-    def rule(
-        b: Builder,
-        x: Ref,
-        axes: Ref | None = None,
-        *,
-        dimensions: Ints = (),
-        bools: Ints = (False,),
-    ) -> Ref:
-        found, is_logic = _axes(axes, dimensions), op == "ReduceMin" and b.node_op == "all"
-        x = b.cast(b.cast(x, BOOL), "int32") if is_logic else x
-        result = x if found == [] else b.add(op, [x, found], {"keepdims": int(bools[0])})[0]
-        return b.cast(result, BOOL) if is_logic else result
-
-    return rule
-
-
-rules |= {
-    f"reduce_{name.lower()}": _reduction(f"Reduce{name}")
-    for name in ("Mean", "Sum", "Max", "Min", "Prod")
-}
-rules["all"] = _reduction("ReduceMin")
+@rules.op("reduce_mean reduce_sum reduce_max reduce_min reduce_prod all")
+def _reduce(
+    b: Builder, x: Ref, axes: Ref | None = None, *, dimensions: Ints = (), bools: Ints = (False,)
+) -> Ref:
+    how = "Min" if b.node_op == "all" else b.node_op.removeprefix("reduce_").title()
+    x = b.cast(x, BOOL) if b.node_op == "all" else _as_float(b, x) if how == "Mean" else x
+    found = _axes(axes, dimensions)
+    if found is None and x.dims is None and not bools[0]:
+        x = b.Reshape(x, [-1])
+    return reduced(b, how, x, range(x.rank) if found is None else found, bools[0])
 
 
 @rules.op("argmax argmin")
@@ -147,7 +180,8 @@ def _arg(
 ) -> Ref:
     found, op = _axes(axes, ints or dimensions), "ArgMax" if b.node_op == "argmax" else "ArgMin"
     if found is None:
-        return b.reshape(b.add(op, [b.Reshape(x, [-1])], {})[0], [1] * x.rank * bools[0])
+        # Over all axes, it never keeps the dims.
+        return b.add(op, [b.Reshape(x, [-1])], {"keepdims": 0})[0]
     require(len(found) == 1, "it works over several axes at once")
     return b.add(op, [x], {"axis": found[0], "keepdims": int(bools[0])})[0]
 
@@ -179,10 +213,8 @@ def _loss(name: str) -> Callable[[Callable[..., Ref]], None]:
 
 @_loss("log_loss")
 def _log_loss(b: Builder, p: Ref, labels: Ref, epsilon: float) -> Ref:
-    hit, miss = (
-        b.Mul(share, b.Log(b.Add(q, epsilon)))
-        for share, q in ((labels, p), (b.Sub(1, labels), b.Sub(1, p)))
-    )
+    hit = b.Mul(labels, b.Log(b.Add(p, epsilon)))
+    miss = b.Mul(b.Sub(1, labels), b.Log(b.Sub(1 + epsilon, p)))
     return b.Neg(b.Add(hit, miss))
 
 

@@ -4,26 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.math_from_onnx import reduced
 from sdgraph.frameworks.samediff.shape_from_onnx import padded
-from sdgraph.frameworks.samediff.target import SameDiff
+from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
+from sdgraph.frameworks.samediff.vocabulary import (
+    broadcast_to,
+    extremum,
+    in_float32,
+    reduced,
+    split,
+)
+from sdgraph.ops.dims import OPEN, Open, are_known, broadcast
 from sdgraph.ops.refs import Ref, transposed
 from sdgraph.ops.rules import Rules, require
 from sdgraph.ops.windows import Window
 
 rules = Rules()
+# An attribute is a float32, and so is its default.
+_EPSILON = float(np.float32(1e-5))
 _NO_MARGIN = [(0, 0), (0, 0)]
 
 
 def _image(t: SameDiff, x: Ref) -> Ref:
     require(x.is_float, f"SameDiff has no windows over {x.element}")
-    if x.rank == 4:
-        return x
-    return (
-        t.reshape(x, [*x.static[:2], 1, x.size(2)])
-        if x.tensor
-        else t.op("expand_dims", x, ints=[2])
-    )
+    return x if x.rank == 4 else t.expand_dims(x, 2)
 
 
 def _slid(
@@ -55,6 +58,7 @@ def _restored(t: SameDiff, y: Ref, x: Ref) -> Ref:
 
 
 @rules.op("Conv")
+@in_float32
 def _conv(
     t: SameDiff, x: Ref, w: Ref, bias: Ref | None = None, *, group: int = 1, **attrs: Any
 ) -> Ref:
@@ -79,14 +83,7 @@ def _conv(
         )
     else:
         parts = [
-            t.ops(
-                "split_v",
-                [ref, t.const([size // group] * group)],
-                group,
-                ints=[axis],
-                numSplit=group,
-                splitDim=axis,
-            )
+            split(t, ref, [size // group] * group, axis)
             for ref, size, axis in (
                 (image, group * w.size(1), 1),
                 (weights, filters, 3),
@@ -105,6 +102,7 @@ def _max_pool(t: SameDiff, x: Ref, *, storage_order: int = 0, **attrs: Any) -> R
 
 
 @rules.op("AveragePool")
+@in_float32
 def _average_pool(t: SameDiff, x: Ref, *, count_include_pad: int = 0, **attrs: Any) -> Ref:
     window = Window.of(x, t.result, **attrs)
     require(window.dilations == (1, 1), "SameDiff's dilated average has another divisor")
@@ -122,10 +120,11 @@ def _average_pool(t: SameDiff, x: Ref, *, count_include_pad: int = 0, **attrs: A
 
 
 @rules.op("GlobalAveragePool GlobalMaxPool")
+@in_float32
 def _global_pool(t: SameDiff, x: Ref) -> Ref:
-    return reduced(
-        t, "reduce_max" if "Max" in t.source.op else "reduce_mean", x, list(range(2, x.rank)), True
-    )
+    if "Max" in t.source.op:
+        return extremum(t, "reduce_max", x, range(2, x.rank), True)
+    return reduced(t, "reduce_mean", x, range(2, x.rank), True)
 
 
 def _product(t: SameDiff, a: Ref, b: Ref, of_a: int = 0, of_b: int = 0) -> Ref:
@@ -142,6 +141,7 @@ def _product(t: SameDiff, a: Ref, b: Ref, of_a: int = 0, of_b: int = 0) -> Ref:
 
 
 @rules.op("Gemm")
+@in_float32
 def _gemm(
     t: SameDiff,
     a: Ref,
@@ -155,26 +155,54 @@ def _gemm(
 ) -> Ref:
     require(a.rank == b.rank == 2, "it has inputs that are not matrices")
     y = _product(t, a, b, int(bool(transA)), int(bool(transB)))
+    y.dims = t.result.dims
     y = y if alpha == 1 else t.op("multiply", y, alpha)
     return y if c is None else t.op("add", y, c if beta == 1 else t.op("multiply", c, beta))
 
 
 @rules.op("MatMul")
+@in_float32
 def _matmul(t: SameDiff, a: Ref, b: Ref) -> Ref:
     """SameDiff multiplies two matrices, or two batches of the same shape."""
     if b.rank <= 2 and (a.rank, b.rank) != (2, 2):
         columns = b.static[1:]
         y = _product(t, t.reshape(a, [-1, b.size(0)]), t.reshape(b, [b.size(0), *(columns or [1])]))
         return t.reshape(y, [*([axis] for axis in range(a.rank - 1)), *columns], like=a)
-    pairs = list(zip(a.shape[:-2], b.shape[:-2], strict=False))
-    if a.rank == b.rank and not any(1 in pair and pair != (1, 1) for pair in pairs):
-        return _product(t, a, b)
-    batch = np.broadcast_shapes(a.static[:-2], b.static[:-2])
-    left, right = (t.op("broadcast_to", x, t.const([*batch, *(1, *x.static)[-2:]])) for x in (a, b))
-    return t.reshape(_product(t, left, right), t.result.static)
+    if a.rank == 1:
+        return t.op("squeeze", _batch_product(t, t.expand_dims(a, 0), b), ints=[b.rank - 2])
+    return _batch_product(t, a, b)
+
+
+def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
+    batch = broadcast(a.shape[:-2], b.shape[:-2])
+
+    def size(back: int) -> Ref:
+        if are_known(batch[2 - back]):
+            return t.const([batch[2 - back]])
+        sizes = [t.sizes(x, [[x.rank - back]]) for x in (a, b) if x.rank >= back]
+        return t.op("maximum", *sizes) if len(sizes) == 2 else sizes[0]
+
+    def whole(x: Ref, other: Ref) -> Ref:
+        pairs = zip(x.shape[-3::-1], other.shape[-3::-1], strict=False)
+        if x.rank >= other.rank and not any(_may_grow(*pair) for pair in pairs):
+            return x
+        if are_known(*batch, *x.shape[-2:]):
+            return broadcast_to(t, x, (*batch, *x.shape[-2:]))
+        matrix = t.sizes(x, [[x.rank - 2], [x.rank - 1]])
+        shape = t.op("concat", *map(size, range(len(batch) + 2, 2, -1)), matrix, ints=[0])
+        return t.op("broadcast_to", x, shape)
+
+    return _product(t, whole(a, b), whole(b, a))
+
+
+def _may_grow(dim: object, other: object) -> bool:
+    """Whether broadcasting against the other may change a dim."""
+    is_same = isinstance(dim, Open) and isinstance(other, Open) and dim.symbol == other.symbol
+    return may_be_one(dim) and other != 1 and not (is_same and dim is not OPEN)
 
 
 @rules.op("BatchNormalization")
+@in_float32
 def _batch_norm(
     t: SameDiff,
     x: Ref,
@@ -183,7 +211,7 @@ def _batch_norm(
     mean: Ref,
     variance: Ref,
     *,
-    epsilon: float = 1e-5,
+    epsilon: float = _EPSILON,
     momentum: float = 0,
     training_mode: int = 0,
 ) -> Ref:
@@ -196,10 +224,12 @@ def _standardised(t: SameDiff, x: Ref, axes: list[int], epsilon: float) -> Ref:
     """SameDiff's layer_norm has no epsilon."""
     centred = t.op("subtract", x, reduced(t, "reduce_mean", x, axes, True))
     variance = reduced(t, "reduce_mean", t.op("multiply", centred, centred), axes, True)
-    return t.op("divide", centred, t.op("sqrt", t.op("add", variance, epsilon)))
+    deviation = t.op("sqrt", t.op("add", variance, epsilon), dims=variance.dims)
+    return t.op("divide", centred, deviation)
 
 
 @rules.op("LayerNormalization")
+@in_float32
 def _layer_norm(
     t: SameDiff,
     x: Ref,
@@ -207,31 +237,39 @@ def _layer_norm(
     bias: Ref | None = None,
     *,
     axis: int = -1,
-    epsilon: float = 1e-5,
+    epsilon: float = _EPSILON,
     stash_type: int = 1,
 ) -> Ref:
-    require(x.element.bits >= 32, "it computes in a wider type than its input's")
     y = t.op("multiply", _standardised(t, x, list(range(axis % x.rank, x.rank)), epsilon), scale)
     return t.op("add", y, bias) if bias else y
 
 
 @rules.op("InstanceNormalization")
-def _instance_norm(t: SameDiff, x: Ref, scale: Ref, bias: Ref, *, epsilon: float = 1e-5) -> Ref:
+@in_float32
+def _instance_norm(t: SameDiff, x: Ref, scale: Ref, bias: Ref, *, epsilon: float = _EPSILON) -> Ref:
     scale, bias = (t.reshape(ref, [ref.size(0), *[1] * (x.rank - 2)]) for ref in (scale, bias))
     return t.op(
         "add", t.op("multiply", _standardised(t, x, list(range(2, x.rank)), epsilon), scale), bias
     )
 
 
+def _below_maximum(t: SameDiff, x: Ref, axis: int) -> Ref:
+    return t.op("subtract", x, reduced(t, "reduce_max", x, [axis], True))
+
+
 @rules.op("Softmax")
+@in_float32
 def _softmax(t: SameDiff, x: Ref, *, axis: int = -1) -> Ref:
-    return t.op("softmax", x, ints=[axis % x.rank], dimension=axis % x.rank)
+    """SameDiff's own misses the maximum of a row that is far below 0, as a masked one is."""
+    axis %= x.rank
+    return t.op("softmax", _below_maximum(t, x, axis), ints=[axis], dimension=axis)
 
 
 @rules.op("LogSoftmax")
+@in_float32
 def _log_softmax(t: SameDiff, x: Ref, *, axis: int = -1) -> Ref:
     """SameDiff's own takes the logarithm of a softmax that may have underflowed."""
-    shifted = t.op("subtract", x, reduced(t, "reduce_max", x, [axis % x.rank], True))
+    shifted = _below_maximum(t, x, axis % x.rank)
     return t.op(
         "subtract",
         shifted,

@@ -1,11 +1,14 @@
 """SameDiff's neural-network operators in ONNX."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
+
 from sdgraph.ops.arithmetic import swapped
 from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import along, channels_first, channels_last, same_padding
+from sdgraph.ops.nn import END, along, channels_first, channels_last, same_padding
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 
@@ -14,20 +17,44 @@ Floats = tuple[float, ...]
 rules = Rules()
 
 rules["softmax"] = lambda b, x, *, ints=(-1,): b.Softmax(x, axis=ints[0])
-rules["log_softmax"] = lambda b, x, *, ints=(-1,): b.LogSoftmax(x, axis=ints[0])
 
 
-def _window(x: Ref, ints: Ints, count: int) -> dict[str, Any]:
-    """The integers start with the kernel, the strides, the pads, the dilations and the padding mode."""
+@rules.op("log_softmax")
+def _log_softmax(b: Builder, x: Ref, *, ints: Ints = (-1,)) -> Ref:
+    """It takes the logarithm of a softmax, which may have underflowed to 0."""
+    y = b.LogSoftmax(x, axis=ints[0])
+    limit = math.log(ml_dtypes.finfo(x.element.dtype).smallest_subnormal) - math.log(2)
+    return b.Where(b.Less(y, limit), b.const(-math.inf, y), y)
+
+
+def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, Any]]:
+    """The part of the image that the window slides over, and the window's attributes.
+
+    The integers start with the kernel, the strides, the pads, the dilations and the padding mode.
+    """
     kernel, strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in range(4))
     require(ints[4 * count] in (0, 1), "causal padding is not supported")
-    padding = same_padding(x, kernel, strides, dilations) if ints[4 * count] else {"pads": pads * 2}
-    return {
+    padding = {"pads": pads * 2}
+    if ints[4 * count]:
+        x = _centred(b, x, kernel, strides, dilations)
+        padding = same_padding(x, kernel, strides, dilations)
+    return x, {
         "kernel_shape": kernel,
         "strides": strides,
         "dilations": dilations if set(dilations) != {1} else None,
         **padding,
     }
+
+
+def _centred(b: Builder, x: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Ref:
+    """Where SAME's windows leave some of the image out, half of that is at the start."""
+    for axis, (size, stride, dilation) in enumerate(
+        zip(kernel, strides, dilations, strict=True), 2
+    ):
+        reach = (size - 1) * dilation + 1
+        if stride - reach > 1 and (start := ((x.size(axis) % stride or stride) - reach) // 2) > 0:
+            x = b.Slice(x, [start], [END], [axis])
+    return x
 
 
 @rules.op("conv2d depthwise_conv2d conv3dnew")
@@ -44,7 +71,7 @@ def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, ints: Ints) ->
     if b.node_op == "depthwise_conv2d":
         groups = w.size(1)
         w = b.Reshape(b.Transpose(w, perm=[1, 0, 2, 3]), [-1, 1, *w.static[2:]])
-    window = _window(x, (*w.static[2:], *ints[count:]), count)
+    x, window = _window(b, x, (*w.static[2:], *ints[count:]), count)
     return channels_last(
         b, b.Conv(x, w, bias and b.Reshape(bias, [-1]), group=groups, **window), w.rank, is_last
     )
@@ -55,7 +82,7 @@ def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
     count, is_max = 2 if b.node_op.endswith("2d") else 3, b.node_op.startswith("max")
     counts_pads, is_last = (*ints[4 * count + 1 :], 0)[:2]
     x = channels_first(b, x, count + 2, is_last)
-    window = _window(x, ints, count)
+    x, window = _window(b, x, ints, count)
     require(is_max or not window["dilations"], "a dilated average is not supported")
     y = (
         b.MaxPool(x, **window)
@@ -91,7 +118,8 @@ def _batch_norm(
     has_gamma, has_beta, *axes = ints
     rest, ones = list(more), b.Expand(b.const(1, x), b.Shape(mean))
     gamma, beta = rest.pop(0) if has_gamma else ones, rest.pop(0) if has_beta else b.Sub(ones, ones)
-    if [axis % x.rank for axis in axes or [-1]] == [1]:
+    # ONNX's epsilon is a float32.
+    if [axis % x.rank for axis in axes or [-1]] == [1] and x.element.bits < 64:
         return b.BatchNormalization(x, gamma, beta, mean, variance, epsilon=floats[0])
     if len(axes) < 2:
         mean, variance, gamma, beta = (
@@ -134,6 +162,7 @@ def _lstm(
     require(_ACTIVATIONS.keys() >= set(activations), "it has an activation with parameters")
     rest, is_both = list(more), mode > 1
     bias, lengths, h0, c0, peepholes = (rest.pop(0) if is_given else None for is_given in bools[:5])
+    require(not (lengths and mode == 1), "going backwards it aligns short sequences at their ends")
 
     def directed(ref: Any, order: Sequence[int] = ()) -> Any:
         ref = _gates(b, ref, order) if ref and order else ref

@@ -51,6 +51,19 @@ OPS.add(
 OPS.add("l2_loss", "x", **kinds.REDUCING)
 
 OPS.add("relu relu6 leakyrelu pow", "x", "scalar: tensor", **kinds.SCALAR)
+OPS.add(
+    "add_scalar sub_scalar mul_scalar div_scalar rsub_scalar rdiv_scalar",
+    "x",
+    "scalar: tensor",
+    **kinds.SCALAR,
+)
+OPS.add(
+    "equals_scalar notequals_scalar lessthan_scalar lessthanorequal_scalar greaterthan_scalar "
+    "greaterthanorequal_scalar",
+    "x",
+    "scalar: tensor",
+    "output: bool",
+)
 OPS.add("elu", "x", _FLOATS, **kinds.FLOATING)
 OPS.add("sin cos tanh exp log sigmoid softplus selu swish erf sqrt rsqrt", "x", **kinds.FLOATING)
 OPS.add("abs neg sign ceil floor identity", "x", **kinds.UNARY)

@@ -4,9 +4,17 @@ import math
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.target import SameDiff
+from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
+from sdgraph.frameworks.samediff.vocabulary import (
+    FLOAT64,
+    broadcast_to,
+    count_to,
+    gather,
+    in_float32,
+    split,
+)
 from sdgraph.ops.builder import BOOL, INT64
-from sdgraph.ops.dims import OPEN, are_known
+from sdgraph.ops.dims import OPEN, are_known, replaced
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 from sdgraph.ops.windows import pad_pairs
@@ -19,10 +27,19 @@ rules["Transpose"] = lambda t, x, *, perm=(): t.permute(x, perm or range(x.rank)
 rules["Tile"] = lambda t, x, repeats: t.op("tile", x, repeats)
 
 
+def _is(ref: Ref, number: int) -> bool:
+    return ref.tensor is not None and ref.value.item() == number
+
+
 @rules.op("Range")
+@in_float32
 def _range(t: SameDiff, start: Ref, limit: Ref, delta: Ref) -> Ref:
-    require(delta.value.item() > 0, "SameDiff counts downwards otherwise than ONNX")
-    return t.op("range", start, limit, delta)
+    count = limit if _is(start, 0) else t.op("subtract", limit, start)
+    if start.is_float or not _is(delta, 1):
+        count = t.op("ceil", t.op("divide", t.cast(count, FLOAT64), t.cast(delta, FLOAT64)))
+    steps = t.cast(count_to(t, count), start.element)
+    steps = steps if _is(delta, 1) else t.op("multiply", steps, delta)
+    return steps if _is(start, 0) else t.op("add", steps, start)
 
 
 @rules.op("Shape")
@@ -69,7 +86,7 @@ def _flatten(t: SameDiff, x: Ref, *, axis: int = 1) -> Ref:
 @rules.op("Unsqueeze")
 def _unsqueeze(t: SameDiff, x: Ref, axes: Ref) -> Ref:
     for axis in sorted(axis % t.result.rank for axis in axes.ints):
-        x = t.op("expand_dims", x, ints=[axis])
+        x = t.expand_dims(x, axis)
     return x
 
 
@@ -86,11 +103,14 @@ def _squeeze(t: SameDiff, x: Ref, axes: Ref | None = None) -> Ref:
 @rules.op("Gather")
 def _gather(t: SameDiff, x: Ref, indices: Ref, *, axis: int = 0) -> Ref:
     axis %= x.rank
-    if indices.tensor is None:
+    size = x.shape[axis]
+    if indices.tensor is not None and are_known(size):
+        places = indices.value
+        require(((places >= -size) & (places < size)).all(), "one of its indices is out of range")
+        indices = t.const(places % size) if (places < 0).any() else indices
+    elif indices.tensor is None or (indices.value < 0).any():
         indices = _wrapped(t, indices, t.reshape(_size(t, x, axis), []))
-    elif indices.value.min(initial=0) < 0:
-        indices = t.const(indices.value % x.size(axis))
-    return t.op("gather", x, indices, ints=[axis])
+    return gather(t, x, indices, axis)
 
 
 def _size(t: SameDiff, x: Ref, axis: int) -> Ref:
@@ -107,30 +127,53 @@ def _wrapped(t: SameDiff, indices: Ref, size: Ref) -> Ref:
 def _slice(
     t: SameDiff, x: Ref, starts: Ref, ends: Ref, axes: Ref | None = None, steps: Ref | None = None
 ) -> Ref:
-    """SameDiff's strided_slice is right only for forward steps between bounds that are in range."""
     require(0 not in (t.result.dims or ()), "its result is empty")
     for index, axis in enumerate(axes.ints if axes else range(starts.size(0))):
-        axis, step, dims = axis % x.rank, steps.ints[index] if steps else 1, x.shape
-        if starts.tensor is not None and ends.tensor is not None and are_known(dims[axis]):
-            chosen = range(dims[axis])[
-                max(starts.ints[index], -dims[axis]) : ends.ints[index] : step
-            ]
-            bounds = [t.const([chosen.start] * x.rank), t.const([chosen.stop] * x.rank)]
+        axis, step = axis % x.rank, steps.ints[index] if steps else 1
+        if starts.tensor is not None and ends.tensor is not None and are_known(x.shape[axis]):
+            size = x.size(axis)
+            chosen = range(size)[max(starts.ints[index], -size) : ends.ints[index] : step]
+            require(chosen, "its result is empty")
+            x = _slice_of_known_axis(t, x, axis, chosen)
         else:
             require(step > 0, "it goes backwards between bounds that are not known")
-            size, place = _size(t, x, axis), t.const([index] * x.rank)
-            bounds = [
-                _wrapped(t, t.op("gather", ref, place, ints=[0]), size) for ref in (starts, ends)
-            ]
-            bounds = [t.op("maximum", t.op("minimum", bound, size), 0) for bound in bounds]
-        others = (1 << x.rank) - 1 - (1 << axis)
-        strides = t.const([min(step, _INT32_MAX) if n == axis else 1 for n in range(x.rank)])
-        if step > 0:
-            x = t.op("strided_slice", x, *bounds, strides, ints=[others, 0, others, 0, 0])
-        else:
-            x = t.op("gather", x, t.const(list(chosen)), ints=[axis])
-        x.dims = (*dims[:axis], OPEN, *dims[axis + 1 :])
+            start, stop = (_bound(t, x, axis, bounds, index) for bounds in (starts, ends))
+            x = _slice_of_open_axis(t, x, axis, start, stop, min(step, _INT32_MAX))
     return x
+
+
+def _bound(t: SameDiff, x: Ref, axis: int, bounds: Ref, index: int) -> Ref:
+    """One of the bounds, brought into range, as a vector of one."""
+    if bounds.tensor is not None and bounds.ints[index] == 0:
+        return t.const([0])
+    size, bound = _size(t, x, axis), gather(t, bounds, t.const([index]), 0)
+    return t.op("maximum", t.op("minimum", _wrapped(t, bound, size), size), 0)
+
+
+def _slice_of_known_axis(t: SameDiff, x: Ref, axis: int, chosen: range) -> Ref:
+    if chosen.step < 0:
+        return gather(t, x, t.const(list(chosen)), axis)
+    start, stop = (t.const([bound] * x.rank) for bound in (chosen.start, chosen.stop))
+    return _strided_slice(t, x, axis, start, stop, min(chosen.step, _INT32_MAX))
+
+
+def _slice_of_open_axis(t: SameDiff, x: Ref, axis: int, start: Ref, stop: Ref, step: int) -> Ref:
+    if x.rank == 2 and may_be_one(x.shape[0]):
+        # Of a matrix with one row, strided_slice takes one element where it should take none.
+        count = t.op("divide", t.op("add", t.op("subtract", stop, start), step - 1), step)
+        places = t.op("add", t.op("multiply", count_to(t, t.reshape(count, [])), step), start)
+        places.dims = (OPEN,)
+        return gather(t, x, places, axis)
+    start, stop = (t.op("tile", bound, ints=[x.rank]) for bound in (start, stop))
+    return _strided_slice(t, x, axis, start, stop, step)
+
+
+def _strided_slice(t: SameDiff, x: Ref, axis: int, start: Ref, stop: Ref, step: int) -> Ref:
+    """It is right only for forward steps between bounds that are in range."""
+    others = (1 << x.rank) - 1 - (1 << axis)
+    strides = t.const([step if n == axis else 1 for n in range(x.rank)])
+    dims, masks = replaced(x.shape, axis, OPEN), [others, 0, others, 0, 0]
+    return t.op("strided_slice", x, start, stop, strides, dims=dims, ints=masks)
 
 
 @rules.op("Split")
@@ -139,19 +182,18 @@ def _split(
 ) -> list[Ref]:
     parts, axis = [part.size(axis) for part in t.source.outputs], axis % x.rank
     require(all(parts), "one of its parts is empty")
-    return t.ops(
-        "split_v", [x, t.const(parts)], len(parts), ints=[axis], numSplit=len(parts), splitDim=axis
-    )
+    return split(t, x, parts, axis)
 
 
 @rules.op("Expand")
 def _expand(t: SameDiff, x: Ref, shape: Ref) -> Ref:
     """ONNX's broadcasts both ways."""
     if t.result.is_static:
-        return t.op("broadcast_to", x, t.const(t.result.static))
+        return broadcast_to(t, x, t.result.static)
     if x.element is BOOL:
         return t.op("not_equals", _expand(t, t.cast(x, INT64), shape), 0, dtype=BOOL)
-    return t.op("multiply", x, t.op("broadcast_to", t.const(1, x.element), shape))
+    ones = t.op("broadcast_to", t.const(1, x.element), shape, dims=[OPEN] * shape.size(0))
+    return t.op("multiply", x, ones)
 
 
 @rules.op("ConstantOfShape")

@@ -19,7 +19,7 @@ def _shape_of(b: Builder, x: Ref, *, ints: Ints = ()) -> Ref:
 def _reshape(b: Builder, x: Ref, shape: Ref | None = None, *, ints: Ints = ()) -> Ref:
     require(ints[:1] != (_F_ORDER,), "it is in Fortran order")
     if shape is not None and shape.tensor is None:
-        return b.Reshape(x, b.as_indices(shape))
+        return b.reshape(x, [shape])
     return b.reshape(x, shape.ints if shape else ints[ints[:1] == (_C_ORDER,) :])
 
 
@@ -34,7 +34,8 @@ def _permute(b: Builder, x: Ref, order: Ref | None = None, *, ints: Ints = ()) -
 
 @rules.op("expand_dims")
 def _expand_dims(b: Builder, x: Ref, axis: Ref | None = None, *, ints: Ints = ()) -> Ref:
-    return b.Unsqueeze(x, ints or (axis and axis.ints))
+    """It leaves a 1x1 matrix as it is."""
+    return x if x.dims == (1, 1) else b.Unsqueeze(x, ints or (axis and axis.ints))
 
 
 @rules.op("squeeze")

@@ -14,7 +14,7 @@ from sdgraph.flat.dtypes import dtype_code
 from sdgraph.flat.flat_file import SAMEDIFF
 from sdgraph.ops.assembly import Assembler, schedule
 from sdgraph.ops.builder import INT64, constant
-from sdgraph.ops.dims import are_known
+from sdgraph.ops.dims import Dims, are_known, broadcast
 from sdgraph.ops.refs import Ref, Step, reshaped
 from sdgraph.ops.rules import Failures, Rules, require
 from sdgraph.ops.targets import Target
@@ -22,6 +22,15 @@ from sdgraph.ops.targets import Target
 # Its loader throws on the wide unsigned types, and byte-swaps the other 16-bit ones.
 _DTYPES = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 _SLOTS = {"ints": "extraInteger", "floats": "extraParams", "bools": "extraBools"}
+_PAIRWISE = frozenset(
+    """add subtract multiply divide maximum minimum Pow boolean_and boolean_or equals not_equals less
+    less_equal greater greater_equal""".split()  # noqa: SIM905
+)
+_ELEMENTWISE = _PAIRWISE | {"abs", "cast", "ceil", "ClipByValue", "exp", "log", "neg", "relu"}
+
+
+def may_be_one(*dims: object) -> bool:
+    return all(dim == 1 or not are_known(dim) for dim in dims)
 
 
 class _Assembler(Assembler):
@@ -41,9 +50,33 @@ class SameDiff(Target):
         super().__init__()
         self.rules = rules
 
-    def op(self, name: str, *inputs: Any, dtype: Any = None, **arguments: Any) -> Ref:
-        """A number has the first input's type, and so has the result unless `dtype` says."""
-        return self.ops(name, inputs, 1, dtype, **arguments)[0]
+    def op(
+        self,
+        name: str,
+        *inputs: Any,
+        dtype: Any = None,
+        dims: Sequence[object] | None = None,
+        **arguments: Any,
+    ) -> Ref:
+        """A number has the first input's type, and so has the result unless `dtype` says.
+
+        `dims` are the result's, for the ops that follow. Those of an elementwise op are inferred.
+        """
+        if name in _PAIRWISE:
+            inputs = self._operand(*inputs), self._operand(*inputs[::-1])
+        (result,) = self.ops(name, inputs, 1, dtype, **arguments)
+        refs = [x for x in inputs if isinstance(x, Ref)]
+        if name in _ELEMENTWISE and all(x.dims is not None for x in refs):
+            dims = broadcast(*(x.shape for x in refs))
+        result.dims = None if dims is None else tuple(dims)
+        return result
+
+    def _operand(self, x: object, other: object) -> object:
+        """Beside a longer vector, SameDiff takes a 1x1 matrix for a scalar, or throws."""
+        if not (isinstance(x, Ref) and isinstance(other, Ref) and x.dims and other.dims):
+            return x
+        is_mistaken = (x.rank, other.rank) == (1, 2) and x.dims != (1,) and may_be_one(*other.dims)
+        return self.expand_dims(x, 0) if is_mistaken else x
 
     def ops(
         self, name: str, inputs: Sequence[Any], count: int, dtype: Any = None, **arguments: Any
@@ -75,7 +108,8 @@ class SameDiff(Target):
 
     @staticmethod
     def const(value: Any, element: Any = INT64) -> Ref:
-        return constant(ArrayTensor(np.asarray(value, element.dtype)))
+        with np.errstate(over="ignore"):
+            return constant(ArrayTensor(np.asarray(value, element.dtype)))
 
     def cast(self, x: Ref, element: Any) -> Ref:
         return (
@@ -108,8 +142,19 @@ class SameDiff(Target):
         if x.tensor is not None and all(type(entry) is int and entry >= 0 for entry in entries):
             return reshaped(x, *entries)
         if not entries:
-            return self.op("squeeze", x)
+            return self.op("squeeze", x, dims=())
         return self.op("reshape", x, self.sizes(like or x, entries))
+
+    def expand_dims(self, x: Ref, axis: int) -> Ref:
+        dims: Dims = (*x.shape[:axis], 1, *x.shape[axis:])
+        if x.tensor is not None:
+            return reshaped(x, *dims)
+        if x.rank == 2 and may_be_one(*x.shape):
+            # SameDiff's own leaves a 1x1 matrix as it is.
+            entries = [[0], [1]]
+            sizes = self.sizes(x, [*entries[:axis], 1, *entries[axis:]])
+            return self.op("reshape", x, sizes, dims=dims)
+        return self.op("expand_dims", x, dims=dims, ints=[axis])
 
     def permute(self, x: Ref, order: Sequence[int]) -> Ref:
         return self.op("permute", x, ints=list(order))

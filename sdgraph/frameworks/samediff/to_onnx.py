@@ -10,12 +10,11 @@ from typing import Any
 from sdgraph.core.attributes import EmptyList
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
-from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.samediff import math_to_onnx, nn_to_onnx, shape_to_onnx
+from sdgraph.frameworks.samediff.control_to_onnx import in_standard_form
 from sdgraph.ops.builder import Builder, constant
-from sdgraph.ops.frames import PASS
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
@@ -41,12 +40,13 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
         return b.cast(result, element_in(content.type_of(node.outputs[index])) or result)
 
     return Frontend(
-        _with_guarded_constants(content),
+        in_standard_form(content),
         rules,
         _call,
         ROLES,
         lambda node: node.attrs.get("frameName"),
         finish,
+        merge_takes_first=False,
     )
 
 
@@ -61,22 +61,3 @@ def _call(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str, ...]]:
         slots["scalar"] = constant(slots["scalar"])
     # Java repeats a scalar among the floats, and an op's result type among the types.
     return node.op, slots, ("floats", "types") if "scalar" in slots else ("types",)
-
-
-def _with_guarded_constants(content: Content) -> Content:
-    """A constant inside a branch waits for it. Here a node that passes it on does the waiting."""
-    waits = {
-        name: record["controlDeps"]
-        for name, record in content.value_residues.items()
-        if isinstance(record, dict) and record.get("controlDeps") and name in content.tensors
-    }
-    guarded = {name: f"^{name}" for name in waits}
-    passes = [
-        NodeRecord(guarded[name], PASS, (name,), (guarded[name],), after=after)
-        for name, after in waits.items()
-    ]
-    nodes = [
-        n._replace(inputs=tuple(guarded.get(name, name) for name in n.inputs))
-        for n in content.nodes.records()
-    ]
-    return content.changed(nodes=RecordTable(passes + nodes)) if waits else content

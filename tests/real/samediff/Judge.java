@@ -1,5 +1,6 @@
 import java.io.*;
 import java.util.*;
+import org.bytedeco.javacpp.BytePointer;
 import org.nd4j.autodiff.samediff.SameDiff;
 import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.ndarray.INDArray;
@@ -13,21 +14,23 @@ import org.nd4j.linalg.factory.Nd4j;
  * <pre>
  * run MODEL FEEDS RESULTS OUTPUT...
  * op NAME FEEDS RESULTS INTEGERS FLOATS BOOLS
+ * build MODEL FEEDS PROGRAM
  * arrays MODEL
  * </pre>
  *
- * A file of arrays has, for each: its name, its DataType's name, its rank, its dims, and its
- * elements as doubles. All is as DataOutputStream writes it.
+ * A file of arrays has, for each: its name, its DataType's name, its rank and its dims, as
+ * DataOutputStream writes them, and then its elements as they lie in memory.
  */
 public class Judge {
   public static void main(String[] arguments) throws IOException {
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, "UTF-8"));
     for (String line; (line = requests.readLine()) != null; ) {
-      String[] words = line.split("\t");
+      String[] words = line.split("\t", -1);
       String answer = "ok";
       try {
         if (words[0].equals("run")) run(words);
         else if (words[0].equals("op")) runOp(words);
+        else if (words[0].equals("build")) Program.build(words[3], read(words[2]), words[1]);
         else writeArrays(new File(words[1]));
       } catch (Throwable failure) {
         answer = "";
@@ -47,12 +50,16 @@ public class Judge {
   static void runOp(String[] words) throws IOException {
     DynamicCustomOp op = DynamicCustomOp.builder(words[1]).build();
     read(words[2]).values().forEach(op::addInputArgument);
-    for (String word : words[4].split(" ")) op.addIArgument(Long.parseLong(word));
-    for (String word : words[5].split(" ")) op.addTArgument(Double.parseDouble(word));
-    for (String word : words[6].split(" ")) op.addBArgument(word.equals("True"));
+    for (String word : list(words[4])) op.addIArgument(Long.parseLong(word));
+    for (String word : list(words[5])) op.addTArgument(Double.parseDouble(word));
+    for (String word : list(words[6])) op.addBArgument(word.equals("True"));
     Map<String, INDArray> results = new LinkedHashMap<>();
     for (INDArray array : Nd4j.exec(op)) results.put("out" + results.size(), array);
     write(words[3], results.keySet().toArray(new String[0]), results);
+  }
+
+  static String[] list(String text) {
+    return text.isEmpty() ? new String[0] : text.split(" ");
   }
 
   static void write(String path, String[] outputs, Map<String, INDArray> results)
@@ -68,9 +75,11 @@ public class Judge {
         file.writeInt(shape.length);
         for (long dim : shape) file.writeLong(dim);
         if (array.isEmpty()) continue;
-        for (double item : array.dup('c').castTo(DataType.DOUBLE).dup('c').data().asDouble()) {
-          file.writeDouble(item);
-        }
+        INDArray dense = array.dup('c');
+        byte[] bytes = bytesFor(dense);
+        new BytePointer(dense.data().addressPointer()).get(bytes);
+        file.write(bytes);
+        dense.close();
       }
     }
   }
@@ -83,18 +92,20 @@ public class Judge {
         String name = file.readUTF();
         DataType type = DataType.valueOf(file.readUTF());
         long[] shape = new long[file.readInt()];
-        int size = 1;
-        for (int axis = 0; axis < shape.length; axis++) size *= shape[axis] = file.readLong();
-        double[] items = new double[size];
-        for (int index = 0; index < size; index++) items[index] = file.readDouble();
-        arrays.put(
-            name,
-            size == 0
-                ? Nd4j.create(type, shape)
-                : Nd4j.createFromArray(items).reshape(shape).castTo(type));
+        for (int axis = 0; axis < shape.length; axis++) shape[axis] = file.readLong();
+        INDArray array = Nd4j.create(type, shape);
+        arrays.put(name, array);
+        if (array.isEmpty()) continue;
+        byte[] bytes = bytesFor(array);
+        file.readFully(bytes);
+        new BytePointer(array.data().addressPointer()).put(bytes);
       }
     }
     return arrays;
+  }
+
+  static byte[] bytesFor(INDArray array) {
+    return new byte[(int) array.length() * array.dataType().width()];
   }
 
   /** Kinds of array that published files lack. Each numeric one is [[0, 1, 2], [3, 4, 5]]. */
