@@ -11,6 +11,7 @@ import numpy as np
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import ArrayTensor
+from sdgraph.ops.ceil_mode import POOLS
 from sdgraph.ops.dims import OPEN, are_known
 from sdgraph.ops.onnx_types import TELLING_SIZE, node_proto
 from sdgraph.ops.refs import Ref, Step, derived, transposed
@@ -21,6 +22,8 @@ _SMALL = 4096
 # How many lazy steps may stand on one another.
 _DEPTH = 12
 _UNFOLDABLE = ("Bernoulli", "Dropout", "Multinomial", "If", "Loop", "Scan")
+# onnx.reference gets these wrong for some attributes, opsets or values.
+_MISCOMPUTED = (*POOLS, "ConvTranspose", "DFT", "GRU", "LRN", "LSTM", "RNN", "RoiAlign")
 
 
 def _slice(x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = None) -> Array:
@@ -36,7 +39,7 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = 
 
 
 def _divide(a: Array, b: Array) -> Array:
-    result: Array = a / b if a.dtype.kind == "f" else np.sign(a) * np.sign(b) * (abs(a) // abs(b))
+    result: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
     return result
 
 
@@ -112,6 +115,13 @@ def _by_reference(schema: Any, step: Step, index: int, *arrays: Array) -> Array:
     return np.asarray(results[index])
 
 
+def _suits_reference(step: Step) -> bool:
+    if step.op == "Resize":
+        # It weighs the neighbours that it does not take by zero, which spreads NaN.
+        return bool(step.attrs.get("mode", "nearest") != "nearest")
+    return step.op not in (*_UNFOLDABLE, *_MISCOMPUTED) and not step.op.startswith("Random")
+
+
 def _guarded(compute: Callable[..., Any], op: str, *arrays: Array) -> Any:
     try:
         return compute(*arrays)
@@ -149,7 +159,7 @@ def folded(step: Step, schema: Any, everything: bool) -> list[Ref] | None:
     elif is_simple and (is_small or everything or step.op in ("Concat", "Gather", "Slice")):
         compute = partial(_guarded, partial(_ON_NUMBERS[step.op], **step.attrs), step.op)
         results = [derived(first.element, first.shape, compute, *inputs)]
-    elif everything and step.op not in _UNFOLDABLE and not step.op.startswith("Random"):
+    elif everything and _suits_reference(step):
         computes = (
             partial(_guarded, partial(_by_reference, schema, step, n), step.op)
             for n in range(len(step.outputs))

@@ -19,7 +19,7 @@ from sdgraph.frameworks.onnx.functions import (
     schema_defaults,
 )
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
-from sdgraph.frameworks.onnx.upgrades import REDEFINED, add_node
+from sdgraph.frameworks.onnx.upgrades import REDEFINED, RESTATED, add_node
 from sdgraph.frameworks.onnx.versions import default_opset
 from sdgraph.ops.builder import Builder, constant
 from sdgraph.ops.folding import RESHAPES
@@ -31,6 +31,8 @@ from sdgraph.ops.rules import Rules, require
 _FIRST_OPSET = 9
 # The builder sees through these.
 _TRANSPARENT = (*RESHAPES, "Dropout", "Shape", "Constant")
+# Constants go through their definitions too, which need no data or differ from onnx.reference.
+_NEVER_FOLDED = ("CastLike", "HammingWindow")
 
 
 def frontend(content: Content, wanted: Collection[str]) -> "_Replay":
@@ -92,8 +94,8 @@ class _Replay(Frontend):
         is_foldable = all(ref is None or ref.tensor is not None for ref in inputs)
         is_kept = (
             node.op in self._wanted
-            or node.op in _TRANSPARENT
-            or (is_foldable and node.op != "CastLike")
+            or node.op in (*_TRANSPARENT, *RESTATED)
+            or (is_foldable and node.op not in _NEVER_FOLDED)
         )
         if not is_kept and (body := definition(schema, opset, inputs, attrs, count)):
             own = default_opset(body.opsets) or opset

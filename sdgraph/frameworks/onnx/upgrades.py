@@ -21,6 +21,8 @@ _MOVED = {
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 # The opset from which a node that is spelled the same means something else.
 REDEFINED = {**dict.fromkeys(_SOFTMAXES, 13), "RoiAlign": 16, "DFT": 20, "GroupNormalization": 21}
+# ONNX's own definitions of these give a scalar a dim, or round the attributes for integers.
+RESTATED = ("Celu", "Shrink")
 
 
 def add_node(
@@ -28,6 +30,8 @@ def add_node(
 ) -> list[Ref]:
     if op == "Dropout":
         return _dropout(b, inputs, opset)[:count]
+    if op in RESTATED:
+        return [(_celu if op == "Celu" else _shrink)(b, inputs[0], attrs)]
     if op == "BatchNormalization":
         # Below opset 14, having more outputs is what says so, whether or not they are read.
         require(count == 1 and not attrs.get("training_mode"), "it is in training mode")
@@ -57,6 +61,22 @@ def _dropout(b: Builder, inputs: list[Any], opset: int) -> list[Ref]:
         "it is in training mode, or may be",
     )
     return [x, b.Expand(b.const(True), b.Shape(x))] if opset >= 12 else [x]
+
+
+def _celu(b: Builder, x: Ref, attrs: dict[str, Any]) -> Ref:
+    alpha = attrs.get("alpha", 1)
+    return b.Mul(b.Elu(b.Div(x, alpha)), alpha)
+
+
+def _shrink(b: Builder, x: Ref, attrs: dict[str, Any]) -> Ref:
+    bias, limit = attrs.get("bias", 0), attrs.get("lambd", 0.5)
+    is_signed = x.element.dtype.kind == "i"
+    require(
+        x.is_float or (is_signed and bias % 1 == 0), f"bias={bias} on {x.element} is not supported"
+    )
+    limit = limit if x.is_float else limit // 1
+    above = b.Where(b.Greater(x, limit), b.Sub(x, bias), b.const(0, x))
+    return b.Where(b.Less(x, -limit), b.Add(x, bias), above)
 
 
 def _over_trailing_axes(b: Builder, op: str, x: Ref, axis: int) -> Ref:
