@@ -84,6 +84,7 @@ def test_a_merge_of_two_constants_is_refused(tmp_path):
         (case("sign", f4([NAN, -2])), f4([0, -1])),
         (case("sqrt", np.int32([4, 6])), f4([2, 6**0.5])),
         (case("reduce_mean", np.int32([1, 2])), np.array(1.5, f4)),
+        (case("range", *map(np.array, f4([-5, -2, 2]))), f4([-5])),
         (case("add", f4([[1]]), f4([1, 2])), f4([2, 3])),
         (case("expand_dims", f4([[1]]), ints=[0]), f4([[1]])),
         (case("argmax", f4([[1, 3]]), bools=[True], dtype="int64"), np.array(1)),

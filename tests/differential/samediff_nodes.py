@@ -206,6 +206,9 @@ def _along_axes(draw, x, axes, **more):
     attrs = {"dimensions": axes, "keepDims": keeps}
     if draw.chance(0.3):
         return Call([x, _indices(draw, axes)], bools=[keeps], attrs=attrs, data_count=1, **more)
+    if keeps:
+        # Axes that are negative or out of order would make the kernel read stray memory here.
+        attrs["dimensions"] = sorted(axis + x.ndim * (axis < 0) for axis in axes)
     return Call([x], bools=[keeps], attrs=attrs, **more)
 
 
@@ -214,13 +217,18 @@ def _reduction(op, draw):
     dtype, is_sum = draw.choice(DTYPES if op == "all" else NUMBERS), op[-3:] in ("ean", "sum")
     # Whether a maximum keeps a NaN depends on where the NaN lies.
     is_extreme = op in ("reduce_max", "reduce_min")
-    x = draw.array(draw.shape(), dtype, huge=is_extreme, nan=not is_extreme)
-    # With a negative axis, `all` gives other results than with that axis counted from the start.
-    axes = draw.axes(x.ndim, negative=op != "all") if x.ndim and draw.chance(0.8) else [ALL_AXES]
-    if op == "reduce_max" and x.dtype.kind == "i":
-        # The search starts at minus the largest integer, unless there is only one to choose from.
-        x = np.asarray(np.maximum(x, -np.iinfo(x.dtype).max))
-    return _along_axes(draw, x, axes, scale=is_sum * magnitude(x) * math.sqrt(x.size))
+    # Among integers it is at least minus the largest one, unless there is only one to choose from.
+    is_search = op == "reduce_max" and not is_float(dtype)
+    x = draw.array(draw.shape(least=int(is_search)), dtype, huge=is_extreme, nan=not is_extreme)
+    axes = draw.axes(x.ndim) if x.ndim and draw.chance(0.8) else [ALL_AXES]
+    if is_search:
+        x = np.asarray(np.maximum(x, -np.array(np.iinfo(x.dtype).max, x.dtype)))
+    call = _along_axes(draw, x, axes, scale=is_sum * magnitude(x) * math.sqrt(x.size))
+    if op == "reduce_mean" and not is_float(dtype):
+        # Over some axes a sum of integers wraps around, and over all of them it is taken in floats.
+        floats = x.astype(np.float32)
+        call.variants, call.scale = [[floats, *call.inputs[1:]]], magnitude(floats)
+    return call
 
 
 @recipe("argmax argmin")

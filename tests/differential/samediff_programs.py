@@ -49,20 +49,17 @@ class _Writer:
         return ["less", *first, *second]
 
     def _loop(self, vectors, scalars, depth):
-        """A counter runs to a bound. Mostly the body reads only its own variables, as Java needs."""
-        self._loops += 1
+        """A counter runs to a bound.
+
+        Java runs few loops but those whose starts are computed, and whose bodies read nothing from
+        outside. So most are drawn like that.
+        """
+        draw, self._loops = self._draw, self._loops + 1
         counter, value = f"i{self._loops}", f"v{self._loops}"
-        start, bound = self.vector(vectors, scalars, depth), self._operand(scalars)
-        outer = (vectors, scalars) if self._draw.chance(0.3) else ([], [])
+        zero = ["mul", scalars[0], "#0"] if draw.chance(0.8) else ["0"]
+        start = ["neg"] * draw.chance(0.8) + self.vector(vectors, scalars, depth)
+        test = ["less", counter, self._operand(scalars)]
+        outer = (vectors, scalars) if draw.chance(0.2) else ([], [])
         body = self.vector([value, *outer[0]], [counter, *outer[1]], depth)
-        head = ["while", "2", counter, "0", value, *start]
-        return [
-            *head,
-            "less",
-            counter,
-            bound,
-            "add",
-            counter,
-            self._draw.choice(["1", "#1"]),
-            *body,
-        ]
+        step = ["add", counter, draw.choice(["1", "#1"])]
+        return ["while", "2", counter, *zero, value, *start, *test, *step, *body]

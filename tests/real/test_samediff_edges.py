@@ -31,7 +31,7 @@ def as_onnx(judge, program, folder):
         (f"while {_COUNT} mul v #2", [8, 16]),
         ("while 2 i 0 v x less i #0 add i 1 mul v 2", [1, 2]),
         (f"while {_COUNT} if less i 1 neg v add v v", [-4, -8]),
-        (f"while {_COUNT} while 2 j 0 w neg v less j #2 add j #1 add w w", [-64, -128]),
+        (f"while {_COUNT} while 2 j mul i #0 w neg v less j #2 add j #1 add w w", [-64, -128]),
         ("if less 1 n while 2 i 0 v neg x less i #2 add i #1 add v v x", [-4, -8]),
         ("if less 1 n if less n 2 x neg x mul x x", [-1, -2]),
     ],

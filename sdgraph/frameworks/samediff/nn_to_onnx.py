@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
 from sdgraph.ops.arithmetic import swapped
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import END, along, channels_first, channels_last, same_padding
@@ -15,6 +13,8 @@ from sdgraph.ops.rules import Rules, require
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 rules = Rules()
+# The power of two below which a number is rounded to 0.
+_UNDERFLOW = {"float16": -25, "bfloat16": -134, "float32": -150, "float64": -1075}
 
 rules["softmax"] = lambda b, x, *, ints=(-1,): b.Softmax(x, axis=ints[0])
 
@@ -23,7 +23,7 @@ rules["softmax"] = lambda b, x, *, ints=(-1,): b.Softmax(x, axis=ints[0])
 def _log_softmax(b: Builder, x: Ref, *, ints: Ints = (-1,)) -> Ref:
     """It takes the logarithm of a softmax, which may have underflowed to 0."""
     y = b.LogSoftmax(x, axis=ints[0])
-    limit = math.log(ml_dtypes.finfo(x.element.dtype).smallest_subnormal) - math.log(2)
+    limit = _UNDERFLOW.get(x.element.name, -math.inf) * math.log(2)
     return b.Where(b.Less(y, limit), b.const(-math.inf, y), y)
 
 

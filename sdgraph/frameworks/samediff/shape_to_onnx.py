@@ -1,6 +1,6 @@
 """SameDiff's shape operators in ONNX. Most take a list either among their integers or as an input."""
 
-from sdgraph.ops.builder import Builder
+from sdgraph.ops.builder import INT64, Builder
 from sdgraph.ops.nn import strided_slice, symmetric_pad
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
@@ -151,5 +151,17 @@ def _broadcast_to(b: Builder, x: Ref, shape: Ref) -> Ref:
 
 
 @rules.op("range")
-def _range(b: Builder, start: Ref, limit: Ref, delta: Ref) -> Ref:
-    return b.Range(*(b.reshape(b.cast(ref, start), []) for ref in (start, limit, delta)))
+def _range(b: Builder, *bounds: Ref) -> Ref:
+    """A last step that is not whole counts only if the limit lies further from 0 than it does."""
+    require(len(bounds) == 3, "it needs a start, a limit and a step as inputs")
+    start, limit, delta = (b.reshape(b.cast(ref, bounds[0]), []) for ref in bounds)
+    if not start.is_float and delta.tensor is not None and abs(delta.value) == 1:
+        return b.Range(start, limit, delta)
+    first, end, step = (
+        b.cast(x, "float64" if x.is_float else INT64) for x in (start, limit, delta)
+    )
+    whole = b.cast(b.Div(b.Sub(end, first), step), INT64)
+    last = b.Add(first, b.Mul(b.cast(whole, step), step))
+    is_short = b.Less(*(b.Abs(b.cast(x, "float64")) for x in (last, end)))
+    places = b.count_to(b.Add(whole, b.cast(is_short, INT64)))
+    return b.Add(start, b.Mul(b.cast(places, start), delta))
