@@ -6,7 +6,15 @@ import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from support.compare import bits, is_view, plain, through
-from support.onnx_files import adder, info, model_of, stored_and_back, varied_model, write
+from support.onnx_files import (
+    adder,
+    assert_valid,
+    info,
+    model_of,
+    stored_and_back,
+    varied_model,
+    write,
+)
 
 import sdgraph
 from sdgraph import Graph, Node, Value
@@ -165,11 +173,16 @@ def test_unpacked_and_split_typed_fields(tmp_path):
     ],
 )
 def test_each_spelling_of_a_constant(opened, tmp_path, attribute, value, expected):
-    model = model_of([helper.make_node("Constant", [], ["c"], **{attribute: value})])
+    result = info("c", expected.shape, helper.np_dtype_to_tensor_dtype(expected.dtype))
+    model = model_of(
+        [helper.make_node("Constant", [], ["c"], **{attribute: value})], outputs=[result]
+    )
     graph = opened(model)
     assert bits(graph.tensors["c"]) == bits(expected)
     assert stored_and_back(model, tmp_path) == model.SerializeToString()
-    (new,) = saved(graph.replace(tensors={"c": np.eye(2)}), tmp_path).graph.node[0].attribute
+    edited = saved(graph.replace(tensors={"c": np.eye(2)}), tmp_path)
+    assert assert_valid(edited).run(None, {})[0].tolist() == [[1, 0], [0, 1]]
+    (new,) = edited.graph.node[0].attribute
     assert (new.name, numpy_helper.to_array(new.t).tolist()) == ("value", [[1, 0], [0, 1]])
 
 
@@ -223,9 +236,9 @@ def test_a_new_weight_in_an_old_model_is_listed_as_an_input(opened, tmp_path):
     model.ir_version, model.opset_import[0].version = 3, 8
     model.graph.input.append(info("w"))
     graph = opened(model)
-    onnx.checker.check_model(
-        saved(graph.replace(tensors={**graph.tensors, "new": np.ones(1)}), tmp_path)
-    )
+    edited = saved(graph.replace(tensors={**graph.tensors, "new": np.ones(1)}), tmp_path)
+    assert_valid(edited)
+    assert (edited.ir_version, edited.graph.input[-1].name) == (3, "new")
 
 
 def test_a_graph_built_by_hand_passes_the_checker_and_runs(tmp_path):

@@ -1,5 +1,6 @@
 """External data: where it may lie, and how it is replaced."""
 
+import hashlib
 import os
 import resource
 
@@ -179,3 +180,16 @@ def test_external_data_that_would_be_left_behind_is_refused(tmp_path):
     model.training_info.add().algorithm.initializer.append(external("rate", "w.bin"))
     with pytest.raises(sdgraph.UnsupportedError, match="external data in training_info"):
         sdgraph.open(write(model, tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize("digested", [bytes(8) + PAIR, PAIR], ids=["file", "tensor"])
+def test_external_data_is_held_against_its_checksum(tmp_path, digested):
+    tensor = external("w", "w.bin", offset=8, checksum=hashlib.sha1(digested).hexdigest())
+    path = write(model_of(initializers=[tensor]), tmp_path / "m.onnx")
+    (tmp_path / "w.bin").write_bytes(bytes(8) + PAIR)
+    (stored,) = sdgraph.convert(path, tmp_path / "m.fb")
+    assert sdgraph.open(stored).tensors["w"].tolist() == [1, 2]
+    (tmp_path / "w.bin").write_bytes(bytes(8) + PAIR[::-1])
+    with pytest.raises(sdgraph.FormatError, match="tensor 'w': its bytes do not match"):
+        sdgraph.convert(path, stored)
+    assert "w.bin is damaged" in sdgraph.check(path)[0].message

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import flatc_view, onnx_files
+from support import flatc_view, onnx_files, tensorflow_files
 from support.compare import is_view, plain, through
 from support.graphs import holding, varied_graph
 
@@ -34,7 +34,7 @@ def path(request, tmp_path):
     return tmp_path / request.param
 
 
-@pytest.mark.parametrize(
+LAYOUTS = pytest.mark.parametrize(
     "array",
     [
         np.asfortranarray(GRID),
@@ -44,8 +44,34 @@ def path(request, tmp_path):
     ],
     ids=["column-major", "strided", "reversed", "big-endian"],
 )
+# The dialects whose formats NAMES lacks, each with a file's name.
+OTHER_FILES = [
+    ("tensorflow", "m.pb"),
+    ("tensorflow", "m.pbtxt"),
+    ("mxnet", "m-symbol.json"),
+    ("nnvm", "m.json"),
+    ("samediff", "m.fb"),
+]
+
+
+@LAYOUTS
 def test_any_layout_reads_back_the_same(path, array):
     assert through(holding(array, path), path).tensors["w"].tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+@LAYOUTS
+@pytest.mark.parametrize(("dialect", "name"), OTHER_FILES)
+def test_any_layout_reads_back_the_same_in_any_dialect(tmp_path, dialect, name, array):
+    graph = Graph(tensors={"w:0": array}, outputs=["w:0"], dialect=dialect)
+    assert through(graph, tmp_path / name).tensors["w:0"].tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+@pytest.mark.parametrize(("dialect", "name"), OTHER_FILES)
+def test_saving_over_the_open_file_in_any_dialect(tmp_path, dialect, name):
+    graph = Graph(tensors={"w:0": np.float32([1, 2, 3])}, outputs=["w:0"], dialect=dialect)
+    opened = through(graph, tmp_path / name)
+    view = opened.tensors["w:0"]
+    assert through(opened, tmp_path / name).tensors["w:0"].tolist() == view.tolist() == [1, 2, 3]
 
 
 def test_saving_over_the_open_file(path):
@@ -180,17 +206,17 @@ def test_payloads_beyond_flatbuffers_reach_are_found_through_the_annex(tmp_path,
     assert [v["Name"] for v in variables if v["Ndarray"]] == ["near"]
 
 
-@pytest.mark.parametrize("name", ["m.fb", "m.onnx"])
-def test_a_placeholder_a_scalar_and_an_empty_tensor_stay_apart(tmp_path, name):
-    tensors = {"scalar": np.float32(0), "empty": np.zeros(0, np.float32)}
-    graph = Graph(
-        [], tensors, ["x"], [], {"x": Value("float32", [])}, dialect="onnx", opsets={"": 17}
-    )
+@pytest.mark.filterwarnings("ignore:.*MXNet loads only in its NumPy shape mode")
+@pytest.mark.parametrize(("dialect", "name"), [("onnx", "m.fb"), ("onnx", "m.onnx"), *OTHER_FILES])
+def test_a_placeholder_a_scalar_and_an_empty_tensor_stay_apart(tmp_path, dialect, name):
+    tensors = {"scalar:0": np.float32(0), "empty:0": np.zeros(0, np.float32)}
+    values, opsets = {"x:0": Value("float32", [])}, {"": 17} if dialect == "onnx" else {}
+    graph = Graph([], tensors, values, [*values, *tensors], values, dialect=dialect, opsets=opsets)
     back = through(graph, tmp_path / name)
-    assert back.inputs == ("x",)
+    assert back.inputs == ("x:0",)
     assert {name: array.shape for name, array in back.tensors.items()} == {
-        "scalar": (),
-        "empty": (0,),
+        "scalar:0": (),
+        "empty:0": (0,),
     }
 
 
@@ -210,16 +236,20 @@ def wrapping_file(kind, folder):
             fields = {"descr": "<f4", "fortran_order": False, "shape": tuple(WRAPS)}
             np.lib.format.write_array_header_1_0(member, fields)
             member.write(data)
+    elif kind == "tensorflow":
+        path.write_text(tensorflow_files.const("w", "DT_FLOAT", WRAPS, "float_val: [1, 2, 3, 4]"))
     else:
-        sdgraph.save({"w": np.zeros((7, 11, 13), np.float32)}, path, format="fb")
+        sdgraph.save({"w": np.zeros((7, 11, 13), np.float32)}, path, format=kind)
         old, new = (struct.pack("<3q", *dims) for dims in ([7, 11, 13], WRAPS))
         path.write_bytes(path.read_bytes().replace(old, new))
     return path
 
 
-@pytest.mark.parametrize("kind", ["onnx", "safetensors", "npz", "fb"])
+@pytest.mark.parametrize(
+    "kind", ["onnx", "safetensors", "npz", "fb", "tensorflow", "mxnet", "nnvm"]
+)
 def test_a_shape_whose_product_wraps_is_refused(tmp_path, kind):
-    with pytest.raises(sdgraph.FormatError, match=r"tensor 'w': shape .* too large"):
+    with pytest.raises(sdgraph.FormatError, match=r"('w'|array 0).*: shape .* too large"):
         sdgraph.open(wrapping_file(kind, tmp_path)).tensors["w"]
 
 

@@ -1,6 +1,7 @@
 """Warning of the parts of a graph that a format has no place for."""
 
 from collections.abc import Collection, Container, Sequence
+from itertools import chain
 
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
@@ -24,6 +25,9 @@ def warn_of_opsets(format_name: str, content: Content, kept: Container[str] = ()
 def warn_of_types(format_name: str, content: Content, kept: Container[str]) -> None:
     """Of those that the caller gave. `kept` are the values whose dtypes and sizes are written."""
     stated = edit_of(content).stated
+    if stated and len(content.nodes):
+        # The type of a value that is not in the graph means nothing.
+        stated &= {*content.inputs, *chain.from_iterable(content.nodes.all_columns().outputs)}
     names = [name for name in content.declared if name in stated] if stated else []
     warn_left_out(format_name, "the type of this value", [n for n in names if n not in kept])
     dims = (dim for name in names if name in kept for dim in content.declared[name].shape or ())

@@ -42,22 +42,34 @@ class SideFile:
     """If a model has very many, the later ones are mapped only while an array views them."""
 
     def __init__(self, file: MappedFile, is_kept: bool) -> None:
-        self._path = os.path.realpath(file.path)
+        self.path = os.path.realpath(file.path)
         self._signature, self._writable = file.signature, file.writable
         self._kept = file if is_kept else None
         self._last = weakref.ref(file)
         self._is_deferred = not is_kept
+        self._digests: dict[tuple[int, int | None], str] = {}
 
     def mapped(self) -> MappedFile:
-        file = self._kept or self._last() or MappedFile(self._path, self._writable)
+        file = self._kept or self._last() or MappedFile(self.path, self._writable)
         if file.signature != self._signature:
-            raise Error(f"{self._path}: has been replaced or changed since the model was opened")
+            raise Error(f"{self.path}: has been replaced or changed since the model was opened")
         self._last = weakref.ref(file)
         return file
 
     def tensor(self, offset: int, size: int, element: Element, shape: Shape) -> Tensor:
         tensor = raw_tensor(self.mapped(), offset, size, element, shape)
         return _DeferredTensor(self, offset, element, shape) if self._is_deferred else tensor
+
+    def sha1(self, offset: int = 0, size: int | None = None) -> str:
+        """Of the file as it is on disk, or of a part of it. Each is computed once."""
+        import hashlib
+
+        if (offset, size) not in self._digests:
+            file, digest = self.mapped().original(), hashlib.sha1(usedforsecurity=False)
+            for chunk in file.chunks(offset, file.size if size is None else size):
+                digest.update(chunk)
+            self._digests[offset, size] = digest.hexdigest()
+        return self._digests[offset, size]
 
     def keep_if_writable(self) -> None:
         """A private mapping holds the caller's writes."""

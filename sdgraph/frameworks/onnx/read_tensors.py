@@ -9,6 +9,7 @@ from sdgraph.core.compact import SparseTensor
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.frameworks.onnx.digested_tensor import DigestedTensor
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, DataType
 from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb, require_text
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, read_typed
@@ -16,6 +17,7 @@ from sdgraph.io import wire
 from sdgraph.io.mapping import MappedFile, raw_tensor
 from sdgraph.io.payload_fields import Located, TensorCutter
 from sdgraph.io.protobuf import Message, parse
+from sdgraph.io.side_files import MissingTensor
 
 _RAW, _NAME = FIELD_NUMBERS["raw_data"], FIELD_NUMBERS["name"]
 # With the name apart, many tensors have the same head.
@@ -25,6 +27,7 @@ _PAYLOADS = [
 ]
 # These describe the old file, and would be wrong for a new one.
 _PLACE_KEYS = ("location", "offset", "length", "checksum", "basepath")
+_SHA1 = re.compile(r"[0-9a-f]{40}")
 # raw_data's tag, an attribute's type TENSOR or GRAPH, and an external tensor's key.
 _TENSOR_SIGN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
 
@@ -46,6 +49,8 @@ class Place(NamedTuple):
     location: str
     offset: int
     size: int
+    # The SHA-1 of the file, in hex; or empty.
+    checksum: str
 
 
 class Head(NamedTuple):
@@ -87,7 +92,11 @@ def _take_place(head: Message, kind: DataType, shape: Shape) -> Place:
     head.ClearField("data_location")
     require_text([entry["key"] for entry in others], "the external_data key")
     head.MergeFrom(pb.TensorProto(external_data=others))
-    return Place(entries.get("location", ""), *map(int, numbers))
+    checksum = entries.get("checksum", "").lower()
+    offset, length = map(int, numbers)
+    return Place(
+        entries.get("location", ""), offset, length, checksum if _SHA1.fullmatch(checksum) else ""
+    )
 
 
 class TensorReader:
@@ -128,7 +137,10 @@ class TensorReader:
                 pb.TensorResidue.EXTERNAL if place.location != IN_MEMORY else encoding,
             )
             label = key or (name or b"").decode(errors="replace")
-            tensor = self._side_files.tensor(label, *place, kind.element, shape)
+            tensor = self._side_files.tensor(label, *place[:3], kind.element, shape)
+            if place.checksum and not isinstance(tensor, MissingTensor):
+                side_file = self._side_files[place.location]
+                tensor = DigestedTensor(tensor, side_file, place.offset, place.checksum)
         elif _RAW in payloads and not kind.element.is_text:
             start, stop = payloads[_RAW][-1]
             tensor = raw_tensor(file, start, stop - start, kind.element, shape)

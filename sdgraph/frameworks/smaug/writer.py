@@ -163,5 +163,5 @@ def _warn_of_losses(content: Content, stored: dict[str, int]) -> None:
             "SMAUG cannot mark outputs; they will be those that no node reads: "
             f"{some_of(list(sinks))}"
         )
-    else:
+    elif content.outputs:
         warn_of_ends("SMAUG", content, "outputs", sinks)
