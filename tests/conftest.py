@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 def reported_bugs(monkeypatch):
     """Fails a test in which sdgraph reports a bug of its own, even if the test expects an Error."""
     reported = []
-    monkeypatch.setattr(InternalError, "__init__", lambda error, text: reported.append(text))
+    monkeypatch.setattr(InternalError, "__init__", lambda _, text: reported.append(text))
     yield reported
     assert not reported
 

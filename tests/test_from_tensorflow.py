@@ -1,13 +1,13 @@
 """Translating TensorFlow graphs. tests/real holds each rule against TensorFlow itself."""
 
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 import onnx
 import pytest
 from support import tensorflow_files as files
 from support.paths import corpus
-from support.translation import error_of, on_onnxruntime, tensorflow_verdict
+from support.translation import error_of, on_onnxruntime, require_named_refusals, tensorflow_verdict
 
 import sdgraph
 from sdgraph import Graph, Node, Value
@@ -124,4 +124,8 @@ def test_a_keras_network_reaches_every_dialect(path, dialect):
 def test_real_cases_with_their_variables_fed_are_right_or_refused(tmp_path):
     verdicts = {c["case"]: tensorflow_verdict(c, tmp_path) for c in files.cases() if "io.npz" in c}
     assert {name: text for name, text in verdicts.items() if text.startswith("wrong")} == {}
-    assert Counter(verdicts.values())["right"] >= 0.94 * len(verdicts)
+    refused = defaultdict(list)
+    for name, text in verdicts.items():
+        if text != "right":
+            refused[text.removeprefix("refused: ")].append(name)
+    require_named_refusals(refused, "tensorflow")

@@ -34,10 +34,29 @@ def _extreme(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
 
 @rules.op("Sign Softplus")
 def _in_float32(b: Builder, y: Ref, x: Ref) -> Ref:
-    """In float16, Sign loses NaN, and Softplus overflows on the way."""
-    if x.element.name != "float16":
+    """In floats of 16 bits, Sign loses NaN, and Softplus overflows on the way."""
+    if not x.is_float or x.element.bits > 16:
         return y
     return b.cast(b.unfixed(_op(y), b.cast(x, "float32")), x)
+
+
+@rules.op("Cast")
+def _cast(b: Builder, y: Ref, x: Ref, **attrs: int) -> Ref:
+    """Before a cast to a narrower integer, the optimiser drops another cast, even one that rounds."""
+    source = x.step.inputs[0] if x.step and x.step.op == "Cast" else None
+    if source is None or y.element.dtype.kind not in "iu" or y.element.bits >= x.element.bits:
+        return y
+    rounds = source.element.bits >= x.element.bits if x.is_float else source.is_float
+    return b.unfixed("Cast", b.Max(x, x), **attrs) if rounds else y
+
+
+@rules.op("LogSoftmax")
+def _log_softmax(b: Builder, y: Ref, x: Ref, *, axis: int = -1) -> Ref:
+    """In float64 the kernel passes over a NaN, which should reach its whole row."""
+    if x.element.name != "float64":
+        return y
+    shifted = b.Sub(x, b.ReduceMax(x, [axis]))
+    return b.Sub(shifted, b.Log(b.ReduceSum(b.Exp(shifted), [axis])))
 
 
 @rules.op("Range")

@@ -13,6 +13,7 @@ from differential.tensorflow import (  # noqa: F401  (they register recipes)
     image_ops,
     index_ops,
     math_ops,
+    networks,
     nn_ops,
     programs,
 )
@@ -21,7 +22,7 @@ from differential.tensorflow.judge import compiled_results, expected_of, other_r
 from differential.verdicts import Invalid, Wrong, require_equal
 from sdgraph.frameworks.tensorflow.to_onnx import ROLES, rules
 
-RULES = {*rules, *ROLES}
+RULES = {*rules, *ROLES, networks.NAME}
 _MOMENTS = {"RandomUniform": (1 / 2, 1 / 12), "RandomStandardNormal": (0, 1)}
 # The outputs after these serve only TensorFlow's gradients.
 _VISIBLE = {f"FusedBatchNorm{version}": 3 for version in ("", "V2", "V3")}
@@ -42,13 +43,16 @@ def attempt(rule, draw, folder):
 
     def others():
         yield from other_results(data, feeds, outputs)
-        if rule == "ResizeBilinear":
+        if rule.startswith("MaxPool"):
+            # XLA's maximum starts from -inf, and the others' from the lowest finite number.
             yield from compiled_results(data, feeds, outputs)
         if call and {"float16", "bfloat16"} & set(map(str, call.attrs.values())):
             # Kernels differ in whether they round to 16 bits on the way, or only at the end.
-            wide = expected_of(*_graph(rule, call, Feeder(copy.deepcopy(again), widens=True)))
-            with np.errstate(all="ignore"):
-                yield [np.asarray(w).astype(e.dtype) for w, e in zip(wide, expected, strict=True)]
+            for wide in other_results(*_graph(rule, call, Feeder(copy.deepcopy(again), True))):
+                with np.errstate(all="ignore"):
+                    yield [
+                        np.asarray(w).astype(e.dtype) for w, e in zip(wide, expected, strict=True)
+                    ]
 
     if rule in _MOMENTS:
         _require_distribution(found[0], expected[0], *_MOMENTS[rule])
@@ -68,7 +72,7 @@ def _graph(rule, call, feeder):
         # TensorFlow no longer builds this op, but still runs the graphs of that time.
         proto.node[0].op, proto.versions.producer = rule, 22
     nodes = chain(proto.node, *(function.node_def for function in proto.library.function))
-    if not any(node.op == rule for node in nodes):
+    if rule != networks.NAME and not any(node.op == rule for node in nodes):
         raise Invalid("the program does not use the op")
     names = [output.name for output in outputs[: _VISIBLE.get(rule)]]
     return proto.SerializeToString(), feeder.feeds, list(dict.fromkeys(names))

@@ -145,7 +145,7 @@ def tally(dialect, folder, run, **options):
 
 def reason_of(refusal):
     """The first reason that an UnsupportedError gives, without its file, node or advice."""
-    reason = refusal.details[0].split("  ")[-1] if refusal.details else str(refusal)
+    reason = refusal.details[0].split("  ")[-1].strip() if refusal.details else str(refusal)
     return re.sub(r"^/\S+: |; give --shape.*", "", reason)
 
 
@@ -200,8 +200,8 @@ def tensorflow_verdict(case, folder, is_strict=True):
         source.write_bytes(data)
     try:
         quietly(sdgraph.convert, source, target, outputs=list(expected))
-    except sdgraph.Error as error:
-        return f"refused: {error.details or error}"
+    except sdgraph.UnsupportedError as refusal:
+        return f"refused: {reason_of(refusal)}"
     try:
         found = on_onnxruntime(target, {name: feeds[name] for name in sdgraph.open(target).inputs})
     except Exception as error:

@@ -22,13 +22,26 @@ _CUBIC_STEPS = 1024
 def _bilinear(
     b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
 ) -> Ref:
-    image = channels_first(b, b.cast(x, "float32"), 4)
-    mode = (
-        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    )
-    sizes = b.vector([b.dim(image, 0), b.dim(image, 1), b.reshape(size, [2])])
-    y = b.Resize(image, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
-    return channels_last(b, y, 4)
+    """In TensorFlow's own steps. ONNX's Resize would spread a NaN through weights of 0."""
+    x, shift = b.cast(ranked(b, x, 4), "float32"), 0.5 * half_pixel_centers
+    height, width = (b.vector([entry]) for entry in b.entries(b.reshape(size, [2])))
+    is_copy = b.And(b.Equal(b.dim(x, 1), height), b.Equal(b.dim(x, 2), width))
+    if is_copy.tensor and is_copy.value.all():
+        return x
+    for axis, new in ((2, width), (1, height)):
+        old, pixels = b.dim(x, axis), b.Add(b.cast(b.count_to(new), x), shift)
+        centres = b.Sub(b.Mul(pixels, _scale(b, old, new, align_corners)), shift)
+        before, after = (_pixels(b, x, side(centres), axis) for side in (b.Floor, b.Ceil))
+        share = b.Unsqueeze(b.Sub(centres, b.Floor(centres)), range(1, 4 - axis))
+        blend = b.Add(before, b.Mul(b.Sub(after, before), share))
+        x = blend if is_copy.tensor else b.Where(is_copy, before, blend)
+    return x
+
+
+def _pixels(b: Builder, x: Ref, places: Ref, axis: int) -> Ref:
+    """Outside the image, its edge goes on."""
+    inside = b.Min(b.Max(b.cast(places, INT64), 0), b.Sub(b.dim(x, axis), 1))
+    return b.Gather(x, inside, axis=axis)
 
 
 def _scale(b: Builder, old: Ref, new: Ref, align_corners: bool) -> Ref:
@@ -42,7 +55,7 @@ def _nearest(
 ) -> Ref:
     """Which pixel is nearest can hang on rounding, so it is worked out in TensorFlow's own steps."""
     image, picks = channels_first(b, x, 4), []
-    for axis, entry in enumerate(b.entries(size), 2):
+    for axis, entry in enumerate(b.entries(b.reshape(size, [2])), 2):
         old, new = b.dim(image, axis), b.vector([entry])
         centres = b.Add(b.cast(b.count_to(new), "float32"), 0.5 * half_pixel_centers)
         places = b.Mul(centres, _scale(b, old, new, align_corners))
@@ -66,12 +79,11 @@ _Sampler = Callable[[Ref, Ref, Ref], tuple[Ref, Ref, Ref | None]]
 def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -> Ref:
     """Each pixel is summed from its own taps alone, so that a NaN spreads no further than they do."""
     x = b.cast(ranked(b, x, 4), "float32")
-    for axis, entry in zip((2, 1), reversed(b.entries(size)), strict=True):
+    for axis, entry in zip((2, 1), reversed(b.entries(b.reshape(size, [2]))), strict=True):
         old, new = b.dim(x, axis), b.vector([entry])
         pixels = b.Unsqueeze(b.cast(b.count_to(new), x), [1])
         places, weights, counts = sampler(pixels, _scale(b, old, new, aligned), b.cast(old, x))
-        values = b.Gather(x, b.Min(b.Max(b.cast(places, INT64), 0), b.Sub(old, 1)), axis=axis)
-        later = range(2, 5 - axis)
+        values, later = _pixels(b, x, places, axis), range(2, 5 - axis)
         values = b.Where(b.Unsqueeze(counts, later), values, 0) if counts else values
         x = reduced(b, "Sum", b.Mul(values, b.Unsqueeze(weights, later)), [axis + 1], False)
     return x

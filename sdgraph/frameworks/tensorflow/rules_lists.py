@@ -3,7 +3,7 @@
 A TensorArray's contents travel as its flow, which TensorFlow passes from each write to the next use.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,15 +28,38 @@ class _Handle(Ref):
     grows: bool = False
 
 
-def require_ordered_writes(nodes: Sequence[NodeRecord]) -> None:
-    writes = [node for node in nodes if node.op in _WRITES]
-    read = {name for node in nodes for name in node.inputs} if writes else set()
-    awaited = {name for node in nodes for name in node.after} if writes else set()
-    for node in writes:
-        if node.name in awaited and not read.intersection(node.outputs):
-            raise UnsupportedError(
-                f"node {node.name!r}: writes to a TensorArray, but nothing takes the flow from it"
-            )
+def require_ordered_writes(nodes: Sequence[NodeRecord], needed: Sequence[NodeRecord] = ()) -> None:
+    """Refuse a write to a TensorArray that takes effect otherwise than through its flow.
+
+    That is one which a use of an older flow waits for; or, in a function, one that is not `needed`.
+    """
+    writes = {node.name for node in nodes if node.op in _WRITES}
+    if not writes:
+        return
+    by_name = {name: node for node in nodes for name in (node.name, *node.outputs)}
+    read = {name for node in nodes for name in node.inputs}
+    awaited = {name for node in nodes for name in node.after}
+    lost = {name for name in writes & awaited if read.isdisjoint(by_name[name].outputs)}
+    lost |= writes - {node.name for node in needed or nodes}
+    for node in nodes:
+        if node.op.startswith("TensorArray") and node.op != "TensorArrayCloseV3" and node.after:
+            missed = _writes_behind(by_name, node.after) - _writes_behind(by_name, node.inputs[-1:])
+            lost |= {name for name in missed if by_name[name].inputs[:1] == node.inputs[:1]}
+    if lost:
+        raise UnsupportedError(
+            f"node {min(lost)!r}: writes to a TensorArray, but no later use takes the flow from it"
+        )
+
+
+def _writes_behind(by_name: Mapping[str, NodeRecord], names: Sequence[str]) -> set[str]:
+    """The writes that these nodes or values come from, past nodes that only pass on or wait."""
+    pending, seen = list(names), set[str]()
+    while pending:
+        node = by_name.get(pending.pop())
+        if node and node.name not in seen and node.op in (*_WRITES, "Identity", "NoOp"):
+            seen.add(node.name)
+            pending += node.inputs[-1:] + node.after * (node.op == "NoOp")
+    return {name for name in seen if by_name[name].op in _WRITES}
 
 
 def _element_shape(b: Builder, shape: Ref) -> Ref:

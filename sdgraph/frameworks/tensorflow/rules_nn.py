@@ -140,6 +140,9 @@ def _conv_transpose(
     if len(wanted) == layout.rank:
         channels, wanted = wanted[-1 if layout.is_last else 1], layout.spatial(wanted, None)
         groups = channels // w.size(-2) if isinstance(channels, int) else 1
+    if 0 in (image.dims or ())[2:]:
+        channels = b.Mul(b.dim(w, -2), groups)
+        return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), channels, *wanted]), 0, x))
     reach = [(w.size(axis) - 1) * gap + 1 for axis, gap in enumerate(gaps)]
     covered = b.Add(b.Mul(b.Sub(b.Shape(image, start=2), 1), steps), reach)
     excess = b.Sub(covered, b.vector(wanted))

@@ -154,7 +154,7 @@ def _reverse_sequence(b: Builder, x: Ref, lengths: Ref, *, seq_dim: int, batch_d
     first = [batch_dim % x.rank, seq_dim % x.rank]
     order = first + [axis for axis in range(x.rank) if axis not in first]
     # onnxruntime clears a sequence of length 0.
-    lengths = b.Max(b.cast(lengths, INT64), 1)
+    lengths = b.Min(b.Max(b.cast(lengths, INT64), 1), b.dim(x, seq_dim))
     result = b.ReverseSequence(b.Transpose(x, perm=order), lengths, batch_axis=0, time_axis=1)
     return b.Transpose(result, perm=inverse_of(order))
 

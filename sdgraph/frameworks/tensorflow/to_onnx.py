@@ -154,8 +154,8 @@ class _Body:
         self.content = content
         self.constants = {name: constant(tensor) for name, tensor in content.tensors.items()}
         self._records = list(content.nodes.records())
-        rules_lists.require_ordered_writes(self._records)
         needed = ancestors(self._records, content.outputs)
+        rules_lists.require_ordered_writes(self._records, needed)
         self.nodes = with_loops_folded(needed, ROLES, lambda node: node.attrs.get("frame_name"))
 
     @cached_property

@@ -130,7 +130,9 @@ def _one_hot(c):
 
 @recipe("Unique UniqueWithCounts ListDiff")
 def _sets(c):
-    return [c.data((c.draw.size(most=9),)) for _ in c.op.inputs]
+    """In floats of 16 bits, whether -0 is 0 depends on a hash."""
+    arrays = [c.data((c.draw.size(most=9),)) for _ in c.op.inputs]
+    return [np.where(x == 0, np.zeros_like(x), x) if x.itemsize == 2 else x for x in arrays]
 
 
 @recipe("TopKV2 NthElement")

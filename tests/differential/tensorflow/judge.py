@@ -8,6 +8,7 @@ from differential.verdicts import Invalid
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "OMP_NUM_THREADS": "1"}
 _eigen = Child("differential.tensorflow.judge:_run", TF_ENABLE_ONEDNN_OPTS="0", **_QUIET)
 _onednn = Child("differential.tensorflow.judge:_run", TF_ENABLE_ONEDNN_OPTS="1", **_QUIET)
+_xla = Child("differential.tensorflow.judge:_run_compiled", **_QUIET)
 
 
 def expected_of(data, feeds, outputs):
@@ -33,7 +34,7 @@ def other_results(data, feeds, outputs):
 def compiled_results(data, feeds, outputs):
     """From XLA's kernels."""
     with suppress(Failed):
-        yield _eigen(data, feeds, outputs, None)
+        yield _xla(data, feeds, outputs)
 
 
 def _run_compiled(data, feeds, outputs):
@@ -50,8 +51,6 @@ def _run_compiled(data, feeds, outputs):
 def _run(data, feeds, outputs, is_optimised):
     import tensorflow as tf
 
-    if is_optimised is None:
-        return _run_compiled(data, feeds, outputs)
     v1 = tf.compat.v1
     config = v1.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1)
     if not is_optimised:

@@ -52,13 +52,13 @@ def _conv(c):
     # Kernels differ in whether they multiply the padding, which a weight that is not finite shows.
     w = c.data([*window.kernel, channels, filters], 1, huge=False, nan=False, inf=False)
     weight = w if draw.chance(0.15) else Setting(w)
+    # With these dims open, the runtime stops at several groups, and where no window fits.
+    fixed = tuple(range(1, len(image))) if groups > 1 or 0 in window.counts else ()
     if "Backprop" in c.name:
-        x = c.terms(_in_layout(c, batch, window.counts, filters), 2)
+        x = Image(c.terms(_in_layout(c, batch, window.counts, filters), 2), fixed)
         inputs = [window.sizes if len(image) == 4 and draw.chance(0.1) else image, weight, x]
     else:
-        # With these dims open, the runtime stops at several groups, and where no window fits.
-        fixed = range(1, len(image)) if groups > 1 or 0 in window.counts else ()
-        inputs = [Image(c.terms(image), tuple(fixed)), weight]
+        inputs = [Image(c.terms(image), fixed), weight]
     c.scale *= 2 * magnitude(w)
     return inputs
 
@@ -69,7 +69,9 @@ def _pool(c):
     window = Window(c, dilates=False)
     c.attrs["ksize"] = _in_layout(c, 1, window.kernel, 1)
     shape = _in_layout(c, c.draw.size(most=2), window.sizes, c.draw.size(1, 3))
-    x = c.terms(shape) if c.name.startswith("Avg") else c.data(shape, nan=False)
+    # XLA's kernel, which does start from -inf, takes no explicit padding.
+    inf = c.attrs["padding"] != "EXPLICIT"
+    x = c.terms(shape) if c.name.startswith("Avg") else c.data(shape, nan=False, inf=inf)
     return [x, c.attrs.pop("ksize"), c.attrs.pop("strides")] if c.name == "MaxPoolV2" else [x]
 
 

@@ -237,7 +237,10 @@ def _list(rule, feeder):
                 resize_if_index_out_of_bounds=places[0] >= size or draw.chance(),
             )
         else:
-            places = draw.choice([draw.permutation, range])(size + 2)[: draw.int(0, size + 2)]
+            # A gap that this op leaves past the end holds whatever was in memory.
+            longer = size + draw.int(0, 2)
+            places = draw.choice([draw.permutation, range])(longer)
+            places = [place for place in places if place >= size or draw.chance(0.7)]
             x, at = items.data(len(places)), items.number(list(places))
             handle = raw.TensorListScatterIntoExistingList(
                 input_handle=handle, tensor=x, indices=at
