@@ -80,7 +80,7 @@ for _path in sorted(Path(onnx.__path__[0], "backend/test/data").glob("simple/*se
     NETWORKS[_path.parent.name] = onnx.load(_path)
 
 # Faults that show only when the model runs, and that `check` reports too.
-RUN_TIME_FAULTS = ("cannot reshape", "but its weights are for", "omits the input", "be 1D")
+RUN_TIME_FAULTS = ("cannot reshape", "but its other inputs are for", "omits the input", "be 1D")
 
 
 def findings(model, folder):

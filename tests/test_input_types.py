@@ -49,7 +49,12 @@ def reshaping(dialect, folder, target):
         return sdgraph.save(graph, folder / "m.json", format=dialect)[0]
     text = "(float[1,2,3] x) => (float[1,6] y) { [flat] y = Reshape (x, shape) }"
     path = onnx_file(folder, text, shape=np.int64(target))
-    return path if dialect == "onnx" else sdgraph.convert(path, folder / "m.fb", ops=dialect)[0]
+    if dialect == "onnx":
+        return path
+    flat = Node("flat", "reshape", ["x", "shape"], ["y"])
+    values = {"x": Value("float32", [1, 2, 3]), "y": Value("float32", [1, 6])}
+    graph = Graph([flat], {"shape": np.int64(target)}, ["x"], ["y"], values, dialect=dialect)
+    return sdgraph.save(graph, folder / "m.fb")[0]
 
 
 def converted(source, name, **options):
@@ -83,7 +88,7 @@ def test_a_name_opens_a_dim_that_the_file_fixed(cli, tmp_path, dim):
     assert result_of(graph, DATA[0] + 8).tolist() == [[1, 2, 4], [3, 5, 7]]
 
 
-@pytest.mark.parametrize("dialect", ["onnx", "tensorflow", "mxnet", "nnvm"])
+@pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("batch", ["N", 4])
 def test_a_new_shape_is_written_in_the_sources_own_format_and_in_onnx(tmp_path, dialect, batch):
     source = reshaping(dialect, tmp_path, [-1, 6])
@@ -99,8 +104,7 @@ def test_a_shape_that_a_constant_reshape_cannot_take_is_refused(tmp_path, dialec
     source = reshaping(dialect, tmp_path, [1, 6])
     before = set(tmp_path.iterdir())
     for name in (f"same{source.suffix}", "o.onnx"):
-        # SameDiff names a node after its output.
-        with pytest.raises(sdgraph.Error, match=r"node '(flat|y)'"):
+        with pytest.raises(sdgraph.Error, match="node 'flat'"):
             sdgraph.convert(source, tmp_path / name, shapes={"x": [batch, 2, 3]})
     assert set(tmp_path.iterdir()) == before
 
@@ -110,7 +114,7 @@ def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
     graph = sdgraph.open(reshaping(dialect, tmp_path, [1, -1]))
     with pytest.raises(sdgraph.UnsupportedError, match="node 'flat': keeps the first dim at 1"):
         sdgraph.infer(graph, {"x": ["N", 2, 3]})
-    with pytest.warns(UserWarning, match="would turn 4x2x3 into 1x24, so it mixes"):
+    with pytest.warns(UserWarning, match="would turn 4x2x3 into 1x24"):
         sdgraph.infer(graph, {"x": [4, 2, 3]})
 
 
@@ -121,13 +125,32 @@ def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
         "[it] y = Add (x, two_rows)",
         "[it] u = my.Unknown (x) y = Relu (u)",
         "[it] y = Resize (x, , , sizes)",
+        "flat = Reshape (x, all) [it] y = Gather (flat, places)",
     ],
 )
 def test_a_dim_stays_closed_unless_each_node_is_known_to_take_it(tmp_path, nodes):
     weights = {"row": DATA[0, :1], "two_rows": DATA[0], "sizes": np.int64([1, 6])}
+    weights |= {"all": np.int64([-1]), "places": np.int64([[2, 1, 0]])}
     source = onnx_file(tmp_path, f"(float[1,3] x) => (float[?,?] y) {{ {nodes} }}", **weights)
     with pytest.raises(sdgraph.UnsupportedError, match="cannot have an open dim: node 'it'"):
         sdgraph.infer(sdgraph.open(source), {"x": ["N", 3]})
+
+
+def test_fixed_places_in_a_flattened_tensor_tie_it_to_its_size(tmp_path):
+    text = "(float[1,3] x) => (float[1,3] y) { flat = Reshape (x, all) [it] y = Gather (flat, places) }"
+    source = onnx_file(tmp_path, text, all=np.int64([-1]), places=np.int64([[2, 1, 0]]))
+    with pytest.raises(sdgraph.Error, match="node 'it': takes fixed places"):
+        sdgraph.infer(sdgraph.open(source), {"x": [4, 3]})
+
+
+def test_a_stored_state_fixes_the_batch_size(tmp_path):
+    text = """(float[4,1,3] x) => (float[4,1,1,2] y) {
+        [it] y = RNN <hidden_size = 2> (x, w, r, , , state) }"""
+    weights = {"w": DATA[:1], "r": DATA[:1, :, :2], "state": DATA[:1, :1, :2]}
+    graph = sdgraph.open(onnx_file(tmp_path, text, **weights))
+    assert sdgraph.infer(graph, {"x": ["T", 1, 3]}).values["y"].shape == ("T", 1, 1, 2)
+    with pytest.raises(sdgraph.Error, match="node 'it': the batch size of its data is 2"):
+        sdgraph.infer(graph, {"x": [4, "N", 3]})
 
 
 def test_a_dim_opens_through_a_computed_reshape_and_branches(tmp_path):
@@ -157,6 +180,22 @@ def test_tensorflows_recorded_shapes_do_not_outlive_the_inputs(tmp_path):
         {"dtype": "float32", "shape": (5, 3)},
         {"T": "float32"},
     ]
+
+
+def test_a_tensorflow_function_forgets_the_shapes_that_it_was_traced_with(tmp_path):
+    traced = "value { list { shape { dim { size: 1 } } } }"
+    (tmp_path / "m.pbtxt").write_text(f"""
+        node {{ name: "x" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }}
+          attr {{ key: "shape" value {{ shape {{ dim {{ size: 1 }} }} }} }} }}
+        node {{ name: "y" op: "same" input: "x" }}
+        library {{ function {{
+          signature {{ name: "same" input_arg {{ name: "a" type: DT_FLOAT }}
+            output_arg {{ name: "b" type: DT_FLOAT }} }}
+          ret {{ key: "b" value: "a" }}
+          attr {{ key: "_input_shapes" {traced} }}
+          arg_attr {{ key: 0 value {{ attr {{ key: "_output_shapes" {traced} }} }} }} }} }}""")
+    assert input_type(converted(tmp_path / "m.pbtxt", "o.pbtxt", shapes={"x": [5]})).shape == (5,)
+    assert "_shapes" not in (tmp_path / "o.pbtxt").read_text()
 
 
 def test_smaugs_inputs_cannot_be_opened_or_retyped(tmp_path):

@@ -6,12 +6,10 @@ from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
 from sdgraph.frameworks.table import module_of
-from sdgraph.tools.input_types import Dtypes, Shapes
-from sdgraph.tools.input_types import value_named as value_named
-from sdgraph.tools.input_types import with_input_types as with_input_types
+from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
 from sdgraph.tools.ranks import implied_ranks, with_ranks
-from sdgraph.tools.resizing import require_open_dims, tell_pinned_batches
-from sdgraph.tools.translating import HUB, has_rules, lowering_of
+from sdgraph.tools.resizing import require_open_dims, review_new_sizes
+from sdgraph.tools.translating import HUB, has_rules, lowered, lowering_of
 
 
 def infer(graph: Graph, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
@@ -29,14 +27,28 @@ def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None
     changed = with_input_types(content, shapes, dtypes)
     if changed is content:
         return inferred(content)
-    require_open_dims(content, changed, inferred)
+    require_open_dims(content, changed, _inferred_strictly)
+    is_overridden = any(overrides(content.type_of(n), changed.type_of(n)) for n in content.inputs)
     try:
-        result = inferred(changed)
+        result = (_inferred_strictly if is_overridden else inferred)(changed)
     except FormatError as error:
         error.args = (f"{error}; give the inputs shapes and dtypes that the graph takes",)
         raise
-    tell_pinned_batches(content, result, inferred)
+    if is_overridden:
+        review_new_sizes(content, result, inferred)
     return with_ranks(result, _kept_ranks(content, result))
+
+
+def _inferred_strictly(content: Content) -> Content:
+    """Also tests the graph's translation, since ONNX's checks find faults that the rules pass on."""
+    result = inferred(content)
+    if content.dialect != HUB and has_rules(content.dialect, "to_onnx"):
+        try:
+            in_onnx, _ = lowered(content, HUB, None)
+        except Error:
+            return result
+        inferred(in_onnx)
+    return result
 
 
 def _kept_ranks(old: Content, new: Content) -> dict[str, int]:

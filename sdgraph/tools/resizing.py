@@ -6,6 +6,7 @@ at several sizes, at each of which every node must fit its inputs.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, some_of, warn
@@ -21,8 +22,15 @@ Infer = Callable[[Content], Content]
 _FACTORS = (2, 3)
 # For the dims that were open all along. The first with which the graph works is used.
 _STAND_INS = (32, 224, 1)
-# The ops that are told their result's shape, by their names in any dialect.
-_SIZED_OPS = ("reshape", "resize")
+# Parts of ops' names, in any dialect: those that are told their result's shape, and those that are
+# told which elements to take.
+_SIZING, _SELECTING = ("reshape", "resize"), ("gather", "slice", "take")
+
+
+class _Tie(NamedTuple):
+    message: str
+    # Whether the node is surely wrong at another size, rather than probably.
+    is_certain: bool
 
 
 def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
@@ -34,7 +42,8 @@ def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
         before, stand_in = _at_old_sizes(old, new, infer)
         for factor in _FACTORS:
             after = infer(_sized(old, new, factor, stand_in))
-            for fault in (*_pinned_batches(before, after), *_unsized(after, opened)):
+            ties = (tie.message for tie in _tied_to_size(before, after))
+            for fault in (*ties, *_unsized(after, opened)):
                 raise Error(fault)
     except Error as error:
         raise UnsupportedError(
@@ -43,14 +52,18 @@ def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
         ) from None
 
 
-def tell_pinned_batches(old: Content, new: Content, infer: Infer) -> None:
-    """Warns of a node that folds a new batch size into other dims. `new` is inferred already."""
-    pairs = ((_batch(old.type_of(name)), _batch(new.type_of(name))) for name in new.inputs)
-    if any(type(a) is type(b) is int and a != b for a, b in pairs):
-        with suppress(Error):
-            for fault in _pinned_batches(infer(old), new):
-                warn(f"{fault}, so it mixes the items of a batch")
-                break
+def review_new_sizes(old: Content, new: Content, infer: Infer) -> None:
+    """Tells of a node that runs at the new sizes, but was made for the old. `new` is inferred."""
+    try:
+        before = infer(old)
+    except Error:
+        return
+    ties = list(_tied_to_size(before, new))
+    for tie in ties:
+        if tie.is_certain:
+            raise UnsupportedError(f"{tie.message}; export the model with the new sizes")
+    if ties:
+        warn(f"{ties[0].message}; the result may not be what you mean")
 
 
 def _opened(old: Content, new: Content, name: str) -> dict[int, int]:
@@ -95,18 +108,39 @@ def _labelled(content: Content) -> Iterator[tuple[str, NodeRecord]]:
         yield node_label(node.name, node.op, row), node
 
 
-def _pinned_batches(before: Content, after: Content) -> Iterator[str]:
-    """The nodes that kept their input's first dim only because it was the size that they name."""
+def _tied_to_size(before: Content, after: Content) -> Iterator[_Tie]:
+    """The nodes that run at other sizes, but whose constants then mix or drop the items of a batch."""
+
+    def has_other_batch(name: str) -> bool:
+        old, new = _batch(before.type_of(name)), _batch(after.type_of(name))
+        return isinstance(old, int) and isinstance(new, int) and old != new
+
+    reshapes = (node for node in after.nodes.records() if node.op.lower() == "reshape")
+    reshaped = {name for node in reshapes for name in node.outputs}
+    is_rebatched = any(map(has_other_batch, after.inputs))
     for label, node in _labelled(after):
-        if node.op.lower() in _SIZED_OPS and node.inputs and node.outputs:
-            source, result = after.type_of(node.inputs[0]), after.type_of(node.outputs[0])
-            sizes = {_batch(before.type_of(name)) for name in (node.inputs[0], node.outputs[0])}
-            size = _batch(result)
-            if isinstance(size, int) and sizes == {size} and _batch(source) not in (size, None):
-                yield (
-                    f"{label}: keeps the first dim at {size}, and would turn "
-                    f"{spell_shape(source.shape)} into {spell_shape(result.shape)}"
-                )
+        if not node.inputs or not node.outputs:
+            continue
+        op, first, last = node.op.lower(), node.inputs[0], node.outputs[0]
+        old, source = before.type_of(first).shape, after.type_of(first).shape
+        kept, result = before.type_of(last).shape, after.type_of(last).shape
+        if not (old and source and _are_sizes(old) and _are_sizes(source)) or old == source:
+            continue
+        if kept is None or result is None or not _are_sizes(result):
+            continue
+        is_pinned = is_rebatched and old[:1] == kept[:1] == result[:1] != source[:1]
+        change = f"{spell_shape(source)} into {spell_shape(result)}"
+        if op in _SIZING and is_pinned:
+            yield _Tie(f"{label}: keeps the first dim at {old[0]}, and would turn {change}", False)
+        # Fixed places in a flattened tensor are other elements once any dim changes.
+        is_flat = first in reshaped and len(source) == 1 and len(result) > 1
+        is_fixed = is_pinned or (kept == result and (is_rebatched or is_flat))
+        if is_fixed and any(word in op for word in _SELECTING):
+            yield _Tie(f"{label}: takes fixed places, and would turn {change}", is_flat)
+
+
+def _are_sizes(shape: tuple[Dim, ...]) -> bool:
+    return all(isinstance(dim, int) for dim in shape)
 
 
 def _unsized(content: Content, inputs: list[str]) -> Iterator[str]:
@@ -116,6 +150,6 @@ def _unsized(content: Content, inputs: list[str]) -> Iterator[str]:
     for label, node in _labelled(content):
         for name in affected.intersection(node.outputs):
             shape = content.type_of(name).shape
-            is_sized = shape is not None and all(isinstance(dim, int) for dim in shape)
+            is_sized = shape is not None and _are_sizes(shape)
             if (name in read and not is_sized) or (shape is None and name in content.outputs):
                 yield f"{label}: the shape of its result cannot be inferred, so nothing shows it fits"

@@ -118,12 +118,12 @@ def through_hub(content: Content, dialect: str, backend: str | None = None) -> C
 
     require_rules(content.dialect, dialect)
     content = with_ranks(content, implied_ranks(content))
-    result, warnings = _lowered(content, dialect, backend)
+    result, warnings = lowered(content, dialect, backend)
     if dialect == HUB and unranked(result, result.inputs):
         # The translation may show a rank that the source's own ops do not.
         inputs = set(result.inputs)
         if ranks := {n: rank for n, rank in implied_ranks(result).items() if n in inputs}:
-            result, warnings = _lowered(with_ranks(content, ranks), dialect, backend)
+            result, warnings = lowered(with_ranks(content, ranks), dialect, backend)
     if dialect == HUB:
         stated = {
             name: Value(element_in(result.type_of(name)), content.type_of(name).shape)
@@ -134,7 +134,7 @@ def through_hub(content: Content, dialect: str, backend: str | None = None) -> C
     return result
 
 
-def _lowered(
+def lowered(
     content: Content, dialect: str, backend: str | None
 ) -> tuple[Content, dict[str, list[str]]]:
     """The translation, and the nodes that each of its warnings is about."""

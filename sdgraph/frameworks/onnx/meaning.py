@@ -6,7 +6,6 @@ from typing import Any
 import onnx
 from onnx.defs import OpSchema
 
-from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError
 from sdgraph.core.node import NodeColumns, NodeRecord, node_label
@@ -20,7 +19,7 @@ from sdgraph.frameworks.onnx.ops import definition_of
 from sdgraph.frameworks.onnx.stated_types import needed_ranks as needed_ranks
 from sdgraph.frameworks.onnx.stated_types import types_at_cut as types_at_cut
 from sdgraph.frameworks.onnx.stated_types import with_types_stated as with_types_stated
-from sdgraph.ops.definition import Arg, OpDef
+from sdgraph.ops.definition import Arg, Attrs, OpDef
 from sdgraph.ops.kinds import CALL
 from sdgraph.ops.onnx_types import schema_of, value_of
 from sdgraph.ops.signatures import Signatures, plain_attrs, tell_unknown, without_neutral

@@ -8,14 +8,15 @@ from typing import NamedTuple
 from onnx.defs import OpSchema
 
 from sdgraph.core.attributes import Attrs
-from sdgraph.core.errors import counted
 from sdgraph.core.payload import Array
-from sdgraph.core.shapes import spell_shape
+from sdgraph.core.shapes import Dim, spell_shape
 from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.onnx.ops import definition_of
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.ops.signatures import Fault
+
+_Option = OpSchema.FormalParameterOption
 
 # The opset that the table of onnxruntime's kernels is for.
 _KERNELS_OPSET = 18
@@ -75,14 +76,14 @@ def omitted_inputs(schema: OpSchema, types: Sequence[Value | None]) -> Iterator[
     for index, value in enumerate(types):
         if value is None:
             formal = formals[min(index, len(formals) - 1)]
-            is_needed = formal.option.name == "Variadic" and formal.is_homogeneous
-            if is_needed or formal.option.name == "Single":
+            is_needed = formal.option == _Option.Variadic and formal.is_homogeneous
+            if is_needed or formal.option == _Option.Single:
                 yield f"omits the input {formal.name!r}, which {schema.name} needs", "error"
 
 
 def omitted_outputs(schema: OpSchema, names: Sequence[str]) -> Iterator[Fault]:
     for formal, name in zip(schema.outputs, names, strict=False):
-        if not name and formal.option.name == "Single":
+        if not name and formal.option == _Option.Single:
             yield f"omits the output {formal.name!r}, which {schema.name} needs", "error"
 
 
@@ -133,22 +134,33 @@ def value_faults(call: Call) -> Iterator[Fault]:
         yield "has exclude_outside, which needs the mode cubic, or antialias", "error"
 
 
-def weight_faults(call: Call) -> Iterator[Fault]:
-    """Weights that do not fit the data's channels. Inference looks only at what makes the result."""
+def shape_faults(call: Call) -> Iterator[Fault]:
+    """Inputs that do not fit one another. Inference looks only at those that shape the result."""
     op = "" if call.schema.domain else call.schema.name
     shapes = [value and value.shape for value in call.types]
-    if op not in _CHANNELS_FIRST or len(shapes) < 2 or not shapes[0] or len(shapes[0]) < 2:
+    if len(shapes) < 2 or not (data := shapes[0]):
         return
-    channels, weight = shapes[0][1], shapes[1] or (None, None)
-    if op == "Conv" and len(weight) > 1 and isinstance(weight[1], int):
-        needed = weight[1] * call.attrs.get("group", 1)
-    else:
-        needed = None if op == "Conv" else weight[0]
-    if isinstance(channels, int) and isinstance(needed, int) and channels != needed:
-        yield (
-            f"its input has {counted(channels, 'channel')}, but its weights are for {needed}",
-            "error",
-        )
+    pairs: list[tuple[str, Dim, Dim]] = []
+    if op in _CHANNELS_FIRST and len(data) > 1 and (weight := shapes[1]):
+        needed = weight[0]
+        if op == "Conv":
+            size = weight[1] if len(weight) > 1 else None
+            needed = size * call.attrs.get("group", 1) if isinstance(size, int) else None
+        pairs.append(("the number of channels", data[1], needed))
+    elif op in _RECURRENT and len(data) == 3:
+        axis = 0 if call.attrs.get("layout") else 1
+        pairs += [("the batch size", data[axis], s[axis]) for s in shapes[5:7] if s and len(s) == 3]
+        pairs += [("the batch size", data[axis], s[0]) for s in shapes[4:5] if s]
+        pairs += [("the input size", data[2], s[-1]) for s in shapes[1:2] if s]
+    elif op == "Gemm" and len(data) == 2 and len(shapes) > 2 and len(bias := shapes[2] or ()) == 2:
+        rows = data[1 if call.attrs.get("transA") else 0]
+        pairs += [("the number of rows", rows, bias[0])] if bias[0] != 1 else []
+    elif op in ("PRelu", "LayerNormalization"):
+        aligned = zip(reversed(data), reversed(shapes[1] or ()), strict=False)
+        pairs += [("a dim", own, other) for own, other in aligned if other != 1 and own != 1]
+    for what, own, other in pairs:
+        if isinstance(own, int) and isinstance(other, int) and own != other:
+            yield f"{what} of its data is {own}, but its other inputs are for {other}", "error"
 
 
 def runtime_limits(call: Call, results: Sequence[Value]) -> Iterator[Fault]:
@@ -159,7 +171,8 @@ def runtime_limits(call: Call, results: Sequence[Value]) -> Iterator[Fault]:
     if schema.name in _RECURRENT and call.attrs.get("layout"):
         yield f"onnxruntime has no kernel for {schema.name} with layout 1", "warning"
     listed = None if schema.domain else schema_of(schema.name, "", _KERNELS_OPSET)
-    if listed is None or schema.has_function or schema.has_context_dependent_function:
+    # onnxruntime unfolds an op that ONNX defines in others.
+    if listed is None or listed.has_function or listed.has_context_dependent_function:
         return
     ties = definition_of(listed).attrs
     pairs = (

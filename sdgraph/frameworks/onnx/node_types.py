@@ -20,8 +20,8 @@ from sdgraph.frameworks.onnx.node_faults import (
     omitted_outputs,
     reshape_faults,
     runtime_limits,
+    shape_faults,
     value_faults,
-    weight_faults,
 )
 from sdgraph.frameworks.onnx.ops import definition_of
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types
@@ -160,7 +160,7 @@ class NodeTypes:
         try:
             data = [None if tensor is None else tensor.load() for _, tensor in typed]
             call = Call(schema, own, types, data)
-            if faults := list(value_faults(call)) or list(weight_faults(call)):
+            if faults := list(value_faults(call)) or list(shape_faults(call)):
                 return _Finding(faults)
             if not all(value is None or element_in(value) for value in types):
                 return _Finding([], is_deferred=bool(self._opaque))

@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.graph import Graph, content_of, graph_from
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
+from sdgraph.core.residue import tag_residue
 from sdgraph.core.shapes import Dim
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
-from sdgraph.frameworks.tensorflow.messages import TYPE_NAMES, code_for, element_named
+from sdgraph.frameworks.tensorflow.messages import TENSORFLOW, TYPE_NAMES, code_for, element_named
 from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, definition, placeholder_type
+from sdgraph.frameworks.tensorflow.writer import residue_of
 from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
 from sdgraph.ops.signatures import plain_attrs
 
@@ -126,7 +129,25 @@ def with_input_attrs(
         if any(name in stale for name in node.outputs):
             node = _without_shapes(node)
         nodes.append(node)
-    return content.changed(nodes=RecordTable(nodes))
+    bodies = content.functions
+    if stale:
+        bodies = {name: _unshaped_function(body) for name, body in bodies.items()}
+    return content.changed(nodes=RecordTable(nodes), functions=bodies)
+
+
+def _unshaped_function(function: Graph) -> Graph:
+    """Without the shapes that it was traced with, on which TensorFlow's optimiser would rely."""
+    body = content_of(function)
+    residue = residue_of(body)
+    residue.function_rest.attr.pop("_input_shapes", None)
+    for argument in residue.function_rest.arg_attr.values():
+        argument.attr.pop("_output_shapes", None)
+    return graph_from(
+        body.changed(
+            nodes=RecordTable(list(map(_without_shapes, body.nodes.records()))),
+            residue=tag_residue(TENSORFLOW, residue.SerializeToString(deterministic=True)),
+        )
+    )
 
 
 def _placeholder(node: NodeRecord, value: Value, producer: int) -> NodeRecord:
