@@ -343,17 +343,42 @@ def _gather(op, draw):
 
 @recipe("strided_slice stridedslice")
 def _strided_slice(op, draw):
+    """The kernel reads stray memory for a slice that goes backwards or is empty, or that shrinks an
+    axis by another step than 1. An ellipsis over several axes overwrites the bounds that follow.
+    """
     x = _any(draw, 1, least=1)
-    count = x.ndim if draw.chance(0.7) else draw.int(1, x.ndim)
-    begin = [draw.int(-size, size - 1) for size in x.shape[:count]]
-    end = [draw.int(-size - 1, size + 1) for size in x.shape[:count]]
-    masks = [draw.int(0, 2**count - 1) * draw.chance(odds) for odds in (0.5, 0, 0.5, 0.2, 0.3)]
-    masks[1] = 2 ** draw.int(0, count - 1) * draw.chance(0.2)
-    # Going backwards, or by another step than 1 on an axis that shrinks, it reads stray memory.
-    strides = [1 if masks[4] >> n & 1 else draw.choice([1, 1, 2, 3]) for n in range(count)]
+    kinds = [draw.choice(["range", "range", "range", "shrink"]) for _ in x.shape]
+    entries = [(kind, *_bounds(draw, kind, n)) for kind, n in zip(kinds, x.shape, strict=True)]
+    if draw.chance(0.3):
+        entries = entries[: draw.int(1, x.ndim)]
+    if draw.chance(0.2):
+        entries[draw.axis(len(entries))] = ("ellipsis", 0, 0, 1)
+        entries += [("range", None, None, 1)] * (x.ndim - len(entries))
+    if draw.chance(0.2):
+        entries.insert(draw.int(0, len(entries)), ("new", 0, 0, 1))
+    kinds, begin, end, strides = zip(*entries, strict=True)
+    masks = [
+        sum(1 << place for place, item in enumerate(items) if item == wanted)
+        for items, wanted in zip(
+            (begin, kinds, end, kinds, kinds),
+            (None, "ellipsis", None, "new", "shrink"),
+            strict=True,
+        )
+    ]
+    begin, end = ([bound or 0 for bound in bounds] for bounds in (begin, end))
     if draw.chance():
         return Call([x], [*masks, *begin, *end, *strides])
     return Call([x, *_indices(draw, [begin, end, strides])], masks, data_count=1)
+
+
+def _bounds(draw, kind, size):
+    """A start, a stop and a step that take something. None is a bound that its mask leaves out."""
+    first = draw.int(0, size - 1)
+    start, stop = first - size * draw.chance(), draw.int(first + 1, size + 1)
+    if kind == "shrink":
+        return start, start + 1, 1
+    stop -= size * (stop < size and draw.chance())
+    return *(None if draw.chance(0.25) else n for n in (start, stop)), draw.choice([1, 1, 2, 3])
 
 
 @recipe("slice")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
+from sdgraph.frameworks.samediff.target import SameDiff
 from sdgraph.frameworks.samediff.vocabulary import (
     FLOAT64,
     broadcast_to,
@@ -31,15 +31,17 @@ def _is(ref: Ref, number: int) -> bool:
     return ref.tensor is not None and ref.value.item() == number
 
 
-@rules.op("Range")
-@in_float32
-def _range(t: SameDiff, start: Ref, limit: Ref, delta: Ref) -> Ref:
+def _numbers(t: SameDiff, start: Ref, limit: Ref, delta: Ref) -> Ref:
+    """ONNX's Range."""
     count = limit if _is(start, 0) else t.op("subtract", limit, start)
     if start.is_float or not _is(delta, 1):
         count = t.op("ceil", t.op("divide", t.cast(count, FLOAT64), t.cast(delta, FLOAT64)))
     steps = t.cast(count_to(t, count), start.element)
-    steps = steps if _is(delta, 1) else t.op("multiply", steps, delta)
-    return steps if _is(start, 0) else t.op("add", steps, start)
+    steps = steps if _is(delta, 1) else t.op("multiply", steps, delta, dims=[OPEN])
+    return steps if _is(start, 0) else t.op("add", steps, start, dims=[OPEN])
+
+
+rules["Range"] = in_float32(_numbers)
 
 
 @rules.op("Shape")
@@ -138,41 +140,26 @@ def _slice(
         else:
             require(step > 0, "it goes backwards between bounds that are not known")
             start, stop = (_bound(t, x, axis, bounds, index) for bounds in (starts, ends))
-            x = _slice_of_open_axis(t, x, axis, start, stop, min(step, _INT32_MAX))
+            x = gather(t, x, _numbers(t, start, stop, t.const(step)), axis)
     return x
 
 
 def _bound(t: SameDiff, x: Ref, axis: int, bounds: Ref, index: int) -> Ref:
-    """One of the bounds, brought into range, as a vector of one."""
+    """One of the bounds, brought into range."""
     if bounds.tensor is not None and bounds.ints[index] == 0:
-        return t.const([0])
-    size, bound = _size(t, x, axis), gather(t, bounds, t.const([index]), 0)
+        return t.const(0)
+    size, bound = t.reshape(_size(t, x, axis), []), gather(t, bounds, t.const(index), 0)
     return t.op("maximum", t.op("minimum", _wrapped(t, bound, size), size), 0)
 
 
 def _slice_of_known_axis(t: SameDiff, x: Ref, axis: int, chosen: range) -> Ref:
+    """SameDiff's strided_slice is right only going forward, and if it takes something."""
     if chosen.step < 0:
         return gather(t, x, t.const(list(chosen)), axis)
     start, stop = (t.const([bound] * x.rank) for bound in (chosen.start, chosen.stop))
-    return _strided_slice(t, x, axis, start, stop, min(chosen.step, _INT32_MAX))
-
-
-def _slice_of_open_axis(t: SameDiff, x: Ref, axis: int, start: Ref, stop: Ref, step: int) -> Ref:
-    if x.rank == 2 and may_be_one(x.shape[0]):
-        # Of a matrix with one row, strided_slice takes one element where it should take none.
-        count = t.op("divide", t.op("add", t.op("subtract", stop, start), step - 1), step)
-        places = t.op("add", t.op("multiply", count_to(t, t.reshape(count, [])), step), start)
-        places.dims = (OPEN,)
-        return gather(t, x, places, axis)
-    start, stop = (t.op("tile", bound, ints=[x.rank]) for bound in (start, stop))
-    return _strided_slice(t, x, axis, start, stop, step)
-
-
-def _strided_slice(t: SameDiff, x: Ref, axis: int, start: Ref, stop: Ref, step: int) -> Ref:
-    """It is right only for forward steps between bounds that are in range."""
+    strides = t.const([min(chosen.step, _INT32_MAX) if n == axis else 1 for n in range(x.rank)])
     others = (1 << x.rank) - 1 - (1 << axis)
-    strides = t.const([step if n == axis else 1 for n in range(x.rank)])
-    dims, masks = replaced(x.shape, axis, OPEN), [others, 0, others, 0, 0]
+    dims, masks = replaced(x.shape, axis, len(chosen)), [others, 0, others, 0, 0]
     return t.op("strided_slice", x, start, stop, strides, dims=dims, ints=masks)
 
 

@@ -108,10 +108,15 @@ def _strided_slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints) -> Ref:
     begin, end, strides = [ref.ints for ref in bounds] or [
         list(ints[5 + n * count :][:count]) for n in range(3)
     ]
-    if min(strides, default=1) < 0:
-        b.warn(
-            "SameDiff 1.0.0-M2.1 gets a backward slice wrong; the translation does what the node says"
-        )
+    is_followed = 0 < ellipsis < (1 << len(begin)) // 2
+    for kind, is_wrong in (
+        ("a backward slice", min(strides, default=1) < 0),
+        ("what follows a long ellipsis", is_followed and len(x.dims or ()) > len(begin)),
+    ):
+        if is_wrong:
+            b.warn(
+                f"SameDiff 1.0.0-M2.1 gets {kind} wrong; the translation does what the node says"
+            )
     return strided_slice(b, x, begin, end, strides, (no_begin, no_end, ellipsis, new, shrink))
 
 

@@ -66,7 +66,7 @@ class SameDiff(Target):
             inputs = self._operand(*inputs), self._operand(*inputs[::-1])
         (result,) = self.ops(name, inputs, 1, dtype, **arguments)
         refs = [x for x in inputs if isinstance(x, Ref)]
-        if name in _ELEMENTWISE and all(x.dims is not None for x in refs):
+        if dims is None and name in _ELEMENTWISE and all(x.dims is not None for x in refs):
             dims = broadcast(*(x.shape for x in refs))
         result.dims = None if dims is None else tuple(dims)
         return result
