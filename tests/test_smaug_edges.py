@@ -104,7 +104,7 @@ def test_a_constant_output_keeps_its_name(in_smaug, backend):
 def run_nodes(nodes, outputs, x, folder):
     inputs = {"x": Value("float32", x.shape)}
     graph = Graph(nodes, None, ["x"], outputs, inputs, dialect="onnx", opsets={"": 18})
-    path, _ = sdgraph.save(sdgraph.translate(graph, "smaug"), folder / "m_topo.pbtxt")
+    path, _ = sdgraph.save(quietly(sdgraph.translate, graph, "smaug"), folder / "m_topo.pbtxt")
     return {name: array.tolist() for name, array in results_of(path, {"x": x}).items()}
 
 
