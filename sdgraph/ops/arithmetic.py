@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from sdgraph.ops.builder import BOOL, INT64, Builder
@@ -82,7 +83,7 @@ def extreme(x: Ref, sign: int, is_finite: bool = False) -> Any:
         return sign > 0
     if x.is_float and not is_finite:
         return sign * math.inf
-    kind: Any = np.finfo if x.is_float else np.iinfo
+    kind: Any = ml_dtypes.finfo if x.is_float else np.iinfo
     return kind(x.element.dtype).max if sign > 0 else kind(x.element.dtype).min
 
 

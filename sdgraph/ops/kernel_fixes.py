@@ -6,13 +6,15 @@ fix gets the plain node's result, and gives that back where the node is right as
 
 import math
 
-from sdgraph.ops import compositions, integer_fixes
+from sdgraph.ops import compositions, integer_fixes, recurrent_fixes
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import ranked
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules
 
 rules = Rules(
+    GRU=recurrent_fixes.gru,
+    LSTM=recurrent_fixes.lstm,
     Pow=integer_fixes.power,
     ReduceProd=integer_fixes.product,
     ReduceSum=integer_fixes.total,
