@@ -1,4 +1,4 @@
-"""Translating MXNet and nnvm.top graphs. tests/real holds each MXNet rule against MXNet itself."""
+"""Translating MXNet and nnvm.top graphs. tests/differential draws each rule many times."""
 
 import json
 
@@ -88,9 +88,11 @@ def test_edges_follow_ids_where_names_repeat(tmp_path):
         call("square", "n", [0]),
         call("elemwise_sub", "y", [2, 1]),
     ]
-    assert sdgraph.run(sdgraph.open(write(tmp_path, graph_of(*nodes))), {"x": np.float32([3])})[
-        "y_output"
-    ] == [12]
+    graph = sdgraph.open(write(tmp_path, graph_of(*nodes)))
+    assert sdgraph.run(graph, {"x": np.float32([3])})["y_output"].tolist() == [12]
+    sdgraph.save(graph, tmp_path / "m.fb")
+    sdgraph.convert(tmp_path / "m.fb", tmp_path / "back-symbol.json")
+    assert json.loads((tmp_path / "back-symbol.json").read_text())["nodes"] == nodes
 
 
 def test_labels_disappear_and_sizes_stay_open(tmp_path):
@@ -136,6 +138,7 @@ HALVES = np.float32([[-2.5, -0.5, 0], [0.5, 1.5, 2]])
 _UNARY = """relu abs negative floor ceil trunc round copy block_grad logical_not sigmoid tanh exp
     log sqrt zeros_like ones_like softmax log_softmax leaky_relu dropout flip"""
 _BINARY = [op for op in rules if nnvm_numpy.OPS[op] in nnvm_numpy.BINARY.values()]
+_BINARY += ["greater", "less"]
 CASES = [
     *((op, [HALVES], {}) for op in _UNARY.split()),
     *(

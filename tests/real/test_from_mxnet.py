@@ -1,41 +1,25 @@
-"""Translations of MXNet graphs on onnxruntime, against MXNet itself."""
+"""Whole networks, in files that MXNet itself writes. tests/differential has the single ops."""
 
 import subprocess
 
-import numpy as np
 import pytest
 from support.paths import ROOT
-from support.translation import nnvm_results
+from support.translation import error_of, nnvm_results
 
-import sdgraph
-from sdgraph.frameworks.mxnet.ops import ALIASES
-from sdgraph.frameworks.mxnet.to_onnx import rules
+NETWORKS = ["resnet18_v2", "mobilenetv2_0.25", "squeezenet1.1", "LSTM", "GRU", "RNN"]
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
+def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mxnet")
-    script = ROOT / "tests/real/mxnet/write_cases.py"
+    script = ROOT / "tests/real/mxnet/write_networks.py"
     subprocess.run([ROOT / ".tools/mxnet/bin/python", script, folder], check=True)
-    return sorted(folder.iterdir())
+    return folder
 
 
-@pytest.mark.filterwarnings("ignore:.*no (RNN|GRU|LSTM) for float64")
 @pytest.mark.parametrize("has_shapes", [True, False])
-def test_each_rule(cases, tmp_path, has_shapes):
-    wrong = {}
-    for case in cases:
-        try:
-            for found, expected in nnvm_results(case, tmp_path / f"{case.name}.onnx", has_shapes):
-                np.testing.assert_allclose(found, expected, 2e-5, 2e-5, strict=True)
-        except Exception as error:
-            if has_shapes or "give --shape x0=DIMS" not in str(error):
-                wrong[case.name] = str(error)
-    assert not wrong, "\n".join(
-        f"{name}: {' '.join(why.split())[:400]}" for name, why in wrong.items()
-    )
-
-
-def test_the_cases_use_every_rule(cases):
-    used = {op for case in cases for op in sdgraph.open(case / "m-symbol.json").op_counts()}
-    assert rules.keys() - ALIASES.keys() - used == set()
+@pytest.mark.parametrize("name", NETWORKS)
+def test_gluons_networks(exported, tmp_path, name, has_shapes):
+    ((found, expected),) = nnvm_results(exported / name, tmp_path / "m.onnx", has_shapes)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert error_of(found, expected) < 2e-5

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.mxnet.tensor_ops import DTYPE
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.geometry import per_axis, relaid, window_count
@@ -204,11 +205,18 @@ def _fully_connected(
     return (*leading, num_hidden)
 
 
+def _embedding_types(data: Slot, weight: Slot, output: Slot, *, dtype: str, **_: Any) -> None:
+    """The attribute counts only where nothing else gives the weight's dtype."""
+    element = weight.element or output.element or ELEMENTS[dtype]
+    weight.expect_element(element)
+    output.expect_element(element)
+
+
 @ops.define(
     "Embedding",
-    "data: U, weight: dtype",
+    "data: U, weight",
     f'input_dim: int >= 1; output_dim: int >= 1; {DTYPE} = "float32"; sparse_grad: bool = false',
-    "output: dtype",
+    type_rule=_embedding_types,
 )
 def _embedding(data: Slot, weight: Slot, *, input_dim: int, output_dim: int, **_: Any) -> Dims:
     weight.expect(input_dim, output_dim)

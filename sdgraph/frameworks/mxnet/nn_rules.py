@@ -6,9 +6,10 @@ from operator import add
 from typing import Any
 
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
-from sdgraph.frameworks.mxnet.tensor_rules import take
 from sdgraph.frameworks.nnvm import layers
 from sdgraph.frameworks.nnvm.layers import Ints, relaid
+from sdgraph.frameworks.nnvm.scalars import as_float32
+from sdgraph.frameworks.nnvm.shared_rules import take
 from sdgraph.ops.arithmetic import reduced
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import along, enlarged, ranked
@@ -63,17 +64,29 @@ def _leaky_relu(
 
 
 @rules.op("softmax log_softmax")
-def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> list[Ref]:
+def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> Ref:
     x = b.cast(x, dtype or x)
-    x = x if temperature is None else b.Div(x, temperature)
-    return b.add("Softmax" if b.node_op == "softmax" else "LogSoftmax", [x], {"axis": axis})
+    is_log = b.node_op == "log_softmax"
+    if temperature not in (None, 1):
+        # The largest goes first, so that dividing loses nothing and does not overflow.
+        x = b.Div(b.Sub(x, reduced(b, "Max", x, [axis], True)), temperature)
+    if temperature and temperature < 0:
+        total = reduced(b, "Sum", b.Exp(x), [axis], True)
+        return b.Sub(x, b.Log(total)) if is_log else b.Div(b.Exp(x), total)
+    return b.LogSoftmax(x, axis=axis) if is_log else b.Softmax(x, axis=axis)
 
 
 @rules.op("SoftmaxOutput")
 def _softmax_output(b: Builder, x: Ref, *, multi_output: bool, preserve_shape: bool) -> Ref:
-    if multi_output or preserve_shape or (x.dims is not None and x.rank == 2):
+    """A vector is one row for MKLDNN, which runs float32. The plain kernel makes it a column."""
+    rank, is_row = x.dims and x.rank, x.element.name == "float32"
+    if multi_output or preserve_shape or rank == 2 or (rank == 1 and is_row):
         return b.Softmax(x, axis=1 if multi_output else -1)
-    return b.reshape(b.Softmax(b.Flatten(x)), [b.Shape(x)])
+    if rank is None and is_row:
+        rows = b.reshape(x, [b.Gather(b.vector([b.Shape(x, end=-1), 1]), [0]), -1])
+    else:
+        rows = b.Flatten(x)
+    return b.reshape(b.Softmax(rows), [b.Shape(x)])
 
 
 @rules.op("FullyConnected")
@@ -118,10 +131,22 @@ def _convolution(
 
 @rules.op("BatchNorm")
 def _batch_norm(
-    b: Builder, x: Ref, gamma: Ref, *rest: Ref, eps: float, fix_gamma: bool, axis: int
+    b: Builder,
+    x: Ref,
+    gamma: Ref,
+    beta: Ref,
+    mean: Ref,
+    variance: Ref,
+    *,
+    eps: float,
+    fix_gamma: bool,
+    axis: int,
 ) -> Ref:
     gamma = b.fill(b.Shape(gamma), 1, gamma) if fix_gamma else gamma
-    return layers.batch_norm(b, x, [gamma, *rest], axis, eps)
+    if variance.element.name == "float64":
+        # ONNX's attribute is only a float32.
+        variance, eps = b.Add(variance, eps), 0.0
+    return layers.batch_norm(b, x, [gamma, beta, mean, variance], axis, eps)
 
 
 @rules.op("LayerNorm")
@@ -143,7 +168,7 @@ def _group_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, num_groups: int, e
 @rules.op("L2Normalization")
 def _l2_normalise(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
     axes = [1] if mode == "channel" else range(1 if mode == "instance" else 2, x.rank)
-    return b.Div(x, b.Sqrt(b.Add(reduced(b, "Sum", b.Mul(x, x), axes, True), eps)))
+    return b.Div(x, b.Sqrt(b.Add(reduced(b, "Sum", b.Mul(x, x), axes, True), as_float32(eps))))
 
 
 @rules.op("Pooling")
@@ -161,25 +186,26 @@ def _pooling(
     p_value: int | None,
     count_include_pad: bool | None,
 ) -> Ref:
-    require(pool_type != "lp" or p_value in (1, 2), f"p_value={p_value} is not supported")
-    is_root = pool_type == "lp" and p_value == 2
-    x = b.Mul(x, x) if is_root else x
+    require(pool_type != "lp" or p_value in (1, 2, 3), f"p_value={p_value} is not 1, 2 or 3")
+    power = p_value if pool_type == "lp" and p_value else 1
+    x = reduce(b.Mul, [x] * power)
     window = (
         Window.of((1,) * (x.rank - 2), (), (), layout)
         if global_pool
         else Window.of(kernel, stride, pad, layout)
     )
     image = relaid(b, x, window.layout, window.standard)
-    if global_pool:
-        pools = {"max": b.GlobalMaxPool, "avg": b.GlobalAveragePool}
-        y = (
-            pools[pool_type](image)
-            if pool_type in pools
-            else reduced(b, "Sum", image, range(2, x.rank), True)
-        )
-    else:
+    if not global_pool:
         y = _pooled(b, image, window, pool_type, pooling_convention, count_include_pad is not False)
-    return relaid(b, b.Sqrt(y) if is_root else y, window.standard, window.layout)
+    elif pool_type == "max":
+        y = layers.global_max_pool(b, image)
+    elif pool_type == "avg":
+        y = b.GlobalAveragePool(image)
+    else:
+        y = reduced(b, "Sum", image, range(2, x.rank), True)
+    if power > 1:
+        y = b.Sqrt(y) if power == 2 else b.Mul(b.Sign(y), b.Pow(b.Abs(y), 1 / 3))
+    return relaid(b, y, window.standard, window.layout)
 
 
 def _pooled(

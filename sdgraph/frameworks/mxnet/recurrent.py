@@ -36,6 +36,7 @@ _STATES = slice(2, 4)
     "lstm_state_clip_min: float = null; lstm_state_clip_max: float = null; "
     "lstm_state_clip_nan: bool = false",
     "output...",
+    output_count=lambda attrs: 1 + attrs["state_outputs"] * (1 + (attrs["mode"] == "lstm")),
 )
 def _shapes(data: Slot, weights: Slot, *states: Slot, **attrs: Any) -> list[Dims]:
     if attrs["projection_size"] or attrs["use_sequence_length"]:

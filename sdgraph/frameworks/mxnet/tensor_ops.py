@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
 from sdgraph.ops import kinds
@@ -24,6 +25,22 @@ _DOT = "transpose_a: bool = false; transpose_b: bool = false; forward_stype: str
 
 def _each(pattern: str, *words: str) -> str:
     return " ".join(map(pattern.format, words))
+
+
+def scalar_result(element: Element, is_int: bool) -> Element:
+    """The dtype in which a tensor meets a scalar. Unless a file says otherwise, that `is_int`."""
+    if "float" in element.name:
+        return element
+    if not is_int:
+        return ELEMENTS["float64"]
+    return ELEMENTS["int64"] if element.name == "bool" else element
+
+
+def _scalar_types(data: Slot, output: Slot, *, is_int: bool, **_: Any) -> None:
+    if output.element and not data.element:
+        data.expect_element(output.element)
+    if data.element:
+        output.expect_element(scalar_result(data.element, is_int))
 
 
 ops.add(
@@ -73,6 +90,7 @@ ops.add(
     "data",
     "scalar: float = 1; is_int: bool = true",
     shape_rule=alike,
+    type_rule=_scalar_types,
     **kinds.SCALAR,
 )
 ops.add(
@@ -298,12 +316,16 @@ _SPLIT = "axis: int = 1; squeeze_axis: bool = false"
     output_count=lambda attrs: attrs["sections"] or len(attrs["indices"]),
     **kinds.MOVING,
 )
-def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[Dims | None]:
+def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[Dims]:
     shapes = [
         replaced(data.shape, axis, n)
         for n in split_sizes(data.shape[axis_in(axis, data.rank)], attrs)
     ]
-    return [geometry.squeezed(shape, (axis,)) if squeeze_axis else shape for shape in shapes]
+    if not squeeze_axis:
+        return shapes
+    require(not any(differ(shape[axis], 1) for shape in shapes), "its parts are not of size 1")
+    # Unlike the other ops, this one makes scalars of a vector.
+    return [replaced(shape, axis) for shape in shapes]
 
 
 @ops.define(
@@ -334,17 +356,17 @@ def _slice_like(data: Slot, like: Slot, *, axes: Dims) -> Dims:
 @ops.define("broadcast_axis", "data", "axis: list(int) = []; size: list(int) = []", **kinds.MOVING)
 def _broadcast_axis(data: Slot, *, axis: Dims, size: Dims) -> Dims:
     sizes = dict(zip(axes_in(axis, data.rank), geometry.per_axis(size, len(axis), 0), strict=True))
-    return geometry.broadcast_to(data.shape, [sizes.get(n, 0) for n in range(data.rank)])
+    return geometry.broadcast_to(
+        data.shape, [sizes.get(n, dim) for n, dim in enumerate(data.shape)]
+    )
 
 
 def like_pairs(
     rank: int, other_rank: int, lhs_axes: Dims | None, rhs_axes: Dims | None
 ) -> dict[int, int]:
     """For each axis that grows, the other input's axis that gives its size."""
-    ours, theirs = (
-        axes_in(lhs_axes or range(rank), rank),
-        axes_in(rhs_axes or range(other_rank), other_rank),
-    )
+    ours = axes_in(lhs_axes or range(rank), rank)
+    theirs = [axis_in(axis, other_rank) for axis in rhs_axes or range(other_rank)]
     require(len(ours) == len(theirs), "its two inputs have different numbers of axes")
     return dict(zip(ours, theirs, strict=True))
 
@@ -359,7 +381,7 @@ def like_pairs(
 def _broadcast_like(lhs: Slot, rhs: Slot, **axes: Any) -> Dims:
     pairs = like_pairs(lhs.rank, rhs.rank, **axes)
     return geometry.broadcast_to(
-        lhs.shape, [rhs.shape[pairs[n]] if n in pairs else 0 for n in range(lhs.rank)]
+        lhs.shape, [rhs.shape[pairs[n]] if n in pairs else dim for n, dim in enumerate(lhs.shape)]
     )
 
 

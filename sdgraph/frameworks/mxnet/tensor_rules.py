@@ -1,57 +1,25 @@
-"""MXNet's tensor operators in ONNX, where they are not nnvm.top's too."""
+"""MXNet's operators that make, move and reduce tensors in ONNX, where they are not nnvm.top's too."""
 
 import math
-from functools import reduce
 from typing import Any
 
-from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs, ops
+from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
 from sdgraph.frameworks.nnvm import geometry, shared_rules
-from sdgraph.frameworks.nnvm.shared_rules import BINARY, Ints, filled, split_at, with_scalar
-from sdgraph.ops import arithmetic
+from sdgraph.frameworks.nnvm.scalars import converted, filled
+from sdgraph.frameworks.nnvm.shared_rules import Ints, split_at
 from sdgraph.ops.arithmetic import reduced, swapped
 from sdgraph.ops.builder import INT64, Builder
 from sdgraph.ops.nn import END, flipped, python_slice, stacked
 from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
 
-_OTHER_NAMES = {"plus": "add", "minus": "sub", "power": "pow", "maximum": "max", "minimum": "min"}
-_OTHER_NAMES |= {"lesser": "less", "lesser_equal": "less_equal"}
-_BINARY = BINARY | {name: BINARY[usual] for name, usual in _OTHER_NAMES.items()}
-_BINARY["mod"] = lambda b, x, y: b.Where(
-    b.Equal(y, 0), 0, arithmetic.floor_mod(b, x, b.Where(b.Equal(y, 0), 1, y))
-)
-_BINARY["hypot"] = lambda b, x, y: b.Sqrt(b.Add(b.Mul(x, x), b.Mul(y, y)))
-for _name, _rule in _BINARY.items():
-    _spellings = dict.fromkeys((f"broadcast_{_name}", f"elemwise_{_name}", f"_{_name}"), _rule)
-    _spellings |= {
-        f"_{_name}_scalar": with_scalar(_rule),
-        f"_r{_name}_scalar": with_scalar(_rule, True),
-    }
-    rules.update({name: rule for name, rule in _spellings.items() if name in ops})
-
-rules.same_as(
-    """sign=Sign softsign=Softsign reciprocal=Reciprocal erf=Erf sin=Sin cos=Cos tan=Tan arcsin=Asin
-    arccos=Acos arctan=Atan sinh=Sinh cosh=Cosh arcsinh=Asinh arccosh=Acosh arctanh=Atanh
-    _copy=Identity BlockGrad=Identity make_loss=Identity Flatten"""
-)
-rules["fix"] = shared_rules.rules["trunc"]
-rules["add_n"] = lambda b, *parts: reduce(b.Add, parts)
-rules["expm1"], rules["log1p"] = arithmetic.expm1, arithmetic.log1p
-# Halves go down.
-rules["rint"] = lambda b, x: (
-    b.Sub(b.Ceil(x), b.cast(b.GreaterOrEqual(b.Sub(b.Ceil(x), x), 0.5), x)) if x.is_float else x
-)
-rules["square"] = lambda b, x: b.Mul(x, x)
-rules["rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(x))
-rules["log2"] = lambda b, x: b.Div(b.Log(x), math.log(2))
-rules["log10"] = lambda b, x: b.Div(b.Log(x), math.log(10))
-rules["hard_sigmoid"] = lambda b, x, *, alpha, beta: b.HardSigmoid(x, alpha=alpha, beta=beta)
-rules["Cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
-rules["_zeros"] = lambda b, *, shape, dtype: filled(b, shape, 0, dtype)
-rules["_ones"] = lambda b, *, shape, dtype: filled(b, shape, 1, dtype)
-rules["_full"] = lambda b, *, shape, dtype, value: filled(b, shape, value, dtype)
+rules.same_as("Flatten")
+rules["_zeros"] = lambda b, *, shape, dtype: filled(b, shape, b.const(0, dtype))
+rules["_ones"] = lambda b, *, shape, dtype: filled(b, shape, b.const(1, dtype))
+rules["_full"] = lambda b, *, shape, dtype, value: filled(b, shape, converted(b, value, dtype))
+rules["take"] = lambda b, x, indices, *, axis, mode: shared_rules.take(b, x, indices, axis, mode)
 rules["reverse"] = lambda b, x, *, axis: flipped(b, x, axis)
 rules["Concat"] = lambda b, *parts, dim: b.Concat(*parts, axis=dim)
 rules["stack"] = lambda b, *parts, axis: stacked(b, parts, axis)
@@ -61,28 +29,48 @@ rules["space_to_depth"] = lambda b, x, *, block_size: b.SpaceToDepth(x, blocksiz
 
 @rules.op("_arange")
 def _arange(
-    b: Builder, *, start: float, stop: float | None, step: float, repeat: int, dtype: str
+    b: Builder,
+    *,
+    start: float,
+    stop: float | None,
+    step: float,
+    repeat: int,
+    dtype: str,
+    infer_range: bool,
 ) -> Ref:
-    counts = b.cast(
-        b.Div(b.Range(b.const(0), arange_count(start, stop, step) * repeat, 1), repeat), dtype
-    )
-    return b.Add(b.Mul(counts, step), 0 if stop is None else start)
+    """The count follows from the numbers as they are. Then `start` and `step` take the dtype."""
+    require(stop is not None or not infer_range, "its length is left open")
+    counts = b.Div(b.Range(b.const(0), arange_count(start, stop, step) * repeat, 1), repeat)
+    numbers = [0 if stop is None else start, step]
+    # MXNet takes float16 for an unsigned integer here.
+    first, stride = (converted(b, int(n) if dtype == "float16" else n, dtype) for n in numbers)
+    return b.Add(b.Mul(b.cast(counts, dtype), stride), first)
 
 
 @rules.op("norm")
 def _norm(
     b: Builder, x: Ref, *, ord: int, axis: Ints | None, keepdims: bool, out_dtype: Any
 ) -> Ref:
-    total = reduced(
-        b, "Sum", b.Abs(x) if ord == 1 else b.Mul(x, x), axis or range(x.rank), keepdims
-    )
-    return total if ord == 1 else b.Sqrt(total)
+    """As in MXNet, the terms are scaled by the largest, and two infinite ones give NaN."""
+    axes = geometry.reduced_axes(x.rank, axis, False)
+    x = b.cast(x, "float32") if x.is_float and x.element.bits < 32 else x
+    # MXNet's `abs` takes an integer through a double.
+    sizes = b.Abs(x) if x.is_float else b.cast(b.Abs(b.cast(x, "float64")), x)
+    if ord == 1:
+        return reduced(b, "Sum", sizes, axes, keepdims)
+    require(x.is_float, "on integers MXNet rounds each term in turn, which ONNX cannot say")
+    largest = b.Max(reduced(b, "Max", sizes, axes, True), 0)
+    ratios = b.Where(b.Equal(sizes, largest), 1, b.Div(sizes, largest))
+    total = reduced(b, "Sum", b.Mul(ratios, ratios), axes, True)
+    total = b.Where(b.And(b.IsInf(largest), b.Greater(total, 1)), math.nan, total)
+    result = b.Mul(largest, b.Sqrt(total))
+    return result if keepdims or not axes else b.Squeeze(result, axes)
 
 
 @rules.op("argmax argmin")
 def _place(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
     return shared_rules.place_of_extreme(
-        b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims
+        b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims, finds_nan=True
     )
 
 
@@ -165,19 +153,12 @@ def _tile(b: Builder, x: Ref, *, reps: Ints) -> Ref:
     return b.Tile(x, [1] * (x.rank - len(reps)) + list(reps))
 
 
-@rules.op("take")
-def take(b: Builder, x: Ref, indices: Ref, *, axis: int, mode: str) -> Ref:
-    places, size = b.cast(indices, INT64), b.reshape(b.dim(x, axis), [])
-    inside = b.Clip(places, 0, b.Sub(size, 1)) if mode == "clip" else b.Mod(places, size)
-    return b.Gather(x, places if mode == "raise" else inside, axis=axis)
-
-
 @rules.op("one_hot")
 def _one_hot(
     b: Builder, x: Ref, *, depth: int, on_value: float, off_value: float, dtype: str
 ) -> Ref:
     is_on = b.Equal(b.Unsqueeze(b.cast(x, INT64), [-1]), b.count_to(b.const(depth)))
-    return b.Where(is_on, b.const(on_value, dtype), off_value)
+    return b.Where(is_on, converted(b, on_value, dtype), converted(b, off_value, dtype))
 
 
 @rules.op("dot")

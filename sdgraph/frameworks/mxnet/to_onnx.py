@@ -5,15 +5,18 @@ from collections.abc import Collection
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
-from sdgraph.frameworks.mxnet import nn_rules, recurrent, tensor_rules
+from sdgraph.frameworks.mxnet import math_rules, nn_rules, recurrent, tensor_rules
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.nnvm import shared_rules
 from sdgraph.frameworks.nnvm.notes import Notes
+from sdgraph.frameworks.nnvm.scalars import as_float32
 from sdgraph.frameworks.nnvm.translation import frontend_for
 from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.rules import Rules
 
-rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules | recurrent.rules)
+rules = Rules(
+    shared_rules.rules | math_rules.rules | tensor_rules.rules | nn_rules.rules | recurrent.rules
+)
 rules.update({alias: rules[name] for alias, name in ALIASES.items()})
 
 # These choose kernels, say what the inputs' shapes are, or matter only in training.
@@ -33,10 +36,18 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     labels = labels.difference(content.outputs, *(node.inputs for node in nodes))
     if Notes(content.residue).get("map", "") == "param":
         nodes = list(map(_of_first_era, nodes))
+    nodes = list(map(_with_epsilon, nodes))
     nodes = recurrent.with_states_of_one_row(nodes, content.outputs)
     inputs = tuple(name for name in content.inputs if name not in labels)
     result.content = result.content.changed(nodes=RecordTable(nodes), inputs=inputs)
     return result
+
+
+def _with_epsilon(node: NodeRecord) -> NodeRecord:
+    """BatchNorm's is a double if it is stated, but its default is a float32."""
+    if ALIASES.get(node.op, node.op) != "BatchNorm" or "eps" in node.attrs:
+        return node
+    return node._replace(attrs={**node.attrs, "eps": as_float32(0.001)})
 
 
 def _of_first_era(node: NodeRecord) -> NodeRecord:

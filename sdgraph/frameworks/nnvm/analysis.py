@@ -14,8 +14,19 @@ from sdgraph.ops.inference import Inference, Step
 from sdgraph.ops.signatures import Signatures, without_neutral
 
 
+def settings_of(op: OpDef, attrs: Mapping[str, Any], main: Content) -> dict[str, Any]:
+    """The typed attributes with their defaults, as they are meant in the era of the graph's file."""
+    settings = op.with_defaults(typed_attrs(op, attrs))
+    # Before MXNet 0.9.5, -1 stood for no axis. Only a file of 0.8 or earlier states no version.
+    is_old = main.dialect == "mxnet" and main.residue and main.opsets.get("", 800) < 905
+    if is_old and op.name in ("argmax", "argmin") and settings["axis"] == -1:
+        settings["axis"] = None
+    return settings
+
+
 class Checker:
     def __init__(self, flavour: Flavour, main: Content, custom: Mapping[str, OpDef]) -> None:
+        self._main = main
         self._ops = {**custom, **flavour.ops}
         self._signatures = Signatures(lambda op, _: self._ops.get(op), typed_attrs)
 
@@ -35,7 +46,7 @@ class Checker:
                 and all(nodes.inputs[row])
             ):
                 op = self._ops[name]
-                attrs = op.with_defaults(typed_attrs(op, nodes.attrs[row]))
+                attrs = settings_of(op, nodes.attrs[row], self._main)
                 yield Step(
                     f"node {nodes.names[row]!r}", op, attrs, nodes.inputs[row], nodes.outputs[row]
                 )

@@ -8,7 +8,7 @@ from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, diff
 
 
 def at_least_1d(dims: Dims) -> Dims:
-    """There are no scalars."""
+    """Where a scalar would result, there is a vector of one."""
     return dims or (1,)
 
 
@@ -19,7 +19,7 @@ def reduced_axes(rank: int, axis: Sequence[int] | None, exclude: bool) -> list[i
 
 def reduced(shape: Dims, axes: list[int], keepdims: bool) -> Dims:
     kept = (1 if n in axes else dim for n, dim in enumerate(shape) if keepdims or n not in axes)
-    return at_least_1d(tuple(kept))
+    return tuple(kept) if keepdims else at_least_1d(tuple(kept))
 
 
 def squeezed(shape: Dims, axis: Sequence[int] | None) -> Dims | None:
@@ -38,8 +38,10 @@ def permutation(rank: int, axes: Sequence[int]) -> list[int]:
 
 def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
     """0 copies a dim, -1 is what is left, -2 copies the rest, -3 joins two, and -4 splits one."""
-    rest, pending, result = list(shape), list(codes), list[Any]()
     problem = f"shape {tuple(codes)} does not fit {shape}"
+    # Each open dim is told from the others, and from the product of two.
+    given = [Open() if dim is OPEN else dim for dim in shape]
+    rest, pending, result = given, list(codes), list[Any]()
     require(pending, problem)
     while pending:
         code = pending.pop(0)
@@ -52,7 +54,8 @@ def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
             result += _with_leftover(old, parts, problem)
         else:
             result += {0: old, -2: old, -3: [math.prod(old)]}.get(code, [code])
-    return _with_leftover(shape, result, problem)
+    found = _with_leftover(given, result, problem)
+    return tuple(OPEN if isinstance(dim, Open) and dim not in shape else dim for dim in found)
 
 
 def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims:
@@ -98,11 +101,8 @@ def slices(
 def sliced_shape(
     shape: Dims, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
 ) -> Dims:
-    result = tuple(
-        sliced(n, *s) for n, s in zip(shape, slices(len(shape), begin, end, step), strict=True)
-    )
-    require(0 not in result, f"the slice of {shape} is empty")
-    return result
+    cuts = slices(len(shape), begin, end, step)
+    return tuple(sliced(size, *cut) for size, cut in zip(shape, cuts, strict=True))
 
 
 def like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
@@ -119,14 +119,13 @@ def sliced_like(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
 
 
 def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
-    result = tuple(old if new == 0 else new for old, new in zip(shape, target, strict=False))
     fits = (
-        not differ(old, 1) or not differ(old, new) for old, new in zip(shape, result, strict=False)
+        not differ(old, 1) or not differ(old, new) for old, new in zip(shape, target, strict=False)
     )
     require(
         len(shape) == len(target) and all(fits), f"{shape} does not broadcast to {tuple(target)}"
     )
-    return result
+    return tuple(target)
 
 
 def joined(shapes: Sequence[Dims], axis: int) -> Dims:

@@ -1,17 +1,20 @@
 """The parts of rules for layers that nnvm.top and MXNet share."""
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
-from sdgraph.ops.arithmetic import extreme
+from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Open
 from sdgraph.ops.nn import ranked
-from sdgraph.ops.refs import NeedsShape, Ref
+from sdgraph.ops.refs import Ref
 from sdgraph.ops.rewrites import inverse_of
 from sdgraph.ops.rules import require
 
 Ints = Sequence[int]
+# How many nodes may lie between a convolution and the pool of its layer.
+_LAYER_STEPS = 16
 
 
 def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
@@ -48,11 +51,8 @@ def batch_norm(b: Builder, x: Ref, parameters: Sequence[Ref], axis: int, epsilon
 
 
 def lrn(b: Builder, x: Ref, size: int, alpha: float, beta: float, bias: float) -> Ref:
-    require(
-        size % 2 and alpha > 0 and beta > 0,
-        "ONNX runtimes need an odd size, and alpha and beta above 0",
-    )
-    require(x.dims is None or x.rank == 4, "ONNX runtimes need four axes")
+    require(size % 2, "its size must be odd")
+    require(x.dims is None or x.rank == 4, "its input must have four axes")
     return b.LRN(x, size=size, alpha=alpha, beta=beta, bias=bias)
 
 
@@ -71,8 +71,38 @@ def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
     return b.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], value) if any(pads) else x
 
 
+def _follows_convolution(x: Ref) -> bool:
+    for _ in range(_LAYER_STEPS):
+        if x.step is None or not x.step.inputs:
+            return False
+        if x.step.op == "Conv":
+            return True
+        x = x.step.inputs[0]
+    return False
+
+
+def _at_least_lowest(b: Builder, x: Ref) -> Ref:
+    """A maximum starts from the lowest finite number, and neither NaN nor -inf replaces that.
+
+    Behind a convolution they arise only in a broken network, and this would slow every sound one.
+    """
+    if not x.is_float or _follows_convolution(x):
+        return x
+    lowest = extreme(x, -1, is_finite=True)
+    return b.Where(b.Greater(x, lowest), x, lowest)
+
+
+def global_max_pool(b: Builder, x: Ref) -> Ref:
+    return (
+        b.GlobalMaxPool(_at_least_lowest(b, x))
+        if x.is_float
+        else reduced(b, "Max", x, range(2, x.rank), True)
+    )
+
+
 def max_pool(b: Builder, x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> Ref:
     """A window that lies wholly in the padding gives the lowest number."""
+    x = _at_least_lowest(b, x)
     if any(pad >= size for pad, size in zip(pads, [*kernel] * 2, strict=True)):
         x, pads = _padded(b, x, pads, extreme(x, -1, is_finite=True)), [0] * len(pads)
     return b.MaxPool(x, kernel_shape=kernel, strides=strides, pads=pads)
@@ -81,7 +111,10 @@ def max_pool(b: Builder, x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> Ref
 def average_pool(
     b: Builder, x: Ref, kernel: Ints, strides: Ints, counted: Ints, passed: Ints
 ) -> Ref:
-    """The zeros of the `counted` padding are among what is averaged. Those `passed` lie outside them."""
+    """The zeros of the `counted` padding are among what is averaged. Those `passed` lie outside them.
+
+    A window with nothing to average gives 0.
+    """
     window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides}
 
     def fits(pads: Ints) -> bool:
@@ -89,7 +122,9 @@ def average_pool(
 
     if any(counted) and not any(passed) and fits(counted):
         return b.AveragePool(x, pads=counted, count_include_pad=1, **window)
-    if not (fits(passed) or x.is_static):
-        raise NeedsShape
-    require(fits(passed), "one of its windows lies wholly in the padding")
-    return b.AveragePool(_padded(b, x, counted, 0), pads=passed, **window)
+    if fits(passed):
+        return b.AveragePool(_padded(b, x, counted, 0), pads=passed, **window)
+    ones = b.fill(b.vector([1, 1, b.Shape(x, start=2)]), 1, x)
+    shares = b.AveragePool(_padded(b, _padded(b, ones, counted, 1), passed, 0), **window)
+    means = b.AveragePool(_padded(b, x, list(map(add, counted, passed)), 0), **window)
+    return b.Div(means, b.Where(b.Equal(shares, 0), 1, shares))

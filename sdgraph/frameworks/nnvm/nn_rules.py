@@ -3,9 +3,12 @@
 from operator import add
 from typing import Any
 
+from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.nnvm import layers
 from sdgraph.frameworks.nnvm.layers import Ints, relaid
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
+from sdgraph.frameworks.nnvm.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.shared_rules import integer_mean
 from sdgraph.ops.arithmetic import reduced
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import along, enlarged
@@ -16,13 +19,30 @@ rules = Rules()
 
 rules["softmax"] = lambda b, x, *, axis: b.Softmax(x, axis=axis)
 rules["log_softmax"] = lambda b, x, *, axis: b.LogSoftmax(x, axis=axis)
-rules["leaky_relu"] = lambda b, x, *, alpha: b.LeakyRelu(x, alpha=alpha)
-rules["prelu"] = lambda b, x, slopes, *, axis: b.PRelu(x, along(b, slopes, axis, x.rank))
 rules["dropout"] = lambda b, x, *, rate: x
 rules["dense"] = lambda b, x, w, bias=None: layers.dense(b, x, w, bias)
 rules["__layout_transform__"] = lambda b, x, *, src_layout, dst_layout: relaid(
     b, x, src_layout, dst_layout
 )
+
+
+def _sloped(b: Builder, x: Ref, slopes: Ref) -> Ref:
+    """PRelu, which runtimes have only in float32."""
+    if x.is_float and x.element.bits <= 32:
+        return b.PRelu(x, slopes)
+    return b.Where(b.Greater(x, 0), x, b.Mul(x, slopes))
+
+
+@rules.op("leaky_relu")
+def _leaky_relu(b: Builder, x: Ref, *, alpha: float) -> Ref:
+    if x.is_float and x.element.bits <= 32:
+        return b.LeakyRelu(x, alpha=alpha)
+    return _sloped(b, x, converted(b, alpha, x.element, "int64"))
+
+
+@rules.op("prelu")
+def _prelu(b: Builder, x: Ref, slopes: Ref, *, axis: int) -> Ref:
+    return _sloped(b, x, along(b, slopes, axis, x.rank))
 
 
 @rules.op("conv2d conv2d_transpose")
@@ -41,20 +61,24 @@ def _conv(
     kernel_layout: str,
     out_dtype: str,
     out_layout: str = "__undef__",
-    output_padding: Ints | None = None,
+    output_padding: Ints = (),
 ) -> Ref:
-    dtype = x if out_dtype == "same" else out_dtype
+    """The output padding is zeros, which NNVM puts around the finished result."""
+    dtype = x.element if out_dtype == "same" else ELEMENTS[out_dtype]
     image, filters = relaid(b, x, layout, "NCHW"), relaid(b, w, kernel_layout, "OIHW")
-    inputs = [each and b.cast(each, dtype) for each in (image, filters, bias)]
-    attrs: dict[str, Any] = {
-        "kernel_shape": kernel_size,
-        "strides": strides,
-        "pads": [*padding] * 2,
-    }
-    attrs |= {"dilations": dilation, "output_padding": output_padding}
-    (y,) = b.add(
-        "Conv" if b.node_op == "conv2d" else "ConvTranspose", inputs, attrs | {"group": groups}
-    )
+    attrs = {"kernel_shape": kernel_size, "strides": strides, "pads": [*padding] * 2}
+    attrs |= {"dilations": dilation}
+    if "float" in dtype.name:
+        inputs = [each and b.cast(each, dtype) for each in (image, filters, bias)]
+        y = (b.Conv if b.node_op == "conv2d" else b.ConvTranspose)(*inputs, group=groups, **attrs)
+    else:
+        require(
+            b.node_op == "conv2d" and x.element.bits == 8 and dtype.bits <= 32,
+            f"ONNX has no such convolution from {x.element} to {dtype}",
+        )
+        y = b.cast(b.ConvInteger(image, filters, group=groups, **attrs), dtype)
+        y = b.Add(y, along(b, b.cast(bias, dtype), 1, 4)) if bias else y
+    y = b.Pad(y, [0] * 6 + list(output_padding)) if any(output_padding) else y
     return relaid(b, y, "NCHW", out_layout.replace("__undef__", layout))
 
 
@@ -93,6 +117,7 @@ def _pool(
     if b.node_op == "max_pool2d":
         y = layers.max_pool(b, image, pool_size, strides, pads)
     else:
+        require(x.is_float, "ONNX cannot average integers")
         counted, passed = (pads, [0] * 4) if count_include_pad else ([0] * 4, pads)
         y = layers.average_pool(b, image, pool_size, strides, counted, passed)
     return relaid(b, y, "NCHW", layout)
@@ -100,8 +125,12 @@ def _pool(
 
 @rules.op("global_max_pool2d global_avg_pool2d")
 def _global_pool(b: Builder, x: Ref, *, layout: str) -> Ref:
-    pool = b.GlobalMaxPool if "max" in b.node_op else b.GlobalAveragePool
-    return relaid(b, pool(relaid(b, x, layout, "NCHW")), "NCHW", layout)
+    image = relaid(b, x, layout, "NCHW")
+    if b.node_op == "global_max_pool2d":
+        y = layers.global_max_pool(b, image)
+    else:
+        y = b.GlobalAveragePool(image) if x.is_float else integer_mean(b, image, [2, 3], True)
+    return relaid(b, y, "NCHW", layout)
 
 
 @rules.op("upsampling resize")
@@ -117,23 +146,35 @@ def _resize(
 ) -> Ref:
     image = relaid(b, x, layout, "NCHW")
     if method == "BILINEAR":
+        require(x.is_float, "NNVM interpolates only floats")
         wanted = b.ints(size) if size else b.Mul(b.Shape(image, start=2), scale)
         sizes = b.vector([b.Shape(image, end=2), wanted])
         mode = "align_corners" if align_corners else "asymmetric"
         y = b.Resize(image, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
     else:
-        quotients = [divmod(new, image.size(axis)) for axis, new in enumerate(size, 2)]
-        require(
-            not align_corners and not any(rest for _, rest in quotients),
-            "it does not enlarge by a whole factor",
-        )
-        y = enlarged(b, image, [factor for factor, _ in quotients] or [scale] * 2)
+        require(not align_corners, "NNVM has no nearest neighbours with aligned corners")
+        y = _nearest(b, image, size) if size else enlarged(b, image, [scale] * 2)
     return relaid(b, y, "NCHW", layout)
+
+
+def _nearest(b: Builder, image: Ref, size: Ints) -> Ref:
+    """The places are worked out in integers, which Resize matches only for a whole factor."""
+    sizes = list(zip(size, image.shape[2:], strict=True))
+    if all(isinstance(old, int) and not new % old for new, old in sizes):
+        return enlarged(b, image, [new // old for new, old in sizes])
+    for axis, new in enumerate(size, 2):
+        places = b.Div(b.Mul(b.count_to(b.const(new)), b.dim(image, axis)), new)
+        image = b.Gather(image, places, axis=axis)
+    return image
 
 
 @rules.op("pad")
 def _pad(b: Builder, x: Ref, *, pad_width: Any, pad_value: float) -> Ref:
-    return b.Pad(x, [pair[side] for side in (0, 1) for pair in pad_width], pad_value)
+    return b.Pad(
+        x,
+        [pair[side] for side in (0, 1) for pair in pad_width],
+        converted(b, as_float32(pad_value), x.element, "int64"),
+    )
 
 
 @rules.op("lrn")
@@ -146,4 +187,4 @@ def _lrn(
 @rules.op("l2_normalize")
 def _l2_normalize(b: Builder, x: Ref, *, eps: float, axis: Ints) -> Ref:
     squares = reduced(b, "Sum", b.Mul(x, x), axis or range(x.rank), True)
-    return b.Div(x, b.Sqrt(b.Max(squares, eps)))
+    return b.Div(x, b.Sqrt(b.Max(squares, as_float32(eps))))

@@ -56,7 +56,10 @@ def expand_dims(data: Slot, *, axis: int, num_newaxis: int = 1) -> Dims:
 
 
 def broadcast_to(data: Slot, *, shape: Dims) -> Dims:
-    return geometry.broadcast_to(data.shape, shape)
+    """0 keeps a size."""
+    require(len(shape) == data.rank, f"{data.shape} does not broadcast to {shape}")
+    sizes = [new or old for old, new in zip(data.shape, shape, strict=True)]
+    return geometry.broadcast_to(data.shape, sizes)
 
 
 def take(data: Slot, indices: Slot, *, axis: int | None, **_: Any) -> Dims:

@@ -10,18 +10,18 @@ from sdgraph.ops.builder import BOOL, INT64, Builder
 from sdgraph.ops.dims import OPEN, Open
 from sdgraph.ops.nn import along, split
 from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.ops.rules import Rules
 
 Ints = Sequence[int]
 rules = Rules()
 
-rules.same_as("relu=Relu abs=Abs negative=Neg sigmoid=Sigmoid tanh=Tanh exp=Exp log=Log sqrt=Sqrt")
+rules.same_as("abs=Abs negative=Neg sigmoid=Sigmoid tanh=Tanh exp=Exp log=Log sqrt=Sqrt")
+rules["relu"] = lambda b, x: b.Relu(x) if x.is_float else b.Max(x, 0)
 rules["floor"] = lambda b, x: b.Floor(x) if x.is_float else x
 rules["ceil"] = lambda b, x: b.Ceil(x) if x.is_float else x
 rules["trunc"] = lambda b, x: truncated(b, x) if x.is_float else x
 rules["round"] = lambda b, x: rounded_away(b, x) if x.is_float else x
 rules["logical_not"] = lambda b, x: b.Not(b.cast(x, BOOL))
-rules["clip"] = lambda b, x, *, a_min, a_max: b.Clip(x, a_min, a_max)
 rules["zeros_like"] = lambda b, x: b.fill(b.Shape(x), 0, x)
 rules["ones_like"] = lambda b, x: b.fill(b.Shape(x), 1, x)
 rules["transpose"] = lambda b, x, *, axes: b.Transpose(
@@ -43,21 +43,6 @@ for _op in ("And", "Or", "Xor"):
     BINARY[f"logical_{_op.lower()}"] = lambda b, x, y, _op=_op: b.add(
         _op, [b.cast(x, BOOL), b.cast(y, BOOL)], {}
     )[0]
-
-
-def with_scalar(binary: Callable[..., Ref], is_reversed: bool = False) -> Callable[..., Ref]:
-    def rule(b: Builder, x: Ref, *, scalar: float, is_int: bool = True) -> Ref:
-        require(
-            x.is_float or scalar.is_integer(), f"it takes {x.element} with the fraction {scalar}"
-        )
-        return binary(b, *(x, b.const(scalar, x))[:: -1 if is_reversed else 1])
-
-    return rule
-
-
-def filled(b: Builder, shape: Ints | None, value: float, dtype: str) -> Ref:
-    require(shape and min(shape) > 0, "its shape is left open")
-    return b.fill(shape, value, dtype)
 
 
 def reshape(b: Builder, x: Ref, codes: Ints, order: int = 1) -> Ref:
@@ -107,26 +92,49 @@ def _gather_nd(b: Builder, x: Ref, indices: Ref) -> Ref:
 
 
 @rules.op("sum mean prod max min")
-def _reduce(
+def reduce_axes(
     b: Builder, x: Ref, *, axis: Ints | None, keepdims: bool, exclude: bool, dtype: Any = None
 ) -> Ref:
-    return reduced(
-        b,
+    how, axes = (
         b.node_op.removesuffix("_axis").title(),
-        x,
         geometry.reduced_axes(x.rank, axis, exclude),
-        keepdims,
     )
+    if x.element is BOOL:
+        return reduced(b, "Min" if how in ("Min", "Prod") else "Max", x, axes, keepdims)
+    if how == "Mean" and not x.is_float:
+        return integer_mean(b, x, axes, keepdims)
+    return reduced(b, how, x, axes, keepdims)
 
 
-def place_of_extreme(b: Builder, x: Ref, axes: Ints, keepdims: bool) -> Ref:
-    """Counted through `axes` together."""
+def integer_mean(b: Builder, x: Ref, axes: Ints, keepdims: bool) -> Ref:
+    """Both the sum and the count are held in the tensor's dtype, and wrap around."""
+    count = b.cast(b.ReduceProd(b.Gather(b.Shape(x), list(axes)), keepdims=0), x) if axes else None
+    total = reduced(b, "Sum", x, axes, keepdims)
+    return b.Div(total, count) if count else total
+
+
+def place_of_extreme(
+    b: Builder, x: Ref, axes: Ints, keepdims: bool, finds_nan: bool = False
+) -> Ref:
+    """Counted through `axes` together. If it `finds_nan`, the first NaN beats any number."""
     kept = [axis for axis in range(x.rank) if axis not in axes]
-    rows = b.reshape(b.Transpose(x, perm=[*kept, *axes]), [*(b.dim(x, n) for n in kept), -1])
-    (places,) = b.add(
-        "ArgMax" if b.node_op == "argmax" else "ArgMin", [rows], {"axis": -1, "keepdims": 0}
-    )
+    rows = b.Transpose(x, perm=[*kept, *axes])
+    if len(axes) != 1:
+        rows = b.reshape(rows, [*(b.dim(x, n) for n in kept), -1])
+    places = (b.ArgMax if b.node_op == "argmax" else b.ArgMin)(rows, axis=-1, keepdims=0)
+    if finds_nan and x.is_float:
+        nans = b.cast(b.IsNaN(rows), "uint8")
+        has_nan = b.cast(reduced(b, "Max", nans, [len(kept)], False), BOOL)
+        places = b.Where(has_nan, b.ArgMax(nans, axis=-1, keepdims=0), places)
     return b.Unsqueeze(places, list(axes)) if keepdims and axes else places
+
+
+def take(b: Builder, x: Ref, indices: Ref, axis: int, mode: str) -> Ref:
+    """`mode` says what becomes of an index that is out of range: clip, wrap or raise."""
+    places, size = b.cast(indices, INT64), b.reshape(b.dim(x, axis), [])
+    if mode != "raise":
+        places = b.Clip(places, 0, b.Sub(size, 1)) if mode == "clip" else b.Mod(places, size)
+    return b.Gather(x, places, axis=axis)
 
 
 def split_at(b: Builder, x: Ref, parts: int | Ints, axis: int) -> list[Ref]:

@@ -205,7 +205,9 @@ def _split(data: Slot, *, indices_or_sections: int | Dims, axis: int) -> list[Di
     **kinds.MOVING,
 )
 def _strided_slice(data: Slot, *, begin: Dims, end: Dims, stride: Dims) -> Dims:
-    return geometry.sliced_shape(data.shape, *filled_bounds(data.rank, begin, end, stride))
+    shape = geometry.sliced_shape(data.shape, *filled_bounds(data.rank, begin, end, stride))
+    require(0 not in shape, f"the slice of {data.shape} is empty")
+    return shape
 
 
 def filled_bounds(rank: int, begin: Dims, end: Dims, stride: Dims) -> tuple[Dims, Dims, Dims]:

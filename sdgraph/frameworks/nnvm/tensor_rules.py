@@ -1,43 +1,67 @@
 """nnvm.top's tensor operators in ONNX, where they are not MXNet's too."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry, shared_rules
-from sdgraph.frameworks.nnvm.shared_rules import BINARY, Ints, filled, with_scalar
+from sdgraph.frameworks.nnvm.scalars import as_float32, converted, filled, fits
+from sdgraph.frameworks.nnvm.shared_rules import BINARY, Ints
 from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds, ops
-from sdgraph.ops.arithmetic import reduced, shifted_left, shifted_right, truncate_mod
+from sdgraph.ops.arithmetic import extreme, reduced, shifted_left, shifted_right, truncate_mod
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.nn import flipped, python_slice
 from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
+_constant = partial(converted, through="int64")
 
 _BINARY = BINARY | {"mod": truncate_mod, "left_shift": shifted_left, "right_shift": shifted_right}
 for _name, _rule in _BINARY.items():
     _spellings = (f"broadcast_{_name}", f"elemwise_{_name}", f"__{_name}_symbol__")
     rules.update(dict.fromkeys((name for name in _spellings if name in ops), _rule))
 rules.update({name: BINARY[name] for name in ("greater", "less", "logical_and", "logical_or")})
+
+
+def _with_scalar(name: str, is_reversed: bool, b: Builder, x: Ref, *, scalar: float) -> Ref:
+    """The scalar is rounded to float32, whatever the tensor's dtype."""
+    other = _constant(b, as_float32(scalar), x.element)
+    return _BINARY[name](b, other, x) if is_reversed else _BINARY[name](b, x, other)
+
+
 for _name in ("add", "sub", "mul", "div", "pow"):
-    rules[f"__{_name}_scalar__"] = with_scalar(BINARY[_name])
+    rules[f"__{_name}_scalar__"] = partial(_with_scalar, _name, False)
 for _name in ("sub", "div", "pow"):
-    rules[f"__r{_name}_scalar__"] = with_scalar(BINARY[_name], is_reversed=True)
-rules["__lshift_scalar__"], rules["__rshift_scalar__"] = map(
-    with_scalar, (shifted_left, shifted_right)
-)
+    rules[f"__r{_name}_scalar__"] = partial(_with_scalar, _name, True)
+rules["__lshift_scalar__"] = partial(_with_scalar, "left_shift", False)
+rules["__rshift_scalar__"] = partial(_with_scalar, "right_shift", False)
 
 rules.same_as("copy=Identity block_grad=Identity flatten=Flatten")
 rules["elemwise_sum"] = lambda b, *parts, num_args: reduce(b.Add, parts)
 rules["cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
-rules["zeros"] = lambda b, *, shape, dtype: filled(b, shape, 0, dtype)
-rules["ones"] = lambda b, *, shape, dtype: filled(b, shape, 1, dtype)
-rules["full"] = lambda b, *, shape, dtype, fill_value: filled(b, shape, fill_value, dtype)
-rules["full_like"] = lambda b, x, *, fill_value: b.fill(b.Shape(x), fill_value, x)
+rules["zeros"] = lambda b, *, shape, dtype: filled(b, shape, b.const(0, dtype))
+rules["ones"] = lambda b, *, shape, dtype: filled(b, shape, b.const(1, dtype))
+rules["full"] = lambda b, *, shape, dtype, fill_value: filled(
+    b, shape, _constant(b, fill_value, dtype)
+)
+rules["full_like"] = lambda b, x, *, fill_value: b.fill(
+    b.Shape(x), _constant(b, fill_value, x.element)
+)
 rules["reshape"] = lambda b, x, *, shape: shared_rules.reshape(b, x, shape)
 rules["reshape_like"] = lambda b, x, like: b.reshape(x, [b.Shape(like)])
 rules["concatenate"] = lambda b, *parts, axis: b.Concat(*parts, axis=axis)
 rules["flip"] = lambda b, x, *, axis: flipped(b, x, [axis])
+
+
+@rules.op("clip")
+def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
+    """The bounds are float32, and the lower one goes last."""
+    low, high = as_float32(a_min), as_float32(a_max)
+    require(
+        fits(low, x.element) and fits(high, x.element),
+        f"a bound is outside the range of {x.element}, which is undefined",
+    )
+    return b.Clip(x, low, max(low, high))
 
 
 @rules.op("split")
@@ -47,7 +71,8 @@ def _split(b: Builder, x: Ref, *, indices_or_sections: int | Ints, axis: int) ->
 
 @rules.op("take")
 def _take(b: Builder, x: Ref, indices: Ref, *, axis: int | None) -> Ref:
-    return b.Gather(b.reshape(x, [-1]) if axis is None else x, indices, axis=axis)
+    x = b.reshape(x, [-1]) if axis is None else x
+    return shared_rules.take(b, x, indices, axis or 0, "clip")
 
 
 @rules.op("strided_slice")
@@ -59,9 +84,22 @@ def _strided_slice(b: Builder, x: Ref, *, begin: Any, end: Any, stride: Any) -> 
 
 @rules.op("argmax argmin")
 def _place(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str) -> Ref:
-    return shared_rules.place_of_extreme(
-        b, x, geometry.reduced_axes(x.rank, axis, exclude), keepdims
-    )
+    """The search starts from the dtype's last finite number, at the place -1."""
+    axes, is_max = geometry.reduced_axes(x.rank, axis, exclude), b.node_op == "argmax"
+    start = extreme(x, -1 if is_max else 1, is_finite=True)
+    loses = b.LessOrEqual(x, start) if is_max else b.GreaterOrEqual(x, start)
+    places = shared_rules.place_of_extreme(b, x, axes, keepdims)
+    return b.Where(reduced(b, "Min", loses, axes, keepdims), -1, places)
+
+
+@rules.op("max min")
+def _extreme(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str) -> Ref:
+    """The search starts from the dtype's last finite number."""
+    y = shared_rules.reduce_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
+    if not x.is_float:
+        return y
+    is_max = b.node_op == "max"
+    return (b.Max if is_max else b.Min)(y, extreme(x, -1 if is_max else 1, is_finite=True))
 
 
 @rules.op("_max_mask _min_mask")

@@ -12,7 +12,6 @@ from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm import analysis
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.spelling import typed_attrs
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import dims_of, merged
 from sdgraph.ops.lowering import Frontend
@@ -32,7 +31,7 @@ def frontend_for(
         if node.op not in rules:
             return node.op, {}, ()
         op = flavour.ops[node.op]
-        attrs = op.with_defaults(typed_attrs(op, node.attrs))
+        attrs = analysis.settings_of(op, node.attrs, content)
         require_attribute_types(op, attrs)
         usual = {
             a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
@@ -40,9 +39,9 @@ def frontend_for(
         return node.op, attrs, usual.union(harmless)
 
     def finish(b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
-        """There are no scalars. The dialect's own inference gives the type, and may know more dims."""
+        """The dialect's own inference gives the type, and may know more dims. Few ops give scalars."""
         inferred = content.type_of(node.outputs[index])
-        result = b.reshape(result, [1]) if result.dims == () else result
+        result = b.reshape(result, [1]) if result.dims == () != inferred.shape else result
         if inferred.shape is not None and not result.is_static:
             dims = dims_of(inferred.shape)
             result.dims = merged(dims, result.dims or dims) or result.dims

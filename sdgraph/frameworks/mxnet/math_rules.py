@@ -1,0 +1,166 @@
+"""MXNet's element-wise operators in ONNX.
+
+MXNet has most of them only for floats. It converts an integer to a float or a double, and the result
+back, which rounds a large one. These rules do the same.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
+from sdgraph.frameworks.nnvm import shared_rules
+from sdgraph.frameworks.nnvm.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.shared_rules import BINARY
+from sdgraph.ops import arithmetic
+from sdgraph.ops.builder import BOOL, Builder
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import Rules, require
+
+Rule = Callable[..., Ref]
+rules = Rules()
+
+
+def _through_float32(rule: Rule) -> Rule:
+    """The work is done in float64, so that the float32 is correctly rounded."""
+
+    def wrapped(b: Builder, *inputs: Ref) -> Ref:
+        if inputs[0].is_float:
+            return rule(b, *inputs)
+        result = rule(b, *(b.cast(b.cast(x, "float32"), "float64") for x in inputs))
+        return b.cast(result, "float32")
+
+    return wrapped
+
+
+def _through_float64(rule: Rule, exact_bits: int = 0) -> Rule:
+    """Integers of up to `exact_bits` give the same result as they are."""
+
+    def wrapped(b: Builder, *inputs: Ref) -> Ref:
+        is_plain = inputs[0].is_float or inputs[0].element.bits <= exact_bits
+        return rule(b, *(x if is_plain else b.cast(x, "float64") for x in inputs))
+
+    return wrapped
+
+
+def _modulo(b: Builder, x: Ref, y: Ref) -> Ref:
+    is_zero = b.Equal(y, 0)
+    return b.Where(is_zero, 0, arithmetic.floor_mod(b, x, b.Where(is_zero, 1, y)))
+
+
+def _hypot(b: Builder, x: Ref, y: Ref) -> Ref:
+    """Scaled by the longer side, since a square can overflow or vanish."""
+    x, y = b.Abs(x), b.Abs(y)
+    longer = b.Max(x, y)
+    ratio = b.Div(b.Min(x, y), b.Where(b.Equal(longer, 0), 1, longer))
+    length = b.Mul(longer, b.Sqrt(b.Add(b.Mul(ratio, ratio), 1)))
+    return b.Where(b.Or(b.Equal(x, math.inf), b.Equal(y, math.inf)), math.inf, length)
+
+
+def _with_scalar(
+    binary: Rule, is_reversed: bool, b: Builder, x: Ref, *, scalar: float, is_int: bool
+) -> Ref:
+    x = b.cast(x, scalar_result(x.element, is_int))
+    other = converted(b, scalar, x.element)
+    return binary(b, other, x) if is_reversed else binary(b, x, other)
+
+
+_OTHER_NAMES = {"plus": "add", "minus": "sub", "maximum": "max", "minimum": "min"}
+_OTHER_NAMES |= {"lesser": "less", "lesser_equal": "less_equal"}
+_BINARY = BINARY | {name: BINARY[usual] for name, usual in _OTHER_NAMES.items()}
+_BINARY["mod"] = _through_float64(_modulo, exact_bits=16)
+_BINARY["power"] = _through_float32(BINARY["pow"])
+_BINARY["hypot"] = _through_float32(_hypot)
+for _name, _rule in _BINARY.items():
+    _spellings = dict.fromkeys((f"broadcast_{_name}", f"elemwise_{_name}", f"_{_name}"), _rule)
+    _spellings[f"_{_name}_scalar"] = partial(_with_scalar, _rule, False)
+    _spellings[f"_r{_name}_scalar"] = partial(_with_scalar, _rule, True)
+    rules.update({name: rule for name, rule in _spellings.items() if name in ops})
+rules["_rdiv_scalar"] = partial(_with_scalar, _through_float32(BINARY["div"]), True)
+
+rules.same_as(
+    """sin=Sin cos=Cos tan=Tan arcsin=Asin arccos=Acos arctan=Atan sinh=Sinh cosh=Cosh arcsinh=Asinh
+    arccosh=Acosh arctanh=Atanh _copy=Identity BlockGrad=Identity make_loss=Identity"""
+)
+rules["add_n"] = lambda b, *parts: reduce(b.Add, parts)
+rules["square"] = _through_float32(lambda b, x: b.Mul(x, x))
+rules["reciprocal"] = _through_float32(lambda b, x: b.Reciprocal(x))
+rules["sqrt"] = _through_float64(lambda b, x: b.Sqrt(x))
+rules["rsqrt"] = _through_float64(lambda b, x: b.Reciprocal(b.Sqrt(x)))
+rules["log1p"] = _through_float64(arithmetic.log1p)
+rules["hard_sigmoid"] = lambda b, x, *, alpha, beta: b.HardSigmoid(x, alpha=alpha, beta=beta)
+rules["Cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
+
+
+def _halves_down(b: Builder, x: Ref) -> Ref:
+    if not x.is_float:
+        return x
+    above = b.Ceil(x)
+    return b.Sub(above, b.cast(b.GreaterOrEqual(b.Sub(above, x), 0.5), x))
+
+
+for _name, _rule in {
+    **{name: shared_rules.rules[name] for name in ("abs", "ceil", "floor", "round", "trunc")},
+    "fix": shared_rules.rules["trunc"],
+    "rint": _halves_down,
+}.items():
+    rules[_name] = _through_float64(_rule, exact_bits=32)
+
+
+@rules.op("sign")
+def _sign(b: Builder, x: Ref) -> Ref:
+    return b.Where(b.IsNaN(x), 0, b.Sign(x)) if x.is_float else b.Sign(x)
+
+
+@rules.op("softsign")
+def _softsign(b: Builder, x: Ref) -> Ref:
+    if x.is_float:
+        return b.Softsign(x)
+    x = b.cast(x, "float64")
+    return b.Div(x, b.Add(b.Abs(x), 1))
+
+
+@rules.op("sigmoid")
+def _sigmoid(b: Builder, x: Ref) -> Ref:
+    """A double's is first 1 at 37, and less is cut down to 0."""
+    return b.Sigmoid(x) if x.is_float else b.Greater(b.cast(x, "float64"), 36)
+
+
+@rules.op("erf")
+def _erf(b: Builder, x: Ref) -> Ref:
+    """A double's is first 1 at 6, and less is cut down to 0."""
+    if x.is_float:
+        return b.Erf(x)
+    x = b.cast(x, "float64")
+    return b.Where(b.Less(b.Abs(x), 6), 0, b.Sign(x))
+
+
+def _real(b: Builder, x: Ref) -> Ref:
+    """For a function whose whole part, for a wide integer, would hang on a double's last bit."""
+    require(x.is_float or x.element.bits <= 32, f"ONNX runtimes cannot match it for {x.element}")
+    return x if x.is_float else b.cast(x, "float64")
+
+
+rules["expm1"] = lambda b, x: arithmetic.expm1(b, _real(b, x))
+
+
+@rules.op("log2 log10")
+def _logarithm(b: Builder, x: Ref) -> Ref:
+    result = b.Div(b.Log(_real(b, x)), math.log(2 if b.node_op == "log2" else 10))
+    # For a power of the base, the quotient may fall just short of the whole number.
+    return result if x.is_float else b.Add(result, 1e-12)
+
+
+@rules.op("clip")
+def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
+    """The bounds are float32, and so is an integer while it is compared. The upper one goes first."""
+    low, high = as_float32(a_min), as_float32(a_max)
+    if x.is_float and low <= high:
+        return b.Clip(x, low, high)
+    require(x.element is not BOOL, "it clips booleans")
+    compared = x if x.element.name == "float64" else b.cast(x, "float32")
+    if low > as_float32(arithmetic.extreme(x, -1)):
+        x = b.Where(b.Less(compared, low), converted(b, low, x.element), x)
+    if high < as_float32(arithmetic.extreme(x, 1)):
+        x = b.Where(b.Greater(compared, high), converted(b, high, x.element), x)
+    return x

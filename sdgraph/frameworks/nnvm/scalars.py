@@ -1,0 +1,39 @@
+"""Attributes that are numbers, converted to a tensor's dtype as the frameworks' C++ converts them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sdgraph.core.elements import Element, element_of
+from sdgraph.ops.builder import Builder
+from sdgraph.ops.refs import Ref
+from sdgraph.ops.rules import require
+
+
+def as_float32(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def fits(number: float, dtype: Element | str) -> bool:
+    """Whether the dtype holds the number, once any fraction is cut off for an integer type."""
+    kind = element_of(dtype).dtype
+    return kind.kind not in "iu" or np.iinfo(kind).min - 1 < number < np.iinfo(kind).max + 1
+
+
+def converted(b: Builder, number: float, dtype: Element | str, through: str = "int32") -> Ref:
+    """For an integer type, a fraction is cut off.
+
+    A number that is out of range wraps around if `through`, the type that it passes on the way, holds
+    it. Beyond that C++ defines no result.
+    """
+    if fits(number, dtype):
+        return b.const(number, dtype)
+    require(fits(number, through), f"it converts {number:g} to {dtype}, which is undefined")
+    return b.const(math.trunc(number), dtype)
+
+
+def filled(b: Builder, shape: Sequence[int] | None, value: Ref) -> Ref:
+    require(shape and min(shape) > 0, "its shape is left open")
+    return b.fill(shape, value)

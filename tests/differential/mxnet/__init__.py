@@ -1,0 +1,1 @@
+"""Drawing one call of an MXNet op, and running it on MXNet."""
