@@ -19,6 +19,7 @@ from sdgraph.frameworks.onnx.ops import definition_of
 from sdgraph.frameworks.onnx.stated_types import needed_ranks as needed_ranks
 from sdgraph.frameworks.onnx.stated_types import types_at_cut as types_at_cut
 from sdgraph.frameworks.onnx.stated_types import with_types_stated as with_types_stated
+from sdgraph.ops.ceil_mode import restated_for_inference
 from sdgraph.ops.definition import Arg, Attrs, OpDef
 from sdgraph.ops.kinds import CALL
 from sdgraph.ops.onnx_types import schema_of, value_of
@@ -153,7 +154,8 @@ def infer(content: Content, report: Report) -> Content:
 
 def _inferred(content: Content, report: Report) -> Content:
     try:
-        model = onnx.shape_inference.infer_shapes(BareModel.of(content).data, data_prop=True)
+        data = restated_for_inference(BareModel.of(content).data)
+        model = onnx.shape_inference.infer_shapes(data, data_prop=True)
     except model_faults.ONNX_FAILURES as error:
         # Where the fault is one node's, this names the node.
         Checker(content, {}).check_types(content, content.nodes.all_columns(), report)
