@@ -205,6 +205,19 @@ def test_smaugs_inputs_cannot_be_opened_or_retyped(tmp_path):
             sdgraph.convert(TINY, tmp_path / "o.onnx", **options)
 
 
+def test_onnx_nodes_in_any_order_are_inferred_and_cut(tmp_path):
+    text = "(float[1,3] x) => (float[1,3] y) { r = Relu (x) n = Neg (r) y = Abs (n) }"
+    graph = sdgraph.open(onnx_file(tmp_path, text))
+    backwards = graph.replace(nodes=list(graph.nodes)[::-1])
+    for edited in (
+        backwards,
+        sdgraph.infer(backwards, {"x": ["N", 3]}),
+        sdgraph.extract(backwards, ["r"]),
+    ):
+        assert sdgraph.check(edited) == []
+        onnx.checker.check_model(sdgraph.save(edited, tmp_path / "o.onnx")[0], full_check=True)
+
+
 def test_minus_one_in_an_onnx_file_is_an_open_dim(tmp_path):
     text = "(float[-1,3] x) => (float[-1,3] y) { c = Concat <axis = 0> (x, x) y = Relu (c) }"
     graph = sdgraph.open(onnx_file(tmp_path, text))

@@ -8,6 +8,7 @@ import numpy as np
 
 from sdgraph.core.content import Content
 from sdgraph.core.dialect import Dialect
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import some_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
@@ -119,7 +120,9 @@ class EdgeCheck:
         kept = ~leads_back[edges.sources]
         kept &= ~(reads_itself[edges.sources] & (edges.sources == edges.targets))
         cycles = list(find_cycles(Edges(edges.sources[kept], edges.targets[kept])))
-        if self._dialect.is_ordered and not cycles:
+        # Saving sorts the nodes that were edited.
+        is_sorted_later = "nodes" in edit_of(self._content).fields
+        if self._dialect.is_ordered and not cycles and not is_sorted_later:
             first = int(np.argmax(edges.sources >= edges.targets))
             source, target = (self._label(rows.item(first)) for rows in edges)
             self._report.add(target, f"comes before {source}, whose result it reads")

@@ -12,7 +12,7 @@ from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
 from sdgraph.frameworks.table import dialect_named, module_of
-from sdgraph.tools.inferring import inferred_if_possible
+from sdgraph.tools.inferring import in_running_order, inferred_if_possible
 from sdgraph.tools.input_types import value_named
 
 
@@ -54,6 +54,7 @@ def _resolved(content: Content, nodes: list[NodeRecord], names: Names) -> Names:
 
 
 def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> Content:
+    content = in_running_order(content)
     nodes = list(content.nodes.records())
     given = _resolved(content, nodes, inputs or ())
     results = content.outputs if outputs is None else _resolved(content, nodes, outputs)

@@ -3,9 +3,10 @@
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
+from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
-from sdgraph.frameworks.table import module_of
+from sdgraph.frameworks.table import dialect_named, module_of
 from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
 from sdgraph.tools.ranks import implied_ranks, with_ranks
 from sdgraph.tools.resizing import require_open_dims, review_new_sizes
@@ -66,11 +67,21 @@ def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
 
 def inferred(content: Content) -> Content:
     meaning = module_of(content.dialect, "meaning")
-    content = with_ranks(content, _input_ranks(content))
+    content = in_running_order(with_ranks(content, _input_ranks(content)))
     if hasattr(meaning, "infer"):
         result: Content = meaning.infer(content, ErrorsOnly(""))
         return result
     return _through_translation(content) if has_rules(content.dialect, "to_onnx") else content
+
+
+def in_running_order(content: Content) -> Content:
+    """With its nodes sorted, if the dialect needs that and they form no cycle."""
+    if not dialect_named(content.dialect).is_ordered:
+        return content
+    try:
+        return content.changed(nodes=RecordTable(in_order(list(content.nodes.records()))))
+    except FormatError:
+        return content
 
 
 def inferred_if_possible(content: Content) -> Content:

@@ -9,11 +9,12 @@ import onnx
 
 from sdgraph.core.attributes import find_nested
 from sdgraph.core.content import Content
+from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import FormatError, some_of
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeColumns, NodeRecord, in_record_order
 from sdgraph.core.node_table import RecordTable
-from sdgraph.core.order import values_read
+from sdgraph.core.order import in_order, values_read
 from sdgraph.core.problems import Report, Severity
 from sdgraph.core.residue import residue_for
 from sdgraph.core.value import UNKNOWN, Value, element_in
@@ -46,7 +47,8 @@ def check_header(content: Content, report: Report) -> None:
             report.add("", f"imports opsets, which its IR version {version} does not have")
         elif version < _IR_WITH_WEIGHTS and residue.unlisted_initializers:
             report.add("", f"has initializers that are no inputs, as its IR version {version} asks")
-        elif version < max(_IR_VERSIONS.values()):
+        # Saving raises the version for an edit that needs it.
+        elif version < max(_IR_VERSIONS.values()) and not edit_of(content).fields:
             _check_dtypes(content, version, report)
     keys = Counter(entry.key for entry in model.metadata_props)
     if repeated := [key for key, times in keys.items() if times > 1 and key in content.metadata]:
@@ -180,7 +182,7 @@ def _model_of(content: Content, nodes: NodeColumns, rows: Iterable[int], type_of
     for name in inputs:
         declared[name] = content.type_of(name) if type_of(name) == UNKNOWN else type_of(name)
     part = content.changed(
-        nodes=RecordTable(list(records.values())),
+        nodes=RecordTable(in_order(list(records.values()))),
         tensors={name: content.tensors[name] for name in content.tensors if name in used},
         declared=declared,
         inputs=inputs,
