@@ -39,18 +39,21 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        status = 0
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)
             try:
                 status = self._status_of(ctx)
+                sys.stdout.flush()
             except BrokenPipeError:
+                silence(sys.stdout)
                 # The reader has what it wanted, but a verdict that was cut short is no success.
-                status = int(ctx.invoked_subcommand in _VERDICTS)
-        try:
-            sys.stdout.flush()
-        except BrokenPipeError:
-            silence(sys.stdout)
+                status = status or int(ctx.invoked_subcommand in _VERDICTS)
+            except OSError as error:
+                silence(sys.stdout)
+                complain("error", f"{error.filename or 'the output'}: {error.strerror}")
+                status = 1
         ctx.exit(status)
 
     def _status_of(self, ctx: click.Context) -> int:

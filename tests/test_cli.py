@@ -174,6 +174,14 @@ def test_a_verdict_that_nobody_reads_is_not_success(tmp_path, count):
     assert with_closed_pipe("stdout", "check", faulty) == 1
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_verdict_that_cannot_be_written_is_an_error():
+    command = [sys.executable, "-m", "sdgraph_cli", "diff", TINY, TINY]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "error: the output: No space left on device\n")
+
+
 def test_a_warning_that_nobody_reads_does_not_end_a_conversion(tmp_path):
     (path,) = sdgraph.save(sdgraph.Graph(metadata={"left": "out"}), tmp_path / "m.fb")
     assert with_closed_pipe("stderr", "convert", path, tmp_path / "m.npz") == 0

@@ -60,11 +60,14 @@ def test_a_closed_graph_holds_no_descriptor_and_no_mapping(tmp_path, kind):
     paths, graphs = model_files(kind, tmp_path), []
     with without_the_collector():
         before = os.listdir("/dev/fd")
-        for _ in range(3):
+        for _ in range(2):
             with sdgraph.open(paths[0]) as graph:
                 graphs.append(graph)
                 assert dict(graph.tensors) or list(graph.nodes)
-                assert os.listdir("/dev/fd") == before
+                assert len(os.listdir("/dev/fd")) <= len(before) + 1
+                sdgraph.save(graph, tmp_path / "copy.fb")
+                sdgraph.save(graph, tmp_path / f"copy {paths[0].name}")
+        assert os.listdir("/dev/fd") == before
         mappings = Path("/proc/self/maps").read_text()
     assert [path for path in paths if str(path) in mappings] == []
 

@@ -64,10 +64,14 @@ class EditedContent(Content):
         if edit.old_nodes is None and not edit.revalued:
             return given
         nodes = given.nodes.all_columns()
-        old = nodes if edit.old_nodes is None else edit.old_nodes.all_columns()
-        nests = any(any(find_nested(attrs, NestedGraph)) for attrs in nodes.attrs if attrs)
-        has_same_inputs = same_value(*(_input_attrs(side, given.inputs) for side in (old, nodes)))
-        return given if has_same_inputs and not nests else self._renewed
+        # Most nodes share their attributes with others.
+        distinct = {id(attrs): attrs for attrs in nodes.attrs}.values()
+        if any(any(find_nested(attrs, NestedGraph)) for attrs in distinct):
+            return self._renewed
+        if edit.old_nodes is None or not (stated := _input_attrs(nodes, given.inputs)):
+            return given
+        old = _input_attrs(edit.old_nodes.all_columns(), given.inputs)
+        return given if same_value(stated, old) else self._renewed
 
     @property
     def declared(self) -> Mapping[str, Value]:  # type: ignore[override]

@@ -1,5 +1,6 @@
 """Laying out a graph and all that are nested in it, as one set of columns."""
 
+import weakref
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
@@ -45,7 +46,9 @@ class Layout:
         self._payloads = payloads
         self._queue = [(main, 0)]
         self._depth = 0
-        self._items = ItemWriter(payloads, self._add_graph)
+        # Weakly, or the cycle would keep the source mapped after it is closed.
+        layout = weakref.proxy(self)
+        self._items = ItemWriter(payloads, lambda graph: layout._add_graph(graph))
         self._attributes = AttributeWriter(payloads, self._items)
         self._variables = VariableWriter(payloads, self._items)
         self._builder = Builder(payloads.flat_array)

@@ -14,7 +14,7 @@ from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import CHUNK_BYTES, Array, Chunk, array_chunks, decode_payload
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor
-from sdgraph.io.memory_map import map_file
+from sdgraph.io.memory_map import map_file, map_without_descriptor
 
 Signature = tuple[int, ...]
 
@@ -39,10 +39,11 @@ class MappedFile:
 
     data: mmap.mmap | bytes
 
-    def __init__(self, path: str, writable: bool = False) -> None:
+    def __init__(self, path: str, writable: bool = False, is_one_of_many: bool = False) -> None:
+        """A file that `is_one_of_many` keeps no descriptor, and takes a little longer to map."""
         self.path = path
         self.writable = writable
-        self._original = MappedFile(path) if writable else None
+        self._original = MappedFile(path, False, is_one_of_many) if writable else None
         try:
             # Without O_NONBLOCK, opening a named pipe would wait for a writer.
             descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
@@ -51,8 +52,8 @@ class MappedFile:
                 if not stat.S_ISREG(status.st_mode):
                     kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
                     raise Error(f"{path}: is {kind}, not a file")
-                size = status.st_size
-                self.data = map_file(descriptor, size, writable) if size else b""
+                mapper = map_without_descriptor if is_one_of_many else map_file
+                self.data = mapper(descriptor, status.st_size, writable) if status.st_size else b""
             finally:
                 os.close(descriptor)
         except (OSError, ValueError) as error:

@@ -50,7 +50,8 @@ class SideFile:
         self._digests: dict[tuple[int, int | None], str] = {}
 
     def mapped(self) -> MappedFile:
-        file = self._kept or self._last() or MappedFile(self.path, self._writable)
+        file = self._kept or self._last()
+        file = file or MappedFile(self.path, self._writable, is_one_of_many=True)
         if file.signature != self._signature:
             raise Error(f"{self.path}: has been replaced or changed since the model was opened")
         self._last = weakref.ref(file)

@@ -38,7 +38,7 @@ class Source:
         self.audit: Callable[[], Audit] | None = None
 
     def map(self, path: str) -> MappedFile:
-        file = MappedFile(path, self.writable)
+        file = MappedFile(path, self.writable, is_one_of_many=True)
         self.files[path] = file.signature
         for start, what in POINTERS.items() if file.size <= _LONGEST_POINTER else ():
             if file.data[: len(start)] == start:

@@ -33,7 +33,11 @@ def renew_types(content: Content, edit: Edit) -> Content:
         if name not in edit.vague_outputs and is_vague(content.type_of(name))
     ]
     has_new_meaning = not edit.fields.isdisjoint(("opsets", "functions"))
-    if not (wanted or edit.has_new_nodes or edit.retyped or edit.revalued or has_new_meaning):
+    settled = {*content.inputs, *content.tensors, *edit.stated}
+    # An input's node may state its type.
+    can_be_outdated = dialect.input_ops or not settled.issuperset(content.declared)
+    is_rewired = can_be_outdated and (edit.has_new_nodes or edit.revalued or has_new_meaning)
+    if not (wanted or edit.retyped or is_rewired):
         inputs = _restated_inputs(content, edit) if edit.stated else []
         return with_types_stated(content, inputs) if inputs else content
 
@@ -44,7 +48,6 @@ def renew_types(content: Content, edit: Edit) -> Content:
     retyped = {*edit.retyped, *restated}
     sources = {name for node in changed for name in node.outputs} | retyped | edit.revalued
     reached = sources | dependents(nodes, sources)
-    settled = {*content.inputs, *content.tensors, *edit.stated}
     doubted = [
         n for n in (*filter(reached.__contains__, content.declared), *wanted) if n not in settled
     ]

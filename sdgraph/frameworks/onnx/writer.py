@@ -1,5 +1,6 @@
 """Writing an ONNX model: each message is its residue, with the graph's fields put back."""
 
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -67,7 +68,9 @@ class _GraphWriter:
     def __init__(self, main: Content, tensors: TensorWriter) -> None:
         self._main = main
         self._tensors = tensors
-        self._nodes = NodeWriter(tensors, self._fill_nested)
+        # Weakly, or the cycle would keep the source mapped after it is closed.
+        writer = weakref.proxy(self)
+        self._nodes = NodeWriter(tensors, lambda *nested: writer._fill_nested(*nested))
         self._depth = 0
 
     def model(self) -> Message:
