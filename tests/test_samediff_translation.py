@@ -101,6 +101,20 @@ def test_onnx_gives_javas_numbers(tmp_path, drawn, expected):
     require_results(on_onnxruntime(model, feeds), {"out0": expected})
 
 
+@pytest.mark.parametrize(
+    ("ints", "kind", "expected"),
+    [
+        ([0, 0, 0, 0, 0, 0, -1, 1], "a negative end", [[[0, 1]]]),
+        ([1, 0, 1, 0, 0, 0, 0, -1], "a backward slice", [[[2, 3]], [[0, 1]]]),
+        ([0, 1, 0, 0, 2, 0, 1, 0, 2, 1, 1], "what follows a long ellipsis", [[1], [3]]),
+    ],
+)
+def test_a_slice_that_java_gets_wrong_comes_with_a_warning(ints, kind, expected):
+    graph, feeds = case("strided_slice", f4([[[0, 1]], [[2, 3]]]), ints=ints)
+    with pytest.warns(UserWarning, match=f"gets {kind} wrong"):
+        assert sdgraph.run(graph, feeds)["out0"].tolist() == expected
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_onnxs_numbers_survive_the_way_there_and_back(tmp_path, name):
     graph, feeds, expected = CASES[name]

@@ -343,8 +343,10 @@ def _gather(op, draw):
 
 @recipe("strided_slice stridedslice")
 def _strided_slice(op, draw):
-    """The kernel reads stray memory for a slice that goes backwards or is empty, or that shrinks an
-    axis by another step than 1. An ellipsis over several axes overwrites the bounds that follow.
+    """Only the slices for which the kernel stays within its arrays.
+
+    It leaves them going backwards, to a negative end, by steps on an axis that shrinks, and where
+    the result is empty. An ellipsis over several axes overwrites the bounds that follow it.
     """
     x = _any(draw, 1, least=1)
     kinds = [draw.choice(["range", "range", "range", "shrink"]) for _ in x.shape]
@@ -377,7 +379,6 @@ def _bounds(draw, kind, size):
     start, stop = first - size * draw.chance(), draw.int(first + 1, size + 1)
     if kind == "shrink":
         return start, start + 1, 1
-    stop -= size * (stop < size and draw.chance())
     return *(None if draw.chance(0.25) else n for n in (start, stop)), draw.choice([1, 1, 2, 3])
 
 

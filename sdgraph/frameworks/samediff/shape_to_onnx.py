@@ -109,7 +109,9 @@ def _strided_slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints) -> Ref:
         list(ints[5 + n * count :][:count]) for n in range(3)
     ]
     is_followed = 0 < ellipsis < (1 << len(begin)) // 2
+    unread = no_end | ellipsis | new | shrink
     for kind, is_wrong in (
+        ("a negative end", any(n < 0 and not unread >> place & 1 for place, n in enumerate(end))),
         ("a backward slice", min(strides, default=1) < 0),
         ("what follows a long ellipsis", is_followed and len(x.dims or ()) > len(begin)),
     ):
