@@ -1,8 +1,10 @@
 """Ops that a target lacks, through that target and back, against onnxruntime on the original."""
 
+import numpy as np
 import onnx
 import pytest
 from support.composed_cases import CASES, IDS
+from support.onnx_text import model_of, opened
 from support.translation import error_of, on_onnxruntime, quietly
 
 import sdgraph
@@ -33,3 +35,29 @@ def test_in_smaug(tmp_path):
         assert error_of(sdgraph.run(graph, feeds)["y"], on_onnxruntime(model, feeds)["y"]) < 1e-5
         translated.add(model.graph.name)
     assert translated == set(IDS) - {"LRN", "Softsign", "Trilu"}
+
+
+def in_samediff(model, folder, **feeds):
+    return sdgraph.run(sdgraph.translate(opened(model, folder), "samediff"), feeds)["y"]
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 28, reason="its mode is of opset 28")
+@pytest.mark.parametrize(("mode", "order"), [("DCR", [0, 4, 1, 5, 2, 6, 3, 7]), ("CRD", range(8))])
+def test_the_modes_of_space_to_depth(tmp_path, mode, order):
+    node = f'y = SpaceToDepth <blocksize = 2, mode = "{mode}"> (x)'
+    model = model_of("(float[1, 2, 2, 2] x) => (float[1, 8, 1, 1] y)", node, 28)
+    x = np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2)
+    assert in_samediff(model, tmp_path, x=x).ravel().tolist() == list(order)
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        ('Resize(c, "", s)', [1, 1, np.nan, np.nan]),
+        ("AveragePool <kernel_shape = [2], pads = [1, 1]> (c)", [1, np.nan, np.nan]),
+    ],
+)
+def test_nan_among_constants_stays_where_it_is(tmp_path, node, expected):
+    stored = "float[1, 1, 2] c = {1, nan}, float[3] s = {1, 1, 2}"
+    model = model_of("(float x) => (float[1, 1, ?] y)", f"z = {node} y = Add(x, z)", stored=stored)
+    np.testing.assert_array_equal(in_samediff(model, tmp_path, x=np.float32(0)).ravel(), expected)

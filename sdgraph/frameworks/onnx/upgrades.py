@@ -55,7 +55,7 @@ def add_node(
 
 def _dropout(b: Builder, inputs: list[Any], opset: int) -> list[Ref]:
     """Below opset 12 the mask is unspecified outside training, and is left out."""
-    x, _, is_training = [*inputs, None, None][:3]
+    x, is_training = inputs[0], inputs[2] if len(inputs) > 2 else None
     require(
         is_training is None or (is_training.tensor is not None and not is_training.value.any()),
         "it is in training mode, or may be",

@@ -62,8 +62,8 @@ def at_opset(content: Content, opset: int) -> Content:
         raise UnsupportedError(f"cannot bring it to opset {opset}: {reason}") from None
     if conversion.fixed_inputs:
         warn(
-            f"tensor {some_of(conversion.fixed_inputs)} is an attribute at opset {opset}, and can "
-            "no longer be fed"
+            f"tensor {some_of(conversion.fixed_inputs)} must be a constant at opset {opset}, and "
+            "can no longer be fed"
         )
     return bare.read(model.SerializeToString()).changed(metadata=content.metadata)
 

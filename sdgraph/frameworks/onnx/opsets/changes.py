@@ -43,7 +43,7 @@ def is_defined(op: str, opset: int) -> bool:
 
 
 def require_same_meaning(op: str, since: int) -> None:
-    require(is_defined(op, since - 1), f"it first appears in opset {since}")
+    require(schema_of(op, "", since - 1), f"it first appears in opset {since}")
     require(keeps_meaning(op, since), f"its definition changes at opset {since}")
 
 
@@ -53,7 +53,7 @@ def keeps_meaning(op: str, since: int) -> bool:
     old, new = schema_of(op, "", since - 1), schema_of(op, "", since)
     old_defaults, new_defaults = _defaults(old), _defaults(new)
     return (
-        not new.deprecated
+        not (old.deprecated or new.deprecated)
         and all(new_defaults.get(name, ...) == value for name, value in old_defaults.items())
         and not any(a.required for name, a in new.attributes.items() if name not in old_defaults)
         and (new.min_input <= old.min_input and new.max_input >= old.max_input)

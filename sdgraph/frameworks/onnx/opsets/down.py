@@ -1,8 +1,7 @@
 """The steps to the opset before. After each, what the older op lacks must be at its default."""
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from sdgraph.core.payload import Array
 from sdgraph.frameworks.onnx.opsets.changes import Steps
@@ -20,6 +19,7 @@ from sdgraph.frameworks.onnx.opsets.sites import Site, ints, tensor_in
 from sdgraph.ops.rules import require
 
 _END = 2**63 - 1
+_SHORT_INTEGERS = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
 _EMPTY_AXES = "runtimes disagree on what an empty list of axes means"
 
 STEPS = Steps()
@@ -54,6 +54,23 @@ def _as_float32(site: Site, place: int) -> float:
     return value
 
 
+@STEPS.at(14, "Add Div Mul Sub")
+def _arithmetic_of_short_integers(site: Site) -> None:
+    if (code := site.type_proto(0).tensor_type.elem_type) in _SHORT_INTEGERS:
+        site.set_inputs(*[site.before("Cast", x, to=TensorProto.INT32) for x in site.node.input])
+        site.after("Cast", to=code)
+
+
+@STEPS.at(12, "ReduceMax ReduceMin")
+def _extreme_of_bytes(site: Site) -> None:
+    if (code := site.type_proto(0).tensor_type.elem_type) in _SHORT_INTEGERS:
+        limits = np.iinfo(site.dtype())
+        site.set_inputs(site.before("Cast", site.input(0), to=TensorProto.FLOAT))
+        # The extreme of no elements is the narrow type's own limit.
+        site.after("Clip", np.array(limits.min, np.float32), np.array(limits.max, np.float32))
+        site.after("Cast", to=code)
+
+
 @STEPS.at(29, "Gemm")
 def _of_matrices(site: Site) -> None:
     require(len(site.dims()) == 2, "an input that is no matrix needs opset 29")
@@ -86,7 +103,7 @@ def _of_its_scales_type(site: Site) -> None:
 @STEPS.at(21, "QuantizeLinear")
 def _typed_by_its_zero_point(site: Site) -> None:
     code = site.pop("output_dtype")
-    if code not in (None, 0, onnx.TensorProto.UINT8) and not site.input(2):
+    if code not in (None, 0, TensorProto.UINT8) and not site.input(2):
         zeros = np.zeros(site.static_dims(1), helper.tensor_dtype_to_np_dtype(code))
         site.set_inputs(site.input(0), site.input(1), zeros)
 
@@ -103,6 +120,18 @@ def _on_images(site: Site) -> None:
     require(len(site.dims()) == 4, "an input that is no image needs opset 20")
     mode = site.get("mode", "linear")
     site.set(mode=mode if mode == "nearest" else f"bi{mode}")
+
+
+@STEPS.at(19, "AveragePool")
+def _without_negative_padding(site: Site) -> None:
+    if site.get("auto_pad", "").startswith("SAME"):
+        kernel = site.get("kernel_shape")
+        for axis, (size, stride) in enumerate(zip(kernel, site.get("strides", []), strict=False)):
+            length = site.dims()[2 + axis] if stride > size else 1
+            require(
+                isinstance(length, int) and (length - 1) % stride < size,
+                "runtimes disagree on SAME padding where the stride passes the kernel",
+            )
 
 
 @STEPS.at(19, "Pad")
@@ -241,6 +270,14 @@ def _along_the_last_axis(site: Site) -> None:
         site.after("Transpose", perm=order)
 
 
+@STEPS.at(14, "Identity")
+@STEPS.at(13, "Loop")
+def _of_tensors(site: Site) -> None:
+    kinds = map(site.type_proto, range(len(site.node.input)))
+    is_list = any(kind.HasField("sequence_type") for kind in kinds)
+    require(not is_list, f"a sequence as its input needs opset {site.opset + 1}")
+
+
 @STEPS.at(13, "Squeeze Unsqueeze")
 def _axes_as_attribute(site: Site) -> None:
     axes = _integers(site, 1)
@@ -312,7 +349,7 @@ def _for_inference(site: Site) -> None:
 def _is_index(site: Site) -> bool:
     """Whether the input is of the integers that runtimes compare and choose at every opset."""
     code = site.type_proto(0).tensor_type.elem_type
-    return code in (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+    return code in (TensorProto.INT32, TensorProto.INT64)
 
 
 def _by_comparing(site: Site, x: str, steps: list[tuple[str, str]]) -> None:
@@ -334,10 +371,16 @@ def _extreme_of_integers(site: Site) -> None:
 
 
 @STEPS.at(12, "Clip")
-def _clip_of_integers(site: Site) -> None:
+def _clip_of_other_types(site: Site) -> None:
+    steps = [(op, site.input(n)) for n, op in ((1, "Max"), (2, "Min")) if site.input(n)]
     if _is_index(site):
-        steps = [("Max", site.input(1)), ("Min", site.input(2))]
-        _by_comparing(site, site.input(0), [(op, bound) for op, bound in steps if bound])
+        _by_comparing(site, site.input(0), steps)
+    elif steps and site.type_proto(0).tensor_type.elem_type == TensorProto.DOUBLE:
+        # onnxruntime has no kernel for the older op.
+        x = site.input(0)
+        for op, bound in steps:
+            x = site.before(op, x, bound)
+        site.replace_by(x)
 
 
 @STEPS.at(12, "Pow")
@@ -442,7 +485,7 @@ def _as_the_first_resize(site: Site) -> None:
             site.constant(2).min(initial=1) >= 1,
             "when it shrinks, the older op takes other neighbours",
         )
-    site.conversion.absorbed.update([site.input(1)] * site.is_constant(1))
+    site.conversion.absorbed.add(site.input(1))
     site.become("Resize", site.input(0), site.input(2), mode=mode)
 
 

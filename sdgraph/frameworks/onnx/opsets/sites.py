@@ -42,6 +42,12 @@ def names_defined(graph: onnx.GraphProto) -> list[str]:
     return [*(info.name for info in graph.input), *(tensor.name for tensor in stored), *outputs]
 
 
+def _names_read(graph: onnx.GraphProto) -> set[str]:
+    graphs = list(graphs_in(graph))
+    outputs = {info.name for each in graphs for info in each.output}
+    return outputs.union(*(node.input for each in graphs for node in each.node))
+
+
 def replace_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
     kept = onnx.GraphProto(node=nodes)
     del graph.node[:]
@@ -66,7 +72,7 @@ class Conversion:
         self._names = UniqueNames()
         for name in set(taken):
             self._names.claim(name)
-        # Values that steps have done away with, unless something else reads them.
+        # Constants that steps rely on, and values that they drop. Each goes unless it is still read.
         self.absorbed: set[str] = set()
         # Those of them that a caller could have overridden.
         self.fixed_inputs: list[str] = []
@@ -93,20 +99,23 @@ class Conversion:
     def finish(self) -> None:
         """Declare the opset, and drop the constants that nothing reads any more."""
         self._declare_opset()
-        graphs = list(graphs_in(self.model.graph))
-        read = {name for graph in graphs for node in graph.node for name in node.input}
-        unread = self.absorbed - read - {info.name for graph in graphs for info in graph.output}
-        inputs = self.model.graph.input
-        for place in reversed(range(len(inputs))):
-            if inputs[place].name in self.absorbed:
-                self.fixed_inputs[:0] = [inputs[place].name] * self._has_defaults
-                del inputs[place]
-        for graph in graphs if unread else ():
-            replace_nodes(graph, [n for n in graph.node if unread.isdisjoint(n.output[:1])])
-            for items in (graph.initializer, graph.value_info):
-                for place in reversed(range(len(items))):
-                    if items[place].name in unread:
-                        del items[place]
+        main = self.model.graph
+        fixed = self.absorbed & {tensor.name for tensor in main.initializer}
+        if self._has_defaults:
+            self.fixed_inputs = [info.name for info in main.input if info.name in fixed]
+        _remove(main.input, fixed)
+        unread = self.absorbed and self.absorbed - _names_read(main)
+        for graph in list(graphs_in(main)) if unread else ():
+            kept = [n for n in graph.node if n.op_type != "Constant" or unread.isdisjoint(n.output)]
+            replace_nodes(graph, kept)
+            _remove(graph.initializer, unread)
+            _remove(graph.value_info, unread)
+
+
+def _remove(items: Any, names: Container[str]) -> None:
+    for place in reversed(range(len(items))):
+        if items[place].name in names:
+            del items[place]
 
 
 class _Types:
@@ -126,7 +135,7 @@ class _Types:
         stored = {
             t.name: helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer
         }
-        return {i.name: i.type for i in (*graph.output, *graph.value_info, *graph.input)} | stored
+        return stored | {i.name: i.type for i in (*graph.output, *graph.value_info, *graph.input)}
 
 
 class _Scope:
@@ -144,6 +153,10 @@ class _Scope:
     @cached_property
     def types(self) -> ChainMap[str, onnx.TypeProto]:
         return ChainMap(self._types.of(self._path), *self._outer.types.maps if self._outer else ())
+
+    @cached_property
+    def read(self) -> set[str]:
+        return _names_read(self.graph)
 
     @cached_property
     def constants(self) -> ChainMap[str, onnx.TensorProto | None]:
@@ -265,10 +278,7 @@ class Site:
         return numpy_helper.to_array(tensor)
 
     def is_read(self, name: str) -> bool:
-        graph = self._scope.graph
-        return any(name in node.input for inner in graphs_in(graph) for node in inner.node) or any(
-            info.name == name for inner in graphs_in(graph) for info in inner.output
-        )
+        return name in self._scope.read
 
     def _named(self, item: str | Array | None) -> str:
         if item is None or isinstance(item, str):

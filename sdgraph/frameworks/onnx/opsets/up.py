@@ -188,14 +188,12 @@ def _over_trailing_axes(site: Site) -> None:
 
 
 @STEPS.at(13, "Resize")
-def _without_empty_inputs(site: Site) -> None:
+def _without_unused_inputs(site: Site) -> None:
     mode = site.get("coordinate_transformation_mode")
     require(mode != "tf_half_pixel_for_nn", f"{mode} ends with opset 12")
     x, roi, scales, sizes = map(site.input, range(4))
-    site.conversion.absorbed.update(
-        site.input(n) for n in (1, 2) if site.is_constant(n) and site.dims(n) == [0]
-    )
     site.set_inputs(x, roi if mode == "tf_crop_and_resize" else "", "" if sizes else scales, sizes)
+    site.conversion.absorbed.update({roi, scales} - set(site.node.input))
 
 
 @STEPS.at(14, "BatchNormalization")
