@@ -34,7 +34,7 @@ def test_damage_gives_success_or_our_error(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["fb", "samediff"])
 def test_the_cpp_verifier_accepts_what_ours_does(tmp_path, cpp_verifier, kind):
     sound, accepted = specimens(kind, tmp_path), []
-    for seed in range(700):
+    for seed in range(800):
         random, path = Random(seed), tmp_path / f"{seed}.fb"
         path.write_bytes(resealed(mutated(random.choice(sound)["m.fb"], random)))
         if not sdgraph.check(path, format="fb"):
