@@ -110,6 +110,13 @@ def test_one_failed_output_refuses_the_graph_even_on_one_side_of_a_conditional()
         sdgraph.translate(graph, "onnx")
 
 
+@pytest.mark.filterwarnings("ignore:.*was left out")
+def test_an_output_that_was_asked_for_is_never_left_out(tmp_path):
+    (source,) = sdgraph.save(graph_of(*conditional("Abs")), tmp_path / "m.fb")
+    with pytest.raises(sdgraph.UnsupportedError, match="'b:0' cannot be an output in onnx"):
+        sdgraph.convert(source, tmp_path / "m.onnx", outputs=["y", "b"])
+
+
 def test_a_branch_that_a_constant_rules_out_is_not_needed():
     nodes = conditional("Abs", "no")
     nodes[6] = node("Lgamma", "b", "two", after=["if_true"])

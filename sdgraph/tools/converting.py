@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, naming, some_of, warn
+from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import content_of, graph_from, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value, element_in
@@ -79,7 +79,13 @@ def convert(
             if dialect == whole.dialect == HUB:
                 _tell_untyped(part)
         if dialect and (is_translated or opset is not None):
+            wanted = () if outputs is None else graph.outputs
             graph = translate(graph, dialect, opset=opset, backend=backend)
+            if lost := [name for name in wanted if name not in graph.outputs]:
+                raise UnsupportedError(
+                    f"{path_text(src)}: {some_of(lost)} cannot be an output in {dialect}; leave it "
+                    "out of --output"
+                )
         return save(graph, dst, format=chosen.name, progress=progress)
 
 

@@ -1,9 +1,11 @@
 """Checking what a TensorFlow graph means: signatures, and the types along its edges."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import content_of
 from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
@@ -99,6 +101,8 @@ def with_types_stated(
     stale_shapes: Collection[str],
     stale_dtypes: Collection[str],
 ) -> Content:
-    return stated_types.with_input_attrs(
-        content, inputs, stale_shapes, function_signatures(content)
-    )
+    # A graph made in Python need not give its functions' types, unless it is saved as a GraphDef.
+    signatures: dict[str, OpDef] = {}
+    with suppress(UnsupportedError):
+        signatures = function_signatures(content)
+    return stated_types.with_input_attrs(content, inputs, stale_shapes, signatures)

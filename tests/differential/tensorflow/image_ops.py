@@ -34,7 +34,8 @@ def _convert(c):
 @recipe("AdjustHue AdjustSaturation")
 def _adjust(c):
     amounts = [-1, -0.3, 0, 0.5, 1] if c.name == "AdjustHue" else [0, 0.5, 1, 3]
-    return [np.asarray(_colours(c) * c.draw.choice([1, 1, 128])), c.draw.choice(amounts)]
+    colours, c.scale = _colours(c), c.draw.choice([1, 1, 128])
+    return [np.asarray(colours * c.scale), c.draw.choice(amounts)]
 
 
 @recipe("AdjustContrastv2")
