@@ -9,7 +9,7 @@ LOWEST = np.finfo(np.float32).min
 CASES = {}
 
 
-def case(name, op, x, *constants, expected, fed=1, shape=None, **attrs):
+def case(name, op, x, *constants, expected, fed=1, shape=None, opset=13, **attrs):
     """The first `fed` inputs are true ones. `shape` is declared for the first."""
     arrays = {f"x{n}": np.asarray(array) for n, array in enumerate([x, *constants])}
     feeds = dict(list(arrays.items())[:fed])
@@ -19,7 +19,7 @@ def case(name, op, x, *constants, expected, fed=1, shape=None, **attrs):
     outputs = [f"y{n}" for n in range(len(results))]
     tensors = {key: array for key, array in arrays.items() if key not in feeds}
     nodes = [Node("node", op, list(arrays), outputs, attrs)]
-    graph = Graph(nodes, tensors, list(feeds), outputs, values, dialect="onnx", opsets={"": 13})
+    graph = Graph(nodes, tensors, list(feeds), outputs, values, dialect="onnx", opsets={"": opset})
     CASES[name] = graph, feeds, dict(zip(outputs, results, strict=True))
 
 
@@ -94,6 +94,7 @@ case("a range ends near 0", "Range", i8(-9), i8(-2), i8(2), expected=i8([-9, -7,
 case("a range counts down", "Range", i8(3), i8(0), i8(-2), expected=i8([3, 1]), fed=3)
 
 case("clip keeps NaN", "Clip", f4([NAN, 9]), f4(0), f4(6), expected=f4([NAN, 6]))
+case("an old clip has bounds", "Clip", f4([-INF, 9]), expected=f4([LOWEST, 6]), opset=10, max=6.0)
 case("max keeps NaN", "Max", f4([NAN, 1]), f4([1, NAN]), expected=f4([NAN, NAN]), fed=2)
 case("sign keeps NaN", "Sign", f4([NAN, -3]), expected=f4([NAN, -1]))
 case("a maximum keeps NaN", "ReduceMax", f4([1, NAN, 2]), expected=f4([NAN]))

@@ -18,6 +18,7 @@ _MOVED = {
     "Pad": (11, ["pads", "value"]),
     "Slice": (10, ["starts", "ends", "axes"]),
 }
+_LARGEST_FLOAT32 = 3.4028234663852886e38
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 # The opset from which a node that is spelled the same means something else.
 REDEFINED = {**dict.fromkeys(_SOFTMAXES, 13), "RoiAlign": 16, "DFT": 20, "GroupNormalization": 21}
@@ -46,6 +47,8 @@ def add_node(
     if op not in _MOVED:
         return b.add(op, inputs, attrs, count, opset)
     since, names = _MOVED[op]
+    if op == "Clip" and opset < since:
+        attrs = {"min": -_LARGEST_FLOAT32, "max": _LARGEST_FLOAT32} | attrs
     if opset < since:
         inputs = inputs + [attrs.pop(name, None) for name in names]
     if op == "Split" and opset < 18 and not any(inputs[1:]):
