@@ -32,12 +32,7 @@ for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Erf", "Sqrt", "Sin", "Cos"):
     rules[_name] = lambda t, x, _op=_name: _floating(t, _op.lower(), x)
 for _name in ("Abs", "Neg", "Floor", "Ceil"):
     rules[_name] = lambda t, x, _op=_name: t.op(_op.lower(), x)
-for _name, _op in {
-    "Add": "add",
-    "Sub": "subtract",
-    "Mul": "multiply",
-    "Div": "divide",
-}.items():
+for _name, _op in {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}.items():
     rules[_name] = lambda t, x, y, _op=_op: t.op(_op, x, y)
 for _name, _op in {
     "Equal": "equals",
