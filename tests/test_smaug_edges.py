@@ -141,7 +141,12 @@ def test_an_activation_follows_smaug_into_onnx(backend, activation, expected, tm
     inputs = [model.data(np.array(a, model.dtype), "NC") for a in ([[nan], [-2], [3]], [[1]])]
     model.node("InnerProduct", inputs, [(3, 1)], "NC", act_params=activation)
     path = model.write(tmp_path)
-    for results in (sdgraph.run(sdgraph.open(path)), results_of(path)):
+    graph = sdgraph.open(path)
+    graphs = graph, sdgraph.translate(graph, "samediff")
+    for results in (
+        results_of(path),
+        *(sdgraph.run(each, {"n0/input0": model.arrays["n0/input0"]}) for each in graphs),
+    ):
         assert_array_equal(results["n2/output0"].ravel(), expected)
 
 

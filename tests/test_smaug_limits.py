@@ -102,6 +102,16 @@ def test_to_onnx_an_abort_is_no_obstacle_but_garbage_is(tmp_path):
         sdgraph.translate(sdgraph.open(pool(55, 16, 2, 2).write(tmp_path)), "onnx")
 
 
+@pytest.mark.parametrize(("rows", "words"), [(1 << 27, "line up"), (1 << 28, "cannot count")])
+def test_a_small_file_of_a_huge_shape_is_checked(rows, words, tmp_path):
+    model = Model("SMV")
+    x = model.data(np.ones((1, 1, 1, 8), np.float16), "NHWC")
+    x = model.node("Repeat", [x], [(1, rows, 1, 8)], "NHWC")
+    window = {"stride": [1, 1], "pool_size": [2048, 1]}
+    model.node("MaxPooling", x, [(1, rows - 2047, 1, 8)], "NHWC", pool_params=window)
+    assert words in errors_of(model.write(tmp_path))[0]
+
+
 @pytest.mark.parametrize(("op", "count"), [("Tanh", 0), ("Sigmoid", 1)])
 def test_check_follows_what_lies_in_the_padding(op, count, tmp_path):
     model = Model("SMV")

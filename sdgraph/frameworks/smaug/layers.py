@@ -131,7 +131,7 @@ def _convolution_in_pieces(t: Smaug, x: Ref, w: Ref, strides: Shape) -> Ref:
         )
 
     axes = [Axis(x.size(0)), *map(Axis, map(window_count, x.static[1:3], kernel, strides))]
-    # Fewer than 8 filters are tiled only if nothing else helps, since each piece then takes 8 lanes.
+    # Eight filters of more than 64 pixels do not fit one scratchpad.
     axes += [Axis(w.size(0), LANES if math.prod(kernel) <= 64 else 1), Axis(x.size(3), LANES, True)]
     *spans, depths = fewest_pieces(axes, fault)
     images = _cut(t, x, spans[0], *map(_covered, spans[1:3], kernel, strides), depths)

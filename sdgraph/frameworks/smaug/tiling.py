@@ -19,6 +19,8 @@ SCRATCHPAD = 16384
 LANES = 8
 # Values of one filter that are multiplied at once.
 _DEPTH = 32
+# Along one axis. So many would take gigabytes, and a small file must not take long to check.
+_MOST_TILES = 1 << 16
 # In pixels, each of which takes a whole vector.
 LARGEST_WINDOW = SCRATCHPAD // LANES
 
@@ -108,12 +110,12 @@ def _fullest(
 def _spans(
     size: int, tile: int, kernel: int, stride: int, before: int = 0
 ) -> list[tuple[int, int]]:
-    """The start and the length of each tile along an axis. Empty if they would never advance."""
+    """The start and the length of each tile along an axis. Empty if there is no end to them."""
     spans, start, length = list[tuple[int, int]](), 0, tile
     if tile < size and (steps := (tile + before - kernel) // stride) > 0:
         length = kernel + steps * stride - before
     while start + length < size:
-        if length + stride <= kernel:
+        if length + stride <= kernel or len(spans) == _MOST_TILES:
             return []
         spans.append((start, length))
         start, length = start + length + stride - kernel, tile
@@ -239,7 +241,10 @@ def pool_fault(image: Shape, kernel: Shape, strides: Shape) -> str:
         spans, kernel, strides, result[1:3], result_tile[1:3], strict=True
     ):
         found = [(start, window_count(length, k, stride)) for start, length in along]
-        if found != [(n * stride, min(step, count - n)) for n in range(0, count, step)]:
+        firsts = range(0, count, step)
+        if len(found) != len(firsts) or found != [
+            (n * stride, min(step, count - n)) for n in firsts
+        ]:
             return _MISALIGNED
     # SMAUG takes a single tile to be the tensor itself, and starts a new row only at the very edge.
     is_single = bool(cut) and len(rows) == len(columns) == 1 and tile[-1] == image[-1]

@@ -79,16 +79,22 @@ def _arithmetic(names: str) -> Callable[[Callable[..., Ref]], None]:
     return register
 
 
+def _positive_part(b: Builder, x: Ref) -> Ref:
+    """Zero for NaN, unlike Relu. Only ONNX has it as one node."""
+    if b.is_portable:
+        return b.ThresholdedRelu(x, alpha=0.0)
+    return b.Where(b.Greater(x, 0), x, b.const(0, x))
+
+
 def _activated(b: Builder, call: Call, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
     """SMV's ReLU and LReLU keep only what compares with zero, so they give zero for NaN."""
     is_smv = bool(call.inputs[0].alignment)
     match op:
         case "ReLU" if is_smv:
-            if b.is_portable:
-                return b.ThresholdedRelu(x, alpha=0.0)
-            return b.Where(b.Greater(x, 0), x, b.const(0, x))
+            return _positive_part(b, x)
+        case "LReLU" if is_smv:
+            return b.Where(b.Less(x, 0), b.Mul(x, numbers["slope"]), _positive_part(b, x))
         case "LReLU":
-            x = b.Where(b.IsNaN(x), b.const(0, x), x) if is_smv else x
             return b.LeakyRelu(x, alpha=numbers["slope"])
         case "ELU":
             return b.Elu(x, alpha=numbers["alpha"])
