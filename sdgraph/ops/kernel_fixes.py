@@ -61,6 +61,14 @@ def _log_softmax(b: Builder, y: Ref, x: Ref, *, axis: int = -1) -> Ref:
     return b.Sub(shifted, b.Log(b.ReduceSum(b.Exp(shifted), [axis])))
 
 
+@rules.op("MatMul")
+def _matmul(b: Builder, y: Ref, x: Ref, other: Ref) -> Ref:
+    """The optimiser fuses a Transpose into the product, which then goes wrong with a vector."""
+    if other.dims is None or other.rank != 1 or len(x.dims or ()) == 1:
+        return y
+    return b.Squeeze(b.MatMul(x, b.Unsqueeze(other, [1])), [-1])
+
+
 @rules.op("Range")
 def _range(b: Builder, y: Ref, start: Ref, limit: Ref, step: Ref) -> Ref:
     """For floats the kernel counts in double precision, and adds up the steps with their errors."""
