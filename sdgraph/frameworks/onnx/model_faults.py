@@ -23,6 +23,7 @@ from sdgraph.frameworks.onnx.dtypes import BY_CODE
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS, ONNX, pb
 from sdgraph.frameworks.onnx.writer import residue_of
 from sdgraph.io.protobuf import find_messages, parse
+from sdgraph.ops.ceil_mode import restated_for_inference
 
 TypeOf = Callable[[str], Value]
 
@@ -157,7 +158,7 @@ def require_inferable(
     content: Content, nodes: NodeColumns, rows: Iterable[int], type_of: TypeOf
 ) -> None:
     """Raises if the types of some of the nodes, or of the graphs that they run, do not fit."""
-    model = _model_of(content, nodes, rows, type_of)
+    model = restated_for_inference(_model_of(content, nodes, rows, type_of))
     try:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except ONNX_FAILURES as error:
