@@ -70,6 +70,12 @@ MXNET_CASES = [
     ("log10", [int32([999, 1000])], {}, int32([2, 3])),
     ("mean", [int8([100, 100])], {}, int8([-28])),
     ("_arange", [], {"start": 2.5, "stop": 6, "step": 2, "dtype": "float16"}, float16([2, 4])),
+    (
+        "dot",
+        [float32([[1, 2, 3], [4, 5, 6]]), float32([1, 10])],
+        {"transpose_a": 1},
+        float32([41, 52, 63]),
+    ),
     ("sign", [float32([nan, -2])], {}, float32([0, -1])),
     ("argmax", [float32([inf, nan, nan])], {"axis": 0}, float32([1])),
     ("_hypot", [float32([3e20, inf]), float32([4e20, nan])], {}, float32([5e20, inf])),

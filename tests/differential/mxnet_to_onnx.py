@@ -24,16 +24,17 @@ def attempt(rule, draw, folder):
     call.name = rule
     model = Model(call, MXNET)
     graph = model.graph()
-    # MXNet's plain RNN runs only in float64.
-    is_fused_rnn = name == "RNN" and call.ties["T"] == "float32"
-    expected = expected_of(graph, model.arrays, needs_mkldnn=is_fused_rnn)
+    if rule == "CuDNNBatchNorm":
+        # Only a build for GPUs knows this name.
+        graph["nodes"][-1]["op"] = name
+    expected = expected_of(graph, model.arrays, call.needs_mkldnn)
     found = model.translated_results(folder, expected)
 
     def others():
         yield from other_results(graph, model.arrays)
-        if is_fused_rnn:
+        if name == "RNN" and call.needs_mkldnn:
             yield from widened_results(graph, model.arrays, "float32", "float64")
-        if np.any(call.scale) and expected[0].dtype == "float16":
+        if (call.accumulates or np.any(call.scale)) and expected[0].dtype == "float16":
             # Kernels differ in whether they round a sum to 16 bits on the way, or only at the end.
             yield from widened_results(graph, model.arrays, "float16", "float32")
 

@@ -32,7 +32,8 @@ ops.add(
 ops.add(
     "softmax log_softmax",
     "data, length: U if use_length=true",
-    "axis: int = -1; temperature: float = null; dtype: type = null; use_length: bool? = false",
+    "axis: int = -1; temperature: float = null; "
+    'dtype: type in ["float16", "float32", "float64"] = null; use_length: bool? = false',
     "output: dtype",
     shape_rule=shape_rules.along_axis,
     **kinds.NORMALISING,

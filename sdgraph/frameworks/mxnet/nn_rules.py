@@ -5,6 +5,7 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
 from sdgraph.frameworks.nnvm import layers
 from sdgraph.frameworks.nnvm.layers import Ints, relaid
@@ -65,11 +66,12 @@ def _leaky_relu(
 
 @rules.op("softmax log_softmax")
 def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> Ref:
-    x = b.cast(x, dtype or x)
-    is_log = b.node_op == "log_softmax"
-    if temperature not in (None, 1):
-        # The largest goes first, so that dividing loses nothing and does not overflow.
-        x = b.Div(b.Sub(x, reduced(b, "Max", x, [axis], True)), temperature)
+    """MXNet takes off the largest number and divides in the input's dtype, whatever the result's."""
+    is_log, is_wider = b.node_op == "log_softmax", dtype and ELEMENTS[dtype].bits > x.element.bits
+    if is_wider or temperature not in (None, 1):
+        x = b.Sub(x, reduced(b, "Max", x, [axis], True))
+    x = x if temperature is None or temperature == 1 else b.Div(x, temperature)
+    x = b.cast(x, dtype) if is_wider else x
     if temperature and temperature < 0:
         total = reduced(b, "Sum", b.Exp(x), [axis], True)
         return b.Sub(x, b.Log(total)) if is_log else b.Div(b.Exp(x), total)

@@ -50,7 +50,7 @@ def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
         old, rest = rest[:taken], rest[taken:]
         if code == -4:
             parts, pending = pending[:2], pending[2:]
-            require(len(parts) == 2 and min(parts) >= -1 and 0 not in parts, problem)
+            require(len(parts) == 2 and min(parts) >= -1, problem)
             result += _with_leftover(old, parts, problem)
         else:
             result += {0: old, -2: old, -3: [math.prod(old)]}.get(code, [code])

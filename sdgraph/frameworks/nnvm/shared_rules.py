@@ -1,5 +1,6 @@
 """Rules for the tensor ops that nnvm.top and MXNet both have, and parts for those that differ."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -53,8 +54,16 @@ def reshape(b: Builder, x: Ref, codes: Ints, order: int = 1) -> Ref:
     new = geometry.reshaped(tuple(old[::order]), codes[::order])[::order]
     if new.count(OPEN) > 1:
         raise NeedsShape
-    dims = (-1 if d is OPEN else b.dim(x, old.index(d)) if isinstance(d, Open) else d for d in new)
-    return b.reshape(x, list(dims))
+    copied = {
+        dim: b.dim(x, axis) for axis, dim in enumerate(old) if isinstance(dim, Open) and dim in new
+    }
+    given = math.prod(dim for dim in new if not isinstance(dim, Open))
+    leftover: int | Ref = -1
+    if copied and given and OPEN in new:
+        # A copied dim may be 0, and then -1 would not say how much is left.
+        rest = [axis for axis, dim in enumerate(old) if dim not in copied]
+        leftover = b.Div(b.ReduceProd(b.Gather(b.Shape(x), rest)), given)
+    return b.reshape(x, [leftover if dim is OPEN else copied.get(dim, dim) for dim in new])
 
 
 @rules.op("expand_dims")

@@ -46,7 +46,7 @@ def _softmax(c):
     c.omit("use_length")
     x = c.data(shape)
     c.precision = min(x.dtype.name, c["dtype"] or x.dtype.name)
-    c.scale = 1.0 if c.name == "log_softmax" else 0
+    c.scale, c.accumulates = float(c.name == "log_softmax"), True
     return [x]
 
 
@@ -117,6 +117,9 @@ def _convolution(c):
         sizes = np.maximum(reach - 2 * pad, 1) + draw.ints(count, 0, 4)
     else:
         sizes = np.array(draw.ints(count, 1, 4)) + (2 * pad + stride - 1) // stride
+        # The plain kernel errs on a stride with a dilation, as the translation warns.
+        if np.any((stride > 1) & (np.array(c["dilate"] or 1) > 1)):
+            c.ties["T"], c.needs_mkldnn = "float32", True
         c.offer(adj=tuple(draw.int(0, step - 1) for step in stride))
         if draw.chance(0.25):
             target = np.maximum(stride * (sizes - 1) + reach - draw.ints(count, 0, 3), 1)
@@ -184,7 +187,7 @@ def _norm(c):
 def _l2_normalise(c):
     c.only_floats()
     c.offer(eps=c.draw.choice(_EPSILONS))
-    c.scale = 1e-3
+    c.accumulates = True
     return [c.data(_shape(c, 1 + (c["mode"] != "instance") + (c["mode"] == "spatial")), huge=False)]
 
 
@@ -239,6 +242,8 @@ def _crop(c):
 @recipes.op("RNN")
 def _rnn(c):
     c.ties["T"] = c.draw.choice(["float32", "float32", "float32", "float64"])
+    # The plain kernel runs only in float64.
+    c.needs_mkldnn = c.ties["T"] == "float32"
     c.omit("use_sequence_length", "lstm_state_clip_min", "lstm_state_clip_max")
     c.omit("lstm_state_clip_nan")
     (steps, batch, width), size, layers = _shape(c, 3, 3), c.draw.int(1, 5), c.draw.int(1, 3)

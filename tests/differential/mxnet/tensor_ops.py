@@ -75,7 +75,7 @@ def _place(c):
 @recipes.op("Reshape")
 def _reshape(c):
     shape = c.shape()
-    if c.draw.chance(0.8):
+    if 0 in shape or c.draw.chance(0.8):
         c.set(shape=shared_ops.reshape_codes(c, shape))
         if c["reverse"]:
             c.set(shape=c["shape"][::-1])

@@ -47,9 +47,11 @@ class Call:
         self.may_be_empty = may_be_empty
         # The size of the terms that a result is summed from, and the dtype that they are summed in.
         self.scale, self.precision = 0.0, None
+        # Whether the op sums or multiplies many numbers, also where they do not cancel.
+        self.accumulates = False
         self.output_count = 1
-        # What the file states as its `mxnet_version`.
-        self.version = 10901
+        # For MXNet: the version that the file states, and whether only MKLDNN's kernel can judge.
+        self.version, self.needs_mkldnn = 10901, False
         # The attributes that the node states. Some are left out, to try their defaults.
         self.attrs = {}
         for attr in op.attrs.values():

@@ -87,7 +87,7 @@ def _product(c):
     x = c.data(reduced_shape(c), huge=False)
     if not is_float(x.dtype):
         return [x]
-    c.scale = 1e-3
+    c.accumulates = True
     is_tame = ~np.isfinite(x) | (x == 0)
     return [np.where(is_tame, x, np.sign(x) * np.clip(abs(x), 0.9, 1.1)).astype(x.dtype)]
 
@@ -166,8 +166,9 @@ def reshape_codes(c, shape):
             first = draw.choice([n for n in range(1, size + 1) if not size % n] or [1])
             codes += [-4, *draw.choice([(first, size // first), (-1, first), (first, -1)])]
         elif code == 1:
-            # Both frameworks misplace a -1 that follows a -4.
-            codes.append(-1 if draw.chance() and not {-1, -4} & set(codes) else size)
+            # Both frameworks misplace a -1 that follows a -4, and beside a 0 it says nothing.
+            is_free = all(shape) and not {-1, -4} & set(codes)
+            codes.append(-1 if is_free and draw.chance() else size)
         else:
             codes.append(code)
         rest = rest[{-2: len(rest), -3: 2}.get(code, 1) :]
