@@ -163,3 +163,9 @@ def test_each_step_is_at_a_change_of_its_op():
     newest = onnx.defs.onnx_opset_version()
     steps = [(op, since) for op, since in (*up.STEPS, *down.STEPS) if since <= newest]
     assert [step for step in steps if step[0] not in changes.changed_ops(step[1])] == []
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 28, reason="it changes at opset 28")
+def test_a_sum_of_exponentials_does_not_overflow(tmp_path):
+    model = model_of("(float[2] x) => (float y)", "y = ReduceLogSumExp <keepdims = 0> (x)")
+    assert run_at_opset(model, 28, tmp_path, x=np.float32([1000, 0]))["y"] == 1000

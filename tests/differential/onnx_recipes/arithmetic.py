@@ -134,6 +134,9 @@ def count(node):
 def reduction(node):
     draw, is_exact = node.draw, node.op in ("ReduceMax", "ReduceMin")
     x = node.data(0, draw.shape(), huge=is_exact)
+    if node.op == "ReduceLogSumExp" and is_float(x.dtype) and np.isnan(x).any():
+        # Of NaN and infinity together, onnxruntime gives one or the other, by the opset.
+        x[np.isinf(x)] = 1
     if node.op == "ReduceProd" and is_float(x.dtype):
         # Whether a product overflows on the way depends on the order.
         is_far = np.isfinite(x) & (x != 0) & ((abs(x) > 2) | (abs(x) < 0.5))

@@ -222,3 +222,18 @@ def _axis_as_input(site: Site) -> None:
 @STEPS.at(20, "GridSample")
 def _with_newer_mode(site: Site) -> None:
     site.set(mode=site.get("mode", "bilinear").removeprefix("bi"))
+
+
+@STEPS.at(28, "ReduceLogSumExp")
+def _without_overflow(site: Site) -> None:
+    """onnxruntime computes the newer op as it is defined, without taking off the maximum."""
+    x, axes, dtype = site.input(0), site.node.input[1:], site.dtype()
+    require(dtype.kind not in "iu", "integers end with opset 27")
+    over = {"noop_with_empty_axes": site.get("noop_with_empty_axes", 0)}
+    top = site.before("ReduceMax", x, *axes, keepdims=1, **over)
+    is_finite = site.before("Less", site.before("Abs", top), np.array(np.inf, dtype))
+    shift = site.before("Where", is_finite, top, np.array(0, dtype))
+    site.set_inputs(site.before("Sub", x, shift), *axes)
+    if not site.get("keepdims", 1):
+        shift = site.before("ReduceMax", shift, *axes, keepdims=0, **over)
+    site.after("Add", shift)
