@@ -137,6 +137,9 @@ def reduction(node):
     if node.op == "ReduceLogSumExp" and is_float(x.dtype) and np.isnan(x).any():
         # Of NaN and infinity together, onnxruntime gives one or the other, by the opset.
         x[np.isinf(x)] = 1
+    if node.op == "ReduceLogSumExp" and node.opset >= 28:
+        # onnxruntime's exponentials overflow and vanish at this opset, and at no other.
+        x[np.isfinite(x) & (abs(x) > 30)] = 2
     if node.op == "ReduceProd" and is_float(x.dtype):
         # Whether a product overflows on the way depends on the order.
         is_far = np.isfinite(x) & (x != 0) & ((abs(x) > 2) | (abs(x) < 0.5))

@@ -228,7 +228,7 @@ def _with_newer_mode(site: Site) -> None:
 def _without_overflow(site: Site) -> None:
     """onnxruntime computes the newer op as it is defined, without taking off the maximum."""
     x, axes, dtype = site.input(0), site.node.input[1:], site.dtype()
-    require(dtype.kind not in "iu", "integers end with opset 27")
+    require(dtype.name in ("float16", "float32", "float64"), f"runtimes lack it there for {dtype}")
     over = {"noop_with_empty_axes": site.get("noop_with_empty_axes", 0)}
     top = site.before("ReduceMax", x, *axes, keepdims=1, **over)
     is_finite = site.before("Less", site.before("Abs", top), np.array(np.inf, dtype))
