@@ -140,6 +140,19 @@ def test_sizes_keep_the_plain_integer_ops():
     assert [n.op for n in sdgraph.translate(graph, "onnx").nodes] == ["Shape", "Cast", "ReduceProd"]
 
 
+def test_the_guard_for_nan_does_not_stop_a_further_translation():
+    nodes, values = (
+        [Node("y", "Max", ["x:0", "axis:0"], ["y:0"])],
+        {"x:0": Value("float32", [2, 3])},
+    )
+    graph = Graph(nodes, {"axis:0": np.int32([1])}, ["x:0"], ["y:0"], values, dialect="tensorflow")
+    result = sdgraph.translate(sdgraph.translate(graph, "onnx"), "smaug")
+    assert sdgraph.run(result, {"x:0": np.float32([[1, 3, 2], [6, 5, 4]])})["y:0"].tolist() == [
+        3,
+        6,
+    ]
+
+
 @corpus("edges/cases.tar.xz")
 def test_real_cases_are_right_or_refused(path, tmp_path):
     with tarfile.open(path) as archive:

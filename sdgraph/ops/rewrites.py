@@ -1,10 +1,11 @@
 """Shorter ways to say a node, taken as it is added. Each gives its result, or None for no change."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sdgraph.ops.dims import Open, are_known, require
-from sdgraph.ops.refs import Ref
+from sdgraph.ops.refs import Ref, Step
 
 if TYPE_CHECKING:
     from sdgraph.ops.builder import Builder
@@ -29,11 +30,28 @@ def rewritten(b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]) -
         return _constant_reshape(b, first, list(inputs[1].items))
     if op == "Concat" and len(inputs) == 1:
         return inputs[0]  # type: ignore[no-any-return]
+    if op == "Where" and not b.is_portable and _restores_nan(*inputs):
+        return inputs[2]  # type: ignore[no-any-return]
     if op in ELEMENTWISE or op == "Concat":
         return _before_transpose(b, op, inputs, attrs)
     if perm := image_order(first):
         return _along_other_axes(b, op, [first.step.inputs[0], *inputs[1:]], attrs, perm)
     return None
+
+
+def _restores_nan(condition: Ref, nan: Ref, extreme: Ref) -> bool:
+    """Whether this is the guard that kernel_fixes.py puts on a ReduceMax, which no target needs."""
+    reduction = extreme.made_by("ReduceMax") or extreme.made_by("ReduceMin")
+    if not (reduction and nan.tensor and nan.dims == () and math.isnan(nan.value)):
+        return False
+    steps: list[Step] = []
+    for op in ("Cast", "ReduceMax", "Cast", "IsNaN"):
+        if not (step := (steps[-1].inputs[0] if steps else condition).made_by(op)):
+            return False
+        steps.append(step)
+    axes = [[ref.tensor and ref.ints for ref in each.inputs[1:]] for each in (reduction, steps[1])]
+    is_alike = steps[1].attrs == reduction.attrs and axes[0] == axes[1] and None not in axes[0]
+    return is_alike and steps[-1].inputs[0] is reduction.inputs[0]
 
 
 def inverse_of(perm: Sequence[int]) -> list[int]:
