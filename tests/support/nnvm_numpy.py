@@ -83,6 +83,12 @@ def _divide(x, y):
     return x / y if _is_float(x) else (x - _modulo(x, y)) // y
 
 
+@_real
+def _power(x, y):
+    """Given one exponent of 0.5, numpy takes a square root, which differs at minus infinity."""
+    return np.power(*(np.array(each) for each in np.broadcast_arrays(x, y)))
+
+
 def _shift(how, x, count):
     _require(not _is_float(x), "it takes only integers")
     _require(((count >= 0) & (count < 8 * x.itemsize)).all(), "it shifts past the width")
@@ -348,7 +354,7 @@ BINARY = {
     "mod": _modulo,
     "max": np.maximum,
     "min": np.minimum,
-    "pow": _real(np.power),
+    "pow": _power,
     "left_shift": partial(_shift, np.left_shift),
     "right_shift": partial(_shift, np.right_shift),
     **{name: _in_own_dtype(getattr(np, name)) for name in _COMPARISONS.split()},

@@ -186,5 +186,7 @@ def _lrn(
 
 @rules.op("l2_normalize")
 def _l2_normalize(b: Builder, x: Ref, *, eps: float, axis: Ints) -> Ref:
+    # The squares would soon overflow float16.
+    x = b.cast(x, "float32") if x.element.name == "float16" else x
     squares = reduced(b, "Sum", b.Mul(x, x), axis or range(x.rank), True)
     return b.Div(x, b.Sqrt(b.Max(squares, as_float32(eps))))

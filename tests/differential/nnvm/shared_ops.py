@@ -157,7 +157,7 @@ def _gather_nd(c):
 def reshape_codes(c, shape):
     """0 copies a dim, -1 is what is left, -2 copies the rest, -3 joins two, and -4 splits one."""
     draw, rest, codes = c.draw, list(shape), []
-    if draw.chance(0.3):
+    if all(shape) and draw.chance(0.3):
         return tuple(regrouped(c, shape))
     while rest:
         code = draw.choice([0, 1, -2, -3, -4] if len(rest) > 1 else [0, 1, -2, -4])
