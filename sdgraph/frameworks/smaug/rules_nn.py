@@ -108,10 +108,7 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Ref:
-    if transA and a.rank > 1:
-        a = t.transpose(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
-    rows = t.reshape(a, math.prod(a.static[:-1]), a.size(-1))
-    y = t.reshape(inner_product(t, rows, b, bool(transB)), *t.result.static)
+    y = inner_product(t, t.transpose(a, (1, 0)) if transA else a, b, bool(transB))
     y = y if alpha == 1 else affine(t, y, gamma=alpha)
     if c is None or beta == 0:
         return y
