@@ -17,8 +17,10 @@ RULES = {*rules, *compositions}
 def attempt(rule, draw, folder):
     drawn = drawn_model(rule, draw)
     expected = drawn.expected()
-    if rule == "LogSoftmax" and expected[0].dtype == np.float64 and np.isnan(expected[0]).any():
-        raise Invalid("onnxruntime spreads a NaN over its row in float32, but not in float64")
+    has_nan = rule == "LogSoftmax" and np.isnan(expected[0]).any()
+    if has_nan and (expected[0].dtype == np.float64 or not drawn.feeds):
+        # Constants are folded by onnx.reference.
+        raise Invalid("only onnxruntime's float32 kernel spreads a NaN over its whole row")
     model, feeds = _behind_a_node(drawn, draw) if draw.chance(0.4) else (drawn.model, drawn.feeds)
     onnx.save(model, folder / "source.onnx")
     (path,) = sdgraph.convert(folder / "source.onnx", folder / "result.fb", ops="samediff")

@@ -329,14 +329,15 @@ def _split(op, draw):
 def _gather(op, draw):
     x = draw.array(draw.shape(1, 3, least=1), draw.choice(NUMBERS))
     axis = draw.axis(x.ndim)
-    # A matrix of indices into a vector crashes the JVM.
+    # Into a vector, a matrix of indices corrupts memory, and so do several among the integers.
     shape = draw.shape(0, 1 if x.ndim == 1 else 2)
     places = _indices(draw, draw.random.integers(0, x.shape[axis], shape))
+    listed = places.ravel().tolist()[: 1 if x.ndim == 1 else None] or [0]
     return draw.choice(
         [
             Call([x, places], [axis]),
             Call([x, places, _indices(draw, axis)], data_count=2),
-            Call([x], [axis, *(places.ravel().tolist() or [0])]),
+            Call([x], [axis, *listed]),
         ]
     )
 
