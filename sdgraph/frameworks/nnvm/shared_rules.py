@@ -63,7 +63,8 @@ def reshape(b: Builder, x: Ref, codes: Ints, order: int = 1) -> Ref:
         # A copied dim may be 0, and then -1 would not say how much is left.
         rest = [axis for axis, dim in enumerate(old) if dim not in copied]
         leftover = b.Div(b.ReduceProd(b.Gather(b.Shape(x), rest)), given)
-    return b.reshape(x, [leftover if dim is OPEN else copied.get(dim, dim) for dim in new])
+    sizes: dict[Open, int | Ref] = {**copied, OPEN: leftover}
+    return b.reshape(x, [sizes[dim] if isinstance(dim, Open) else dim for dim in new])
 
 
 @rules.op("expand_dims")
