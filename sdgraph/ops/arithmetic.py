@@ -102,7 +102,8 @@ def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims:
         count = b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0)
         if not x.is_float:
             total = reduced(b, "Sum", b.cast(x, count), axes, keeps_dims)
-            return b.cast(b.Div(total, b.Max(count, 1)), x)
+            total = b.cast(total, "uint64") if x.element.name.startswith("u") else total
+            return b.cast(b.Div(total, b.cast(b.Max(count, 1), total)), x)
         # onnxruntime's mean of no numbers is 0.
         if not count.tensor and x.element.bits >= 32:
             return b.Div(reduced(b, "Sum", x, axes, keeps_dims), b.cast(count, x))

@@ -121,7 +121,7 @@ class Builder:
         sizes = shape.ints
         if 0 in sizes and -1 in sizes:
             left = math.prod(filter(None, x.static)) // -math.prod(filter(None, sizes))
-            sizes[sizes.index(-1)] = left * (x.static.count(0) <= sizes.count(0))
+            sizes[sizes.index(-1)] = left
         if x.dims == tuple(sizes):
             return x
         return self.Reshape(x, sizes, allowzero=int(0 in sizes) or None)
@@ -162,7 +162,7 @@ class Builder:
         mark_sizes(step)
         if op in self._compositions and self._composes and step.outputs[0].step:
             return self._composed(step)
-        return step.outputs
+        return list(step.outputs)
 
     @contextmanager
     def without_fixes(self) -> Iterator[None]:
@@ -212,7 +212,7 @@ class Builder:
     ) -> list[Ref] | None:
         """The node in a type that runtimes can compute in, if its own is not one."""
         for tie, ref in zip(ties, inputs, strict=False):
-            wider = ref and computing_type(schema.name, tie, ref.element)
+            wider = ref and computing_type(schema.name, tie, ref.element, self.opset)
             if ref is None or wider is ref.element:
                 continue
             if not wider:

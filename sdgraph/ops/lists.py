@@ -45,7 +45,7 @@ def _position(b: Builder, index: Ref) -> Ref:
 def _stored(b: Builder, x: Ref) -> Ref:
     """In a dtype that runtimes split into sequences. A rule's result is cast back."""
     require(not x.is_list, "lists of lists are not supported")
-    return b.cast(x, computing_type("SplitToSequence", "T", x.element) or INT64)
+    return b.cast(x, computing_type("SplitToSequence", "T", x.element, b.opset) or x)
 
 
 def _zeros(b: Builder, shape: Ref | Dims, element: Element) -> Ref:

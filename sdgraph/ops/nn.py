@@ -10,6 +10,8 @@ from sdgraph.ops.rewrites import ELEMENTWISE, image_order, inverse_of
 from sdgraph.ops.rules import require
 
 END = (1 << 63) - 1
+# How many nodes may lie between a convolution and the pool of its layer.
+_LAYER_STEPS = 16
 
 
 def ranked(b: Builder, x: Ref, rank: int) -> Ref:
@@ -53,6 +55,23 @@ def same_padding(
             return {"auto_pad": "SAME_UPPER"}
         totals.append(max(0, (size - 1) * dilation + 1 - (length % stride or stride)))
     return {"pads": [total // 2 for total in totals] + [total - total // 2 for total in totals]}
+
+
+def is_pool_guarded(b: Builder, x: Ref) -> bool:
+    """Whether a max pool of `x` gets the nodes that keep it from going below the lowest finite number.
+
+    Behind a convolution, -inf arises only in a broken network, and they would slow every sound one.
+    The pools of SameDiff and SMAUG start from that number by themselves.
+    """
+    if not (x.is_float and b.is_portable):
+        return False
+    for _ in range(_LAYER_STEPS):
+        if x.step is None or not x.step.inputs:
+            break
+        if x.step.op == "Conv":
+            return False
+        x = x.step.inputs[0]
+    return True
 
 
 def strided_slice(

@@ -133,7 +133,7 @@ class Rules(dict[str, Callable[..., Any]]):
 
 class Failures:
     def __init__(self, source: str, target: str, total: int, open_inputs: Iterable[str]) -> None:
-        self._head = f"of {counted(total, 'node')} from {source} to {target}"
+        self._total, self._direction = total, f"from {source} to {target}"
         self._conflict = ""
         # Counts a node again each time that a call or a loop unfolds it.
         self.count = 0
@@ -160,7 +160,7 @@ class Failures:
         self._nodes.setdefault((op, reason), {})[node] = None
 
     def error(self) -> UnsupportedError:
-        count = sum(map(len, self._nodes.values()))
+        count = len({(op, node) for (op, _), nodes in self._nodes.items() for node in nodes})
         rows = [
             (
                 repr(op)[1:-1],
@@ -170,7 +170,9 @@ class Failures:
             for (op, why), nodes in sorted(self._nodes.items())
         ]
         widths = [min(50, max(len(row[column]) for row in rows)) for column in (0, 1)]
-        error = UnsupportedError(f"cannot translate {count:,} {self._head}; nothing was written")
+        # The nodes of functions are not in the total.
+        share = f"{count:,} of {counted(max(count, self._total), 'node')}"
+        error = UnsupportedError(f"cannot translate {share} {self._direction}; nothing was written")
         error.details = tuple(
             f"{op:{widths[0]}}  {nodes:{widths[1]}}  {why}" for op, nodes, why in rows
         )

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from sdgraph.core.elements import ELEMENTS, Element
+from sdgraph.ops.onnx_types import schema_of
 
 _INTEGERS = ("int32", "int64", "float64")
 # The types that hold all of each one's values.
@@ -12,6 +13,8 @@ _WIDER = {
     **dict.fromkeys(("int32", "uint32"), _INTEGERS[1:]),
     **dict.fromkeys(("float16", "bfloat16", "float32"), ("float32", "float64")),
 }
+# These give the same bits whether an integer has a sign or not.
+_SIGN_FREE = ("CumSum", "Neg", "ReduceProd", "ReduceSum", "SplitToSequence", "Where")
 
 
 @cache
@@ -23,10 +26,20 @@ def _kernels() -> dict[str, dict[str, frozenset[str]]]:
     return kernels
 
 
-def computing_type(op: str, tie: str, element: Element) -> Element | None:
+@cache
+def computing_type(op: str, tie: str, element: Element, opset: int) -> Element | None:
     """The type itself, or a wider one; for float64 it may be float32. None if there is none."""
     names = _kernels().get(op, {}).get(tie)
-    if names is None or element.name in names or (element.name == "float16" and "float32" in names):
+    if names is None:
+        return element
+    # The runtime widens float16 by itself, but only where ONNX allows that type.
+    names |= {"float16"} if "float32" in names else set()
+    constraints = schema_of(op, "", opset).type_constraints
+    allowed = {name for c in constraints if c.type_param_str == tie for name in c.allowed_type_strs}
+    names -= {name for name in ("float16", "bfloat16") if f"tensor({name})" not in allowed}
+    if element.name in names:
         return element
     choices = ("float32",) if element.name == "float64" else _WIDER.get(element.name, ())
+    if element.name == "uint64" and op in _SIGN_FREE:
+        choices = ("int64",)
     return next((ELEMENTS[name] for name in choices if name in names), None)

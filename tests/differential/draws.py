@@ -87,7 +87,9 @@ class Draw:
             **dict.fromkeys(("far", "huge"), far + [-n for n in far]),
         }.get(self.kind)
         values = self._mixed(values, awkward)
-        return np.asarray(np.where(abs(values) < smallest, values * 0, values)).astype(dtype)
+        return np.asarray(np.where(abs(values) < smallest, np.copysign(0, values), values)).astype(
+            dtype
+        )
 
     def _integers(self, shape, dtype):
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -43,8 +43,8 @@ def attempt(rule, draw, folder):
 
     def others():
         yield from other_results(data, feeds, outputs)
-        if "MaxPool" in rule or "3D" in rule:
-            # XLA's maximum starts from -inf, and its SAME windows never start inside the image.
+        if "3D" in rule:
+            # Where the stride passes the kernel, only Eigen's SAME windows start inside the image.
             yield from compiled_results(data, feeds, outputs)
         if call and {"float16", "bfloat16"} & set(map(str, call.attrs.values())):
             # Kernels differ in whether they round to 16 bits on the way, or only at the end.

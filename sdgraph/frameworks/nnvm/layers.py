@@ -7,14 +7,12 @@ from typing import Any
 from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Open
-from sdgraph.ops.nn import ranked
+from sdgraph.ops.nn import is_pool_guarded, ranked
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rewrites import inverse_of
 from sdgraph.ops.rules import require
 
 Ints = Sequence[int]
-# How many nodes may lie between a convolution and the pool of its layer.
-_LAYER_STEPS = 16
 
 
 def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
@@ -71,22 +69,9 @@ def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
     return b.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], value) if any(pads) else x
 
 
-def _follows_convolution(x: Ref) -> bool:
-    for _ in range(_LAYER_STEPS):
-        if x.step is None or not x.step.inputs:
-            return False
-        if x.step.op == "Conv":
-            return True
-        x = x.step.inputs[0]
-    return False
-
-
 def _at_least_lowest(b: Builder, x: Ref) -> Ref:
-    """A maximum starts from the lowest finite number, and neither NaN nor -inf replaces that.
-
-    Behind a convolution they arise only in a broken network, and this would slow every sound one.
-    """
-    if not x.is_float or _follows_convolution(x):
+    """A maximum starts from the lowest finite number, and neither NaN nor -inf replaces that."""
+    if not is_pool_guarded(b, x):
         return x
     lowest = extreme(x, -1, is_finite=True)
     return b.Where(b.Greater(x, lowest), x, lowest)

@@ -182,6 +182,10 @@ def runtime_limits(call: Call, results: Sequence[Value]) -> Iterator[Fault]:
     for formal, value in pairs:
         element, tie = value and element_in(value), formal.type_str
         is_listed = element and tie in ties and element.name in (ties[tie].allowed or ())
-        if element and is_listed and computing_type(schema.name, tie, element) is not element:
+        if (
+            element
+            and is_listed
+            and computing_type(schema.name, tie, element, schema.since_version) is not element
+        ):
             yield f"onnxruntime has no kernel for {schema.name} on {element}", "warning"
             return

@@ -78,7 +78,8 @@ rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: _scatter(b, x, a
 def _segments(b: Builder, how: str, x: Ref, ids: Ref, count: Ref) -> Ref:
     """A negative id leaves its data out. Here that goes to one row more."""
     ids, count = b.cast(ids, INT64), b.as_indices(count)
-    start = {"Prod": 1, "Max": extreme(x, -1, True), "Min": extreme(x, 1, True)}.get(how, 0)
+    low, high = (extreme(x, sign, b.node_op.startswith("Unsorted")) for sign in (-1, 1))
+    start = {"Prod": 1, "Max": low, "Min": high}.get(how, 0)
     table = b.fill(b.vector([b.Add(count, 1), b.Shape(x, start=ids.rank)]), start, x)
     rows = b.Where(b.Less(ids, 0), count, ids)
     return b.Slice(_scatter_rows(b, table, rows, x, _COMBINATIONS[how]), [0], count, [0])

@@ -8,7 +8,14 @@ from typing import Any
 from sdgraph.ops.arithmetic import extreme, reduced, rounded_away
 from sdgraph.ops.builder import INT64, Builder
 from sdgraph.ops.dims import are_known
-from sdgraph.ops.nn import along, channels_first, channels_last, python_slice, same_padding
+from sdgraph.ops.nn import (
+    along,
+    channels_first,
+    channels_last,
+    is_pool_guarded,
+    python_slice,
+    same_padding,
+)
 from sdgraph.ops.refs import NeedsShape, Ref
 from sdgraph.ops.rules import Rules, require
 
@@ -174,6 +181,9 @@ def _pooled(b: Builder, op: str, image: Ref, window: dict[str, Any], count: int 
         require(count == 1, "a double cannot hold its integers")
         return [_largest_of_taps(b, image, window)]
     results = b.add(op, [image if image.is_float else b.cast(image, "float64")], window, count)
+    # These two start from the lowest finite number.
+    if b.node_op in ("MaxPool", "MaxPoolV2") and is_pool_guarded(b, image):
+        results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (
         counts := _counts(b, image, kernel, strides, [1] * len(kernel), window)

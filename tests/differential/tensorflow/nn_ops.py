@@ -65,13 +65,11 @@ def _conv(c):
 
 @recipe("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax")
 def _pool(c):
-    """Whether a maximum keeps NaN, and whether it starts from -inf, depends on the kernel."""
+    """Whether a maximum keeps NaN depends on the kernel."""
     window = Window(c, dilates=False)
     c.attrs["ksize"] = _in_layout(c, 1, window.kernel, 1)
     shape = _in_layout(c, c.draw.size(most=2), window.sizes, c.draw.size(1, 3))
-    # XLA's kernel, which does start from -inf, takes no explicit padding.
-    inf = c.attrs["padding"] != "EXPLICIT"
-    x = c.terms(shape) if c.name.startswith("Avg") else c.data(shape, nan=False, inf=inf)
+    x = c.terms(shape) if c.name.startswith("Avg") else c.data(shape, nan=False)
     return [x, c.attrs.pop("ksize"), c.attrs.pop("strides")] if c.name == "MaxPoolV2" else [x]
 
 
