@@ -47,7 +47,7 @@ demo: .venv/installed
 	@echo "Both files came back byte for byte."
 
 test: .venv/installed-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The lowest versions that pyproject.toml allows, and the newest Python that conda-forge has.
 test-oldest: | $(BIN)/python

@@ -138,6 +138,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.filterwarnings("ignore:.*has no place for inputs")
 @pytest.mark.parametrize("name", NAMES[:-1])
 def test_conversions_killed_at_random_leave_the_old_model_or_the_new(tmp_path, name):
     sources = []

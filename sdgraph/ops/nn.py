@@ -57,11 +57,11 @@ def same_padding(
     return {"pads": [total // 2 for total in totals] + [total - total // 2 for total in totals]}
 
 
-def is_pool_guarded(b: Builder, x: Ref) -> bool:
-    """Whether a max pool of `x` gets the nodes that keep it from going below the lowest finite number.
+def is_guarded(b: Builder, x: Ref) -> bool:
+    """Whether a max pool or an activation of `x` gets the nodes that follow its source for NaN and -inf.
 
-    Behind a convolution, -inf arises only in a broken network, and they would slow every sound one.
-    The pools of SameDiff and SMAUG start from that number by themselves.
+    Behind a convolution those values arise only in a broken network, and the nodes would slow every
+    sound one. The pools of SameDiff and SMAUG start from the lowest finite number by themselves.
     """
     if not (x.is_float and b.is_portable):
         return False

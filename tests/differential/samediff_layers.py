@@ -77,9 +77,6 @@ def _pool(op, draw):
     shape = _image_shape(draw, draw.int(1, 3), sizes, is_last)
     # Whether a maximum keeps a NaN depends on where the NaN lies.
     x = draw.array(shape, draw.choice(FLOATS), huge=is_max, nan=not is_max)
-    if is_max:
-        # For a window of -inf, some ONNX kernels give the lowest finite number, as SameDiff does.
-        x = np.maximum(x, np.finfo(x.dtype).min)
     return Call([x], [*ints, draw.int(0, 1), is_last], scale=magnitude(x) * (not is_max))
 
 

@@ -88,8 +88,7 @@ def _identity_n(op, draw):
 
 @recipe(" ".join(name for name, op in OPS.items() if "scalar" in op.attrs))
 def _with_scalar(op, draw):
-    # relu6 ends in a minimum, which keeps a NaN or drops it by the order of its operands.
-    x = draw.array(draw.shape(), draw.choice(NUMBERS), nan=op != "relu6")
+    x = draw.array(draw.shape(), draw.choice(NUMBERS))
     scalar = draw.choice([0, 0, 1, 2, 3, 7] + [0.5, -1, 0.01, -2.5] * is_float(x.dtype))
     if not is_float(x.dtype):
         x, scalar = _safe_integers(op, x, np.array(scalar, x.dtype))

@@ -7,7 +7,7 @@ from typing import Any
 from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Open
-from sdgraph.ops.nn import is_pool_guarded, ranked
+from sdgraph.ops.nn import is_guarded, ranked
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rewrites import inverse_of
 from sdgraph.ops.rules import require
@@ -71,7 +71,7 @@ def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
 
 def _at_least_lowest(b: Builder, x: Ref) -> Ref:
     """A maximum starts from the lowest finite number, and neither NaN nor -inf replaces that."""
-    if not is_pool_guarded(b, x):
+    if not is_guarded(b, x):
         return x
     lowest = extreme(x, -1, is_finite=True)
     return b.Where(b.Greater(x, lowest), x, lowest)

@@ -9,6 +9,7 @@ import numpy as np
 from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE
 from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import BOOL, Builder
+from sdgraph.ops.nn import is_guarded
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 
@@ -48,8 +49,14 @@ rules["elu"] = lambda b, x, *, floats=(1.0,): b.Elu(x, alpha=floats[0])
 rules["relu"] = lambda b, x, *, scalar: (
     b.Max(x, b.cast(scalar, x)) if scalar.value.any() else b.Relu(x)
 )
-rules["relu6"] = lambda b, x, *, scalar: b.Clip(x, scalar.value.item(), 6)
 rules["select"] = lambda b, condition, x, y: _select(b, condition, x, y)
+
+
+@rules.op("relu6")
+def _relu6(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
+    """NaN becomes 6."""
+    y = b.Clip(x, scalar.value.item(), 6)
+    return b.Where(b.IsNaN(x), 6, y) if is_guarded(b, x) else y
 
 
 def _as_float(b: Builder, x: Ref) -> Ref:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sdgraph.ops.arithmetic import swapped
+from sdgraph.ops.arithmetic import extreme, swapped
 from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import END, along, channels_first, channels_last, same_padding
+from sdgraph.ops.nn import END, along, channels_first, channels_last, is_guarded, same_padding
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import Rules, require
 
@@ -89,6 +89,8 @@ def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
         if is_max
         else b.AveragePool(x, count_include_pad=counts_pads, **window)
     )
+    if is_max and is_guarded(b, x):
+        y = b.Clip(y, extreme(y, -1, is_finite=True), math.inf)
     return channels_last(b, y, count + 2, is_last)
 
 

@@ -12,7 +12,7 @@ from sdgraph.ops.nn import (
     along,
     channels_first,
     channels_last,
-    is_pool_guarded,
+    is_guarded,
     python_slice,
     same_padding,
 )
@@ -182,7 +182,7 @@ def _pooled(b: Builder, op: str, image: Ref, window: dict[str, Any], count: int 
         return [_largest_of_taps(b, image, window)]
     results = b.add(op, [image if image.is_float else b.cast(image, "float64")], window, count)
     # These two start from the lowest finite number.
-    if b.node_op in ("MaxPool", "MaxPoolV2") and is_pool_guarded(b, image):
+    if b.node_op in ("MaxPool", "MaxPoolV2") and is_guarded(b, image):
         results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (
