@@ -16,11 +16,11 @@ FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml setup.cfg | $(BIN)/python
+.venv/installed: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/pip install --quiet -e .
 	@touch $@
 
-.venv/installed-%: pyproject.toml setup.cfg | $(BIN)/python
+.venv/installed-%: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/pip install --quiet -e '.[$*]'
 	@touch $@
 
@@ -31,7 +31,7 @@ $(BIN)/python:
 $(REAL)/bin/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*'
 
-$(REAL)/installed: pyproject.toml setup.cfg | $(REAL)/bin/python
+$(REAL)/installed: pyproject.toml setup.py | $(REAL)/bin/python
 	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore -e '.[real]'
 	@touch $@
 

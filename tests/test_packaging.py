@@ -12,7 +12,7 @@ def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
     for name in ("sdgraph", "cli", "fbs"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     wanted = {str(path.relative_to(source)) for path in source.rglob("*") if path.is_file()}
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+    for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     build = "from setuptools import build_meta; build_meta.build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
