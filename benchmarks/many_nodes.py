@@ -10,7 +10,7 @@ import synthetic
 from harness import COMMAND, ROOT, Table, Work, mebibytes, median_times, peak_memory, run
 
 import sdgraph
-from sdgraph.flat.generated.FlatGraph import FlatGraph
+from sdgraph.fb.generated.FlatGraph import FlatGraph
 
 COUNT = 100_000
 

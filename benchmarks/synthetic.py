@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 import sdgraph
-from sdgraph.flat.generated import FlatGraph, FlatNode, FlatProperties, FlatVariable, IntPair
+from sdgraph.fb.generated import FlatGraph, FlatNode, FlatProperties, FlatVariable, IntPair
 
 Spec = tuple[str, str, list[str], list[str], dict]
 

@@ -7,7 +7,7 @@ from sdgraph.core.node import Node
 from sdgraph.core.problems import Problem
 from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
-from sdgraph.flat.generated.enums import InputType, OpClass, OpType
+from sdgraph.fb.generated.enums import InputType, OpClass, OpType
 from sdgraph.tools.checking import check
 from sdgraph.tools.comparing.diff import diff
 from sdgraph.tools.comparing.difference import Difference

@@ -14,7 +14,7 @@ import sdgraph
 from sdgraph import Graph, Node
 from sdgraph.core import limits
 from sdgraph.core.topology import Edges, find_cycles
-from sdgraph.flat.generated.FlatGraph import FlatGraph
+from sdgraph.fb.generated.FlatGraph import FlatGraph
 
 
 def found(model, **options):

@@ -11,7 +11,7 @@ from support.paths import TINY
 
 import sdgraph
 from sdgraph import Graph, Node
-from sdgraph.flat.generated.FlatGraph import FlatGraph
+from sdgraph.fb.generated.FlatGraph import FlatGraph
 
 
 def test_everything_comes_back(tmp_path):

@@ -12,7 +12,7 @@ from support.compare import is_view
 from support.onnx_files import adder, external, model_of, write
 
 import sdgraph
-from sdgraph.io import protobuf
+from sdgraph.encodings.protobuf import messages as protobuf
 
 PAIR = np.float32([1, 2]).tobytes()
 

@@ -19,8 +19,8 @@ from support.graphs import holding
 
 import sdgraph
 from sdgraph import LazyTensor
-from sdgraph.io import folders
-from sdgraph.io.source import Source
+from sdgraph.storage import folders
+from sdgraph.storage.source import Source
 
 NAMES = ["m.fb", "m.onnx", "m.safetensors", "m.safetensors.index.json", "m.npz", "m_topo.pbtxt"]
 OLD, NEW = np.float32([1, 2]), np.full(100_000, 3, np.float32)

@@ -7,8 +7,8 @@ from support.tensorflow_files import VARIED, canonical, const, parsed, stored_an
 
 import sdgraph
 from sdgraph import Graph, Node, Value
+from sdgraph.encodings.protobuf import wire
 from sdgraph.frameworks.tensorflow.messages import pb
-from sdgraph.io import wire
 
 
 @pytest.fixture

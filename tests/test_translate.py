@@ -292,7 +292,7 @@ def test_running_hands_weights_over_by_reference(tmp_path, monkeypatch, has_onnx
         monkeypatch.setitem(sys.modules, "onnxruntime", None)
     graph = sdgraph.open(onnx_files.write(onnx_files.adder(5000), tmp_path / "m.onnx"))
     # No message could hold the weight.
-    monkeypatch.setattr("sdgraph.io.protobuf.MAX_MESSAGE_BYTES", 1000)
+    monkeypatch.setattr("sdgraph.encodings.protobuf.messages.MAX_MESSAGE_BYTES", 1000)
     assert sdgraph.run(graph, {"x": np.ones(5000, np.float32)})["y"].tolist() == list(
         range(1, 5001)
     )

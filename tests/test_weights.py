@@ -23,7 +23,8 @@ from support.graphs import holding, varied_graph
 import sdgraph
 from sdgraph import Graph, LazyTensor, Value
 from sdgraph.core.payload import CHUNK_BYTES
-from sdgraph.flat import payload_writer, writer
+from sdgraph.fb import writer
+from sdgraph.fb.write import payloads as payload_writer
 
 NAMES = ["m.fb", "m.onnx", "m.safetensors", "m.safetensors.index.json", "m.npz", "m_topo.pbtxt"]
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sdgraph.core.content import Content
 from sdgraph.core.dialect import Dialect
-from sdgraph.flat import reader as _reader  # noqa: F401  (so that the first open pays no import)
-from sdgraph.io.source import Source
+from sdgraph.fb import reader as _reader  # noqa: F401  (so that the first open pays no import)
+from sdgraph.storage.source import Source
 
 if TYPE_CHECKING:
-    from sdgraph.io.output import Output
+    from sdgraph.storage.output import Output
 
 
 _module = cache(import_module)
@@ -45,7 +45,7 @@ _NNVM: dict[str, Any] = {"takes_params": True, "takes_bare_weights": True, "cont
 FORMATS = {
     entry.name: entry
     for entry in (
-        Format("fb", "sdgraph.flat", (".fb",), None),
+        Format("fb", "sdgraph.fb", (".fb",), None),
         Format(
             "safetensors", "sdgraph.frameworks.safetensors", (".safetensors", ".index.json"), ()
         ),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sdgraph.flat.generated.enums import InputType, OpClass, OpType
+from sdgraph.fb.generated.enums import InputType, OpClass, OpType
 
 Attrs = Mapping[str, Any]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sdgraph.flat.generated.enums import OpClass, OpType
+from sdgraph.fb.generated.enums import OpClass, OpType
 
 
 def _kind(op_type: OpType, op_class: OpClass, **traits: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.table import dialect_named, module_of
-from sdgraph.io.source import Source
+from sdgraph.storage.source import Source
 from sdgraph.tools.check_edges import EdgeCheck
 from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
 from sdgraph.tools.operators import custom_operators

@@ -2,7 +2,7 @@
 
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.frameworks.table import FORMATS, Format
-from sdgraph.io.source import Source
+from sdgraph.storage.source import Source
 from sdgraph.tools.near_misses import refuse_caffe, refuse_containers, unrecognised
 
 # A picture is written, and never read.

@@ -5,9 +5,9 @@ import re
 from itertools import islice
 
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.source import POINTERS, Source
+from sdgraph.encodings.protobuf import wire
+from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.source import POINTERS, Source
 
 _AGAIN_AS_FB = (
     "which sdgraph does not read; in Java, load it and write a plain .fb with SameDiff.asFlatFile"
@@ -70,7 +70,7 @@ def refuse_containers(file: MappedFile) -> None:
 
 
 def _refuse_archive(file: MappedFile) -> None:
-    from sdgraph.io.archive import list_members, locate_members
+    from sdgraph.encodings.zip import list_members, locate_members
 
     names = [member.filename for member in list_members(file)]
     if all(name.endswith(".npy") for name in names):

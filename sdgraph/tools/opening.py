@@ -6,8 +6,8 @@ from sdgraph.core.content import Origin
 from sdgraph.core.errors import Error, FormatError, name_error
 from sdgraph.core.graph import Graph, graph_from, origin_of
 from sdgraph.core.problems import Report
-from sdgraph.io.mapping import Signature
-from sdgraph.io.source import Source
+from sdgraph.storage.mapping import Signature
+from sdgraph.storage.source import Source
 from sdgraph.tools.detect import input_format
 from sdgraph.tools.near_misses import refuse_saved_model
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sdgraph.core.errors import Error, naming
 from sdgraph.frameworks.table import DIALECTS, module_of
-from sdgraph.io.mapping import MappedFile
+from sdgraph.storage.mapping import MappedFile
 from sdgraph.tools.opening import PathLike, path_text
 
 if TYPE_CHECKING:
@@ -65,9 +65,9 @@ def _described_attr(attr: "Attr") -> dict[str, Any]:
 
 def export_operators(dialect: str, path: PathLike) -> Path:
     """Write a dialect's operators as a TensorFlow OpList; as text if the name ends in txt."""
+    from sdgraph.encodings.protobuf.messages import to_text
     from sdgraph.frameworks.tensorflow.op_list import op_list_of
-    from sdgraph.io.output import Output
-    from sdgraph.io.protobuf import to_text
+    from sdgraph.storage.output import Output
 
     ops, target = _definitions(dialect), path_text(path)
     listed = op_list_of(ops[name] for name in sorted(ops))

@@ -7,7 +7,7 @@ from sdgraph.core.errors import some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.value import Value, element_in
-from sdgraph.flat.generated.enums import OpClass, OpType
+from sdgraph.fb.generated.enums import OpClass, OpType
 from sdgraph.frameworks.table import module_of
 
 _BROADCASTING = (OpType.BROADCAST, OpType.BROADCAST_BOOL)

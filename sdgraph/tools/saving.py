@@ -27,8 +27,8 @@ def save(
     The format is told by the name, unless `format` says. If saving fails, nothing has changed.
     `progress` is called with the bytes written so far and the bytes expected.
     """
-    from sdgraph.io.omissions import warn_of_all_but_weights
-    from sdgraph.io.output import Output
+    from sdgraph.storage.omissions import warn_of_all_but_weights
+    from sdgraph.storage.output import Output
 
     if not isinstance(graph, Graph | Mapping):
         raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from differential.draws import is_float
 from differential.verdicts import magnitude
-from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE
+from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE
 from sdgraph.frameworks.samediff.ops import OPS
 
 FLOATS = ("float32", "float32", "float64", "float16")

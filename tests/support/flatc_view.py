@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sdgraph.flat.generated.Annex import Annex
-from sdgraph.flat.generated.FlatArray import FlatArray
-from sdgraph.flat.generated.FlatGraph import FlatGraph
+from sdgraph.fb.generated.Annex import Annex
+from sdgraph.fb.generated.FlatArray import FlatArray
+from sdgraph.fb.generated.FlatGraph import FlatGraph
 
 DTYPES = {1: "?", 3: "f2", 5: "f4", 6: "f8", 7: "i1", 8: "i2", 9: "i4", 10: "i8"}
 DTYPES |= {11: "u1", 12: "u2", 13: "u4", 14: "u8", 17: "u2"}

@@ -40,7 +40,7 @@ def build(root):
             for item in reversed(items):
                 builder.PrependUOffsetTRelative(item)
             return builder.EndVector()
-        module = import_module(f"sdgraph.flat.generated.{value.kind}")
+        module = import_module(f"sdgraph.fb.generated.{value.kind}")
         fields = {name: place(item) for name, item in value.items() if item is not None}
         module.Start(builder)
         for name, item in fields.items():

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from google.protobuf import text_format
 
-from sdgraph.io.protobuf import messages
+from sdgraph.encodings.protobuf.messages import messages
 
 pb = messages("smaug")
 # By numpy's name: SMAUG's, and the field that holds the values.

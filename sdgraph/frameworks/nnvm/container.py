@@ -7,6 +7,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
+from sdgraph.encodings.json_text import parse_json
 from sdgraph.frameworks.nnvm.flavour import Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes
 from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
@@ -14,10 +15,9 @@ from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed, variable_type
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
-from sdgraph.io.json_text import parse_json
-from sdgraph.io.omissions import warn_left_out, warn_of_all_but_weights
-from sdgraph.io.output import Output
-from sdgraph.io.source import Source
+from sdgraph.storage.omissions import warn_left_out, warn_of_all_but_weights
+from sdgraph.storage.output import Output
+from sdgraph.storage.source import Source
 
 
 def read_model(source: Source, flavour: Flavour) -> Content:

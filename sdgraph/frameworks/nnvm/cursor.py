@@ -12,7 +12,7 @@ from sdgraph.core.payload import encode_text
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm.notes import Json
-from sdgraph.io.mapping import MappedFile, raw_tensor
+from sdgraph.storage.mapping import MappedFile, raw_tensor
 
 
 class Stored(NamedTuple):

@@ -8,7 +8,7 @@ from zlib import crc32
 from sdgraph.core.errors import FormatError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.residue import residue_for, tag_residue
-from sdgraph.io.json_text import parse_json
+from sdgraph.encodings.json_text import parse_json
 
 Json = dict[str, Any]
 

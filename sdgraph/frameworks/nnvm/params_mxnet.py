@@ -9,7 +9,7 @@ from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_string
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
 from sdgraph.frameworks.nnvm.notes import Json, Notes, as_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC
-from sdgraph.io.output import OutputFile
+from sdgraph.storage.output import OutputFile
 
 # Era 0 has no magic number.
 _MAGICS = {1: 0xF993FAC8, 2: 0xF993FAC9, 3: 0xF993FACA}

@@ -2,7 +2,7 @@
 
 import re
 
-from sdgraph.io.mapping import MappedFile
+from sdgraph.storage.mapping import MappedFile
 
 MXNET_MAGIC = (0x112).to_bytes(8, "little")
 TVM_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")

@@ -14,8 +14,8 @@ from sdgraph.frameworks.nnvm.cursor import Cursor, Stored
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes, as_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.output import Output, OutputFile
+from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.output import Output, OutputFile
 
 _PREFIXES = ("arg:", "aux:")
 

@@ -15,7 +15,7 @@ from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes, Versions, digest, implied_statistics
 from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, spelled
-from sdgraph.io.omissions import warn_of_ends, warn_of_name, warn_of_opsets, warn_of_types
+from sdgraph.storage.omissions import warn_of_ends, warn_of_name, warn_of_opsets, warn_of_types
 
 _MXNET_VERSION = 10901
 _KEYS = ["nodes", "arg_nodes", "node_row_ptr", "heads"]

@@ -15,10 +15,10 @@ from sdgraph.core.elements import element_of
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import Array, Chunk, array_chunks, regroup
 from sdgraph.core.tensors import DecodedTensor, Tensor, drain
+from sdgraph.encodings.zip import Member, locate_members
 from sdgraph.frameworks.npz.npy_header import LONGEST_HEADER, ArrayHeader, parse_header
-from sdgraph.io.archive import Member, locate_members
-from sdgraph.io.mapping import MappedTensor, size_error
-from sdgraph.io.source import Source
+from sdgraph.storage.mapping import MappedTensor, size_error
+from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:

@@ -1,6 +1,6 @@
 """Telling an npz archive by its content."""
 
-from sdgraph.io.mapping import MappedFile
+from sdgraph.storage.mapping import MappedFile
 
 
 def recognises(file: MappedFile) -> bool:

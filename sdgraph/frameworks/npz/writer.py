@@ -13,7 +13,7 @@ from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.payload import Chunk, decode_payload, encode_text
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.npz.npy_header import make_header
-from sdgraph.io.output import Output
+from sdgraph.storage.output import Output
 
 _LONGEST_NAME = 0xFFFF
 _UNIX = 3

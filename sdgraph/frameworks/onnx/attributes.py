@@ -7,8 +7,8 @@ from typing import Any
 from sdgraph.core.attributes import EmptyList, hold
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import decode_text, encode_text
+from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS, pb
-from sdgraph.io.protobuf import Message
 
 Kind = pb.AttributeProto.AttributeType
 FIELD_OF_KIND = {

@@ -8,13 +8,13 @@ from sdgraph.core.graph import content_of, graph_from
 from sdgraph.core.problems import Report
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message, find_messages
 from sdgraph.frameworks.onnx.messages import pb
 from sdgraph.frameworks.onnx.read_tensors import TensorReader, read_skeleton
 from sdgraph.frameworks.onnx.reader import GraphReader
 from sdgraph.frameworks.onnx.write_tensors import TensorWriter
 from sdgraph.frameworks.onnx.writer import model_message
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.protobuf import Message, find_messages
+from sdgraph.storage.mapping import MappedFile
 
 
 @dataclass

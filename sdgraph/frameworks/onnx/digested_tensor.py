@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk
 from sdgraph.core.tensors import Tensor
-from sdgraph.io.side_files import SideFile
+from sdgraph.storage.side_files import SideFile
 
 
 class DigestedTensor(Tensor):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.onnx.messages import require_text
-from sdgraph.io.protobuf import Message
 
 _PAIRS = {"metadata_props": ("key", "value"), "opset_import": ("domain", "version")}
 

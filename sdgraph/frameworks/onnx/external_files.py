@@ -3,9 +3,9 @@
 import os
 
 from sdgraph.frameworks.onnx.read_tensors import parse_head, read_skeleton
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.output import Output
-from sdgraph.io.replacing import fresh_paths, retire_side_files
+from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.output import Output
+from sdgraph.storage.replacing import fresh_paths, retire_side_files
 
 
 def fresh_data_path(output: Output) -> str:

@@ -12,11 +12,11 @@ from sdgraph.core.graph import content_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import ArrayTensor
+from sdgraph.encodings.protobuf.messages import parse
 from sdgraph.frameworks.onnx.attributes import plain_value, value_field
 from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS, ONNX, pb
 from sdgraph.frameworks.onnx.writer import residue_of
-from sdgraph.io.protobuf import parse
 from sdgraph.ops.onnx_types import node_proto, type_proto
 from sdgraph.ops.refs import Ref
 from sdgraph.ops.rules import require

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from sdgraph.core.errors import FormatError
-from sdgraph.io.protobuf import Message, messages
-from sdgraph.io.splice import route_through
+from sdgraph.encodings.protobuf.messages import Message, messages
+from sdgraph.encodings.protobuf.splice import route_through
 
 ONNX = "onnx"
 pb = messages(ONNX)

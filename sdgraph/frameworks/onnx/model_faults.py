@@ -18,11 +18,11 @@ from sdgraph.core.order import in_order, values_read
 from sdgraph.core.problems import Report, Severity
 from sdgraph.core.residue import residue_for
 from sdgraph.core.value import UNKNOWN, Value, element_in
+from sdgraph.encodings.protobuf.messages import find_messages, parse
 from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.dtypes import BY_CODE
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS, ONNX, pb
 from sdgraph.frameworks.onnx.writer import residue_of
-from sdgraph.io.protobuf import find_messages, parse
 from sdgraph.ops.ceil_mode import restated_for_inference
 
 TypeOf = Callable[[str], Value]

@@ -11,6 +11,7 @@ from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord, node_label
 from sdgraph.core.residue import tag_residue
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.onnx.attributes import (
     KIND_OF_FIELD,
     LIST_FIELDS,
@@ -21,7 +22,6 @@ from sdgraph.frameworks.onnx.attributes import (
 from sdgraph.frameworks.onnx.constants import is_constant, payload_of
 from sdgraph.frameworks.onnx.messages import ONNX, pb, require_text, take_text
 from sdgraph.frameworks.onnx.read_tensors import TensorReader
-from sdgraph.io.protobuf import Message
 
 _BULKY_FIELDS = {*("t", "g", "sparse_tensor"), *("tensors", "graphs", "sparse_tensors")}
 # An attribute's name and value, and its AttributeResidue if it needs one.

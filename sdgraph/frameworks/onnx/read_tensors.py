@@ -9,15 +9,15 @@ from sdgraph.core.compact import SparseTensor
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf import wire
+from sdgraph.encodings.protobuf.messages import Message, parse
+from sdgraph.encodings.protobuf.payload_fields import Located, TensorCutter
 from sdgraph.frameworks.onnx.digested_tensor import DigestedTensor
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, DataType
 from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb, require_text
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, read_typed
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile, raw_tensor
-from sdgraph.io.payload_fields import Located, TensorCutter
-from sdgraph.io.protobuf import Message, parse
-from sdgraph.io.side_files import MissingTensor
+from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.side_files import MissingTensor
 
 _RAW, _NAME = FIELD_NUMBERS["raw_data"], FIELD_NUMBERS["name"]
 # With the name apart, many tensors have the same head.

@@ -16,14 +16,14 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
+from sdgraph.encodings.protobuf.messages import Message, find_messages
 from sdgraph.frameworks.onnx.entries import take_entries
 from sdgraph.frameworks.onnx.messages import ONNX, pb, require_text, take_text
 from sdgraph.frameworks.onnx.read_nodes import NodeReader
 from sdgraph.frameworks.onnx.read_tensors import TensorReader, read_skeleton
 from sdgraph.frameworks.onnx.value_infos import InfoReader
-from sdgraph.io.protobuf import Message, find_messages
-from sdgraph.io.side_files import SideFiles
-from sdgraph.io.source import Source
+from sdgraph.storage.side_files import SideFiles
+from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:

@@ -3,8 +3,8 @@
 from itertools import islice
 
 from sdgraph.core.errors import FormatError
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile
+from sdgraph.encodings.protobuf import wire
+from sdgraph.storage.mapping import MappedFile
 
 _IR_VERSION, _GRAPH = (1, wire.VARINT), (7, wire.DELIMITED)
 _MODEL_FIELDS = {1: wire.VARINT, 5: wire.VARINT} | dict.fromkeys((2, 3, 4, 6, 7, 8), wire.DELIMITED)

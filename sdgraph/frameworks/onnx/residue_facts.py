@@ -2,10 +2,10 @@
 
 from sdgraph.core.content import Content
 from sdgraph.core.residue import residue_for
+from sdgraph.encodings.protobuf.messages import Message, parse, to_line
 from sdgraph.frameworks.onnx.attributes import plain_value, value_field
 from sdgraph.frameworks.onnx.messages import ONNX, pb
 from sdgraph.frameworks.onnx.writer import residue_of
-from sdgraph.io.protobuf import Message, parse, to_line
 
 _PLAIN_FIELDS = ("f", "i", "s", "floats", "ints", "strings")
 

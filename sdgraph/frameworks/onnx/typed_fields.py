@@ -16,12 +16,17 @@ from sdgraph.core.payload import (
 )
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.encodings.protobuf.packed import Run
+from sdgraph.encodings.protobuf.payload_fields import (
+    Spans,
+    loose_codes,
+    strings_field,
+    varints_field,
+)
+from sdgraph.encodings.protobuf.splice import Pieces
 from sdgraph.frameworks.onnx.dtypes import DataType
 from sdgraph.frameworks.onnx.messages import pb
-from sdgraph.io.mapping import MappedFile, raw_tensor
-from sdgraph.io.packed import Run
-from sdgraph.io.payload_fields import Spans, loose_codes, strings_field, varints_field
-from sdgraph.io.splice import Pieces
+from sdgraph.storage.mapping import MappedFile, raw_tensor
 
 FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 # How every negative varint ends.

@@ -7,9 +7,9 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, name_error, naming
 from sdgraph.core.residue import residue_for
 from sdgraph.core.value import UNKNOWN, Value, element_in
+from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, data_type_for
 from sdgraph.frameworks.onnx.messages import ONNX, pb, put_text, take_text
-from sdgraph.io.protobuf import Message, parse
 
 
 def _value_of(info: Message) -> Value:

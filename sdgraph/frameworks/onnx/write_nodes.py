@@ -11,6 +11,7 @@ from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord, node_label
 from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.frameworks.onnx.attributes import (
     KIND_OF_FIELD,
     LIST_FIELDS,
@@ -20,7 +21,6 @@ from sdgraph.frameworks.onnx.attributes import (
 from sdgraph.frameworks.onnx.constants import attrs_for, is_constant
 from sdgraph.frameworks.onnx.messages import ONNX, pb, put_text
 from sdgraph.frameworks.onnx.write_tensors import TensorWriter
-from sdgraph.io.protobuf import Message, parse
 
 _NO_RESIDUE, _NO_ATTRIBUTE_RESIDUE, _NO_TENSOR_RESIDUE = (
     pb.NodeResidue(),

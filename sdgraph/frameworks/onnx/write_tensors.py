@@ -7,15 +7,15 @@ from typing import NamedTuple
 from sdgraph.core.compact import SparseTensor
 from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf import messages as protobuf
+from sdgraph.encodings.protobuf.messages import Message
+from sdgraph.encodings.protobuf.payload_fields import raw_field, with_payload
+from sdgraph.encodings.protobuf.splice import Pieces, StandIns
 from sdgraph.frameworks.onnx.dtypes import DataType, data_type_for
 from sdgraph.frameworks.onnx.external_files import fresh_data_path
 from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, write_typed
-from sdgraph.io import protobuf
-from sdgraph.io.output import Output
-from sdgraph.io.payload_fields import raw_field, with_payload
-from sdgraph.io.protobuf import Message
-from sdgraph.io.splice import Pieces, StandIns
+from sdgraph.storage.output import Output
 
 # Smaller tensors stay in the model, since shape inference needs their values.
 _EXTERNAL_BYTES = 1024

@@ -15,6 +15,7 @@ from sdgraph.core.graph import Graph, content_of, graph_from
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import in_order
 from sdgraph.core.residue import residue_for
+from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.frameworks.onnx.entries import put_entries
 from sdgraph.frameworks.onnx.external_files import retire_old_data
 from sdgraph.frameworks.onnx.messages import ONNX, pb, put_text
@@ -22,8 +23,7 @@ from sdgraph.frameworks.onnx.value_infos import with_extras, write_infos
 from sdgraph.frameworks.onnx.versions import ir_version_for, opset_for
 from sdgraph.frameworks.onnx.write_nodes import NodeWriter
 from sdgraph.frameworks.onnx.write_tensors import TensorWriter
-from sdgraph.io.output import Output
-from sdgraph.io.protobuf import Message, parse
+from sdgraph.storage.output import Output
 
 
 def write(content: Content, output: Output) -> None:

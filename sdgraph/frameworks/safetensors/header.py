@@ -13,8 +13,8 @@ from sdgraph.core.payload import encode_text
 from sdgraph.core.problems import Report
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
-from sdgraph.io.json_text import parse_json
-from sdgraph.io.mapping import MappedFile, size_error
+from sdgraph.encodings.json_text import parse_json
+from sdgraph.storage.mapping import MappedFile, size_error
 
 _METADATA = "__metadata__"
 _ELEMENTS = {

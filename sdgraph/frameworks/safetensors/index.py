@@ -8,8 +8,8 @@ from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError
 from sdgraph.core.residue import residue_for, tag_residue
-from sdgraph.io.json_text import parse_json
-from sdgraph.io.mapping import MappedFile
+from sdgraph.encodings.json_text import parse_json
+from sdgraph.storage.mapping import MappedFile
 
 SAFETENSORS = "safetensors"
 # These follow from the tensors, so they are not among the graph's metadata.

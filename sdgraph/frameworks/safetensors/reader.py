@@ -8,9 +8,9 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.safetensors.header import Entry, read_header
 from sdgraph.frameworks.safetensors.index import read_index
 from sdgraph.frameworks.safetensors.recognise import is_index
-from sdgraph.io.mapping import MappedFile, raw_tensor
-from sdgraph.io.side_files import SideFiles
-from sdgraph.io.source import Source
+from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.side_files import SideFiles
+from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:

@@ -3,7 +3,7 @@
 import re
 
 from sdgraph.core import limits
-from sdgraph.io.mapping import MappedFile
+from sdgraph.storage.mapping import MappedFile
 
 _JSON_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{")
 # The header's length, below 2^40, and its start.

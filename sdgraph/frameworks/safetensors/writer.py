@@ -10,10 +10,10 @@ from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.safetensors.header import make_header, read_header
 from sdgraph.frameworks.safetensors.index import index_residue, make_index, read_index
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.output import Output, OutputFile
-from sdgraph.io.replacing import fresh_paths, retire_side_files
-from sdgraph.io.side_files import locate
+from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.output import Output, OutputFile
+from sdgraph.storage.replacing import fresh_paths, retire_side_files
+from sdgraph.storage.side_files import locate
 
 SHARD_BYTES = 5_000_000_000
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.flat.dtypes import ELEMENT_OF_DTYPE
+from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE
 from sdgraph.ops.arithmetic import extreme, reduced
 from sdgraph.ops.builder import BOOL, Builder
 from sdgraph.ops.nn import is_guarded

@@ -6,7 +6,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.problems import Report
 from sdgraph.core.value import element_in
-from sdgraph.flat.dtypes import dtype_code
+from sdgraph.fb.dtypes import dtype_code
 from sdgraph.frameworks.samediff.ops import OPS
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.signatures import Signatures

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sdgraph.flat.generated.enums import OpType
-from sdgraph.flat.samediff_ops import op_identity
+from sdgraph.fb.generated.enums import OpType
+from sdgraph.fb.samediff.op_numbers import op_identity
 from sdgraph.ops import kinds
 from sdgraph.ops.notation import OpTable
 

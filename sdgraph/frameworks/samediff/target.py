@@ -9,9 +9,9 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.flat.builder import REACH
-from sdgraph.flat.dtypes import dtype_code
-from sdgraph.flat.flat_file import SAMEDIFF
+from sdgraph.encodings.flatbuffers.builder import REACH
+from sdgraph.fb.dtypes import dtype_code
+from sdgraph.fb.read.flat_file import SAMEDIFF
 from sdgraph.ops.assembly import Assembler, schedule
 from sdgraph.ops.builder import INT64, constant
 from sdgraph.ops.dims import Dims, are_known, broadcast

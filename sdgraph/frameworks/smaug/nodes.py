@@ -14,9 +14,9 @@ from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.residue import residue_for, tag_residue
 from sdgraph.core.value import Value, element_in
+from sdgraph.encodings.protobuf.messages import Message, assign, messages, parse
 from sdgraph.frameworks.smaug.parameters import fill_params
 from sdgraph.frameworks.smaug.storage import storage_for
-from sdgraph.io.protobuf import Message, assign, messages, parse
 
 SMAUG = "smaug"
 DATA = "Data"

@@ -6,7 +6,7 @@ import numpy as np
 
 from sdgraph.core.attributes import Attrs, EmptyList
 from sdgraph.core.errors import UnsupportedError
-from sdgraph.io.protobuf import Message, assign, enum_name
+from sdgraph.encodings.protobuf.messages import Message, assign, enum_name
 
 # Where each attribute stands under Params. `stride` is a pool's or a convolution's.
 _PATHS = {

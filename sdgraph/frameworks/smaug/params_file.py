@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf import wire
+from sdgraph.encodings.protobuf.messages import messages
+from sdgraph.encodings.protobuf.packed import Run
 from sdgraph.frameworks.smaug.storage import STORAGES, Storage, encode_tensor, storage_for
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.output import OutputFile
-from sdgraph.io.packed import Run
-from sdgraph.io.protobuf import messages
+from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.output import OutputFile
 
 _FIELDS = messages("smaug").TensorData.DESCRIPTOR.fields_by_name
 _NAME = _FIELDS["name"].number

@@ -3,7 +3,7 @@
 import os
 import re
 
-from sdgraph.io.source import find_in_any_case
+from sdgraph.storage.source import find_in_any_case
 
 _ENDING = re.compile(r"(_topo)?(\.[^.]*)?$", re.IGNORECASE)
 

@@ -13,14 +13,14 @@ from sdgraph.core.residue import tag_residue
 from sdgraph.core.shapes import checked_shape
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value
+from sdgraph.encodings.protobuf.messages import Message, enum_name, parse, parse_text
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
 from sdgraph.frameworks.smaug.parameters import attrs_of
 from sdgraph.frameworks.smaug.paths import params_beside
 from sdgraph.frameworks.smaug.recognise import is_text
 from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE
 from sdgraph.frameworks.smaug.weights import Wanted, read_weights
-from sdgraph.io.protobuf import Message, enum_name, parse, parse_text
-from sdgraph.io.source import Source
+from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:

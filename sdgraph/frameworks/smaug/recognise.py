@@ -3,9 +3,9 @@
 from itertools import islice
 
 from sdgraph.core.errors import FormatError
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.text_start import starts_with_field
+from sdgraph.encodings.protobuf import wire
+from sdgraph.encodings.protobuf.text_start import starts_with_field
+from sdgraph.storage.mapping import MappedFile
 
 is_text = starts_with_field("name", "nodes", "backend", "mem_policy")
 

@@ -13,8 +13,8 @@ from sdgraph.core.errors import FormatError, UnsupportedError, counted
 from sdgraph.core.payload import Array, Chunk, regroup
 from sdgraph.core.shapes import Shape, c_strides, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor, drain
-from sdgraph.io.mapping import MappedTensor
-from sdgraph.io.packed import Run, encode_varints
+from sdgraph.encodings.protobuf.packed import Run, encode_varints
+from sdgraph.storage.mapping import MappedTensor
 
 
 class Storage(NamedTuple):

@@ -8,10 +8,10 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.problems import Report
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.smaug.params_file import Entry, read_entries
 from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE, Storage, read_tensor, stored_count
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.protobuf import Message
+from sdgraph.storage.mapping import MappedFile
 
 
 class Wanted(NamedTuple):

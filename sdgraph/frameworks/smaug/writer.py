@@ -13,12 +13,12 @@ from sdgraph.core.payload import encode_text
 from sdgraph.core.problems import Problem, ProblemList, TooManyProblems
 from sdgraph.core.residue import residue_for
 from sdgraph.core.topology import sink_outputs
+from sdgraph.encodings.protobuf.messages import MAX_MESSAGE_BYTES, Message, assign, parse, to_text
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
 from sdgraph.frameworks.smaug.params_file import write_entry
 from sdgraph.frameworks.smaug.paths import params_beside
-from sdgraph.io.omissions import warn_of_ends, warn_of_opsets, warn_of_types
-from sdgraph.io.output import Output
-from sdgraph.io.protobuf import MAX_MESSAGE_BYTES, Message, assign, parse, to_text
+from sdgraph.storage.omissions import warn_of_ends, warn_of_opsets, warn_of_types
+from sdgraph.storage.output import Output
 
 
 def write(content: Content, output: Output) -> None:

@@ -13,11 +13,11 @@ from sdgraph.core.attributes import EmptyList
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import decode_text, encode_text
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.tensorflow.messages import TYPE_CODES, TYPE_NAMES, pb
 from sdgraph.frameworks.tensorflow.tensors import cutter_for, read_tensor, write_tensor
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.protobuf import Message
 from sdgraph.ops.definition import OpDef
+from sdgraph.storage.mapping import MappedFile
 
 _FIELD_OF_KIND = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _KIND_OF_FIELD = {field: kind for kind, field in _FIELD_OF_KIND.items()}

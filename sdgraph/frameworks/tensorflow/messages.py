@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sdgraph.core.elements import BYTES, ELEMENTS, Element
 from sdgraph.core.errors import UnsupportedError
-from sdgraph.io.protobuf import messages
-from sdgraph.io.splice import route_through
+from sdgraph.encodings.protobuf.messages import messages
+from sdgraph.encodings.protobuf.splice import route_through
 
 TENSORFLOW = "tensorflow"
 pb = messages(TENSORFLOW)

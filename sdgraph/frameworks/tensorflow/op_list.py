@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from sdgraph.core.errors import FormatError, UnsupportedError
+from sdgraph.encodings.protobuf.messages import Message, parse, parse_text
+from sdgraph.encodings.protobuf.text_start import starts_with_field
 from sdgraph.frameworks.tensorflow.attributes import attr_message, attr_value
 from sdgraph.frameworks.tensorflow.messages import TYPE_CODES, TYPE_NAMES, pb
-from sdgraph.io.mapping import MappedFile
-from sdgraph.io.protobuf import Message, parse, parse_text
-from sdgraph.io.text_start import starts_with_field
 from sdgraph.ops.definition import Arg, Attr, OpDef
+from sdgraph.storage.mapping import MappedFile
 
 FLAGS = (
     "is_commutative",

@@ -11,6 +11,8 @@ from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.protobuf.messages import Message
+from sdgraph.encodings.protobuf.payload_fields import TensorCutter
 from sdgraph.frameworks.tensorflow.attributes import attr_message, attr_value, expected_kind
 from sdgraph.frameworks.tensorflow.messages import TENSORFLOW, TYPE_NAMES, pb
 from sdgraph.frameworks.tensorflow.naming import (
@@ -22,8 +24,6 @@ from sdgraph.frameworks.tensorflow.naming import (
     split_reference,
 )
 from sdgraph.frameworks.tensorflow.tensors import dtype_code, read_tensor
-from sdgraph.io.payload_fields import TensorCutter
-from sdgraph.io.protobuf import Message
 from sdgraph.ops.definition import OpDef
 
 

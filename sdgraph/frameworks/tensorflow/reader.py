@@ -13,14 +13,14 @@ from sdgraph.core.residue import tag_residue
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value
+from sdgraph.encodings.protobuf.messages import Message, parse_text
 from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, element_named, pb
 from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER, PLACEHOLDERS, placeholder_type
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.read_nodes import AttributeReader, NodeReader
 from sdgraph.frameworks.tensorflow.recognise import is_text
 from sdgraph.frameworks.tensorflow.tensors import cutter_for
-from sdgraph.io.protobuf import Message, parse_text
-from sdgraph.io.source import Source
+from sdgraph.storage.source import Source
 
 # The tag of AttrValue.tensor.
 _TENSOR_SIGN = re.compile(rb"\x42")

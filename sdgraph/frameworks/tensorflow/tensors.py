@@ -13,11 +13,10 @@ from sdgraph.core.errors import FormatError, counted
 from sdgraph.core.payload import Array, Chunk, decode_payload, pack_chunks, text_array
 from sdgraph.core.shapes import Shape, checked_shape, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor
-from sdgraph.frameworks.tensorflow.messages import Storage, code_for, pb, storage_of
-from sdgraph.io import wire
-from sdgraph.io.mapping import MappedFile, raw_tensor, size_error
-from sdgraph.io.packed import Run
-from sdgraph.io.payload_fields import (
+from sdgraph.encodings.protobuf import wire
+from sdgraph.encodings.protobuf.messages import Message, parse
+from sdgraph.encodings.protobuf.packed import Run
+from sdgraph.encodings.protobuf.payload_fields import (
     Located,
     Spans,
     TensorCutter,
@@ -29,8 +28,9 @@ from sdgraph.io.payload_fields import (
     varints_field,
     with_payload,
 )
-from sdgraph.io.protobuf import Message, parse
-from sdgraph.io.splice import Pieces
+from sdgraph.encodings.protobuf.splice import Pieces
+from sdgraph.frameworks.tensorflow.messages import Storage, code_for, pb, storage_of
+from sdgraph.storage.mapping import MappedFile, raw_tensor, size_error
 
 _NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 _CONTENT = "tensor_content"

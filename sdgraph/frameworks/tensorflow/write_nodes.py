@@ -16,6 +16,8 @@ from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value, element_in, refined
+from sdgraph.encodings.protobuf.messages import Message, parse
+from sdgraph.encodings.protobuf.splice import StandIns
 from sdgraph.frameworks.tensorflow.attributes import (
     attr_message,
     attr_value,
@@ -33,10 +35,8 @@ from sdgraph.frameworks.tensorflow.naming import (
     split_reference,
 )
 from sdgraph.frameworks.tensorflow.tensors import dtype_code
-from sdgraph.io.omissions import warn_left_out, warn_of_ends
-from sdgraph.io.protobuf import Message, parse
-from sdgraph.io.splice import StandIns
 from sdgraph.ops.definition import OpDef
+from sdgraph.storage.omissions import warn_left_out, warn_of_ends
 
 _NO_RESIDUE, _NO_TENSOR_RESIDUE = pb.NodeResidue(), pb.TensorResidue()
 

@@ -7,16 +7,16 @@ from sdgraph.core.graph import content_of
 from sdgraph.core.residue import residue_for
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
+from sdgraph.encodings.protobuf import messages as protobuf
+from sdgraph.encodings.protobuf.messages import Message, assign, parse, to_text
+from sdgraph.encodings.protobuf.splice import Pieces, StandIns
 from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, code_for, pb
 from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.tensors import write_tensor
 from sdgraph.frameworks.tensorflow.write_nodes import NodeWriter
-from sdgraph.io import protobuf
-from sdgraph.io.omissions import warn_left_out, warn_of_name, warn_of_opsets, warn_of_types
-from sdgraph.io.output import Output
-from sdgraph.io.protobuf import Message, assign, parse, to_text
-from sdgraph.io.splice import Pieces, StandIns
+from sdgraph.storage.omissions import warn_left_out, warn_of_name, warn_of_opsets, warn_of_types
+from sdgraph.storage.output import Output
 
 _TITLE = "TensorFlow"
 

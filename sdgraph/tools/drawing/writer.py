@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sdgraph.core.content import Content
-from sdgraph.io.output import Output
+from sdgraph.storage.output import Output
 from sdgraph.tools.drawing.picture import Picture
 
 _COLOURS = {

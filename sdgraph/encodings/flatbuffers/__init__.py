@@ -1,0 +1,1 @@
+"""Reading, building and verifying FlatBuffers a column at a time."""

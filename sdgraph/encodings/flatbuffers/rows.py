@@ -1,0 +1,164 @@
+"""Reading a few tables with `struct`, and the vectors that lead to many."""
+
+import struct
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sdgraph.core.payload import Array
+from sdgraph.encodings.flatbuffers.columns import Columns
+from sdgraph.encodings.flatbuffers.region import Region
+from sdgraph.encodings.flatbuffers.schema import SIZES
+from sdgraph.encodings.flatbuffers.tables import Decoder, T, Tables
+
+# Up to here, a loop is faster than numpy.
+FEW_ROWS = 12
+
+
+class Rows(Tables):
+    __slots__ = ("_places", "positions")
+
+    def __init__(self, region: Region, kind: str, positions: Sequence[int]) -> None:
+        super().__init__(region, kind, len(positions))
+        self.positions = positions
+        self._places = []
+        for position in positions:
+            vtable = position - region.number("i", position, kind)
+            self._places.append((position, vtable, region.number("H", vtable, kind)))
+
+    def _locate(self, name: str) -> list[int]:
+        label, slot, _, _ = self.fields[name]
+        number = self.region.number
+        return [
+            position + offset
+            if slot < size and (offset := number("H", vtable + slot, label))
+            else 0
+            for position, vtable, size in self._places
+        ]
+
+    def scalars(self, name: str) -> list[Any]:
+        label, _, code, _ = self.fields[name]
+        zero = False if code == "?" else 0.0 if code in "fd" else 0
+        return [self.region.number(code, at, label) if at else zero for at in self._locate(name)]
+
+    def targets(self, name: str) -> list[int]:
+        label = self.fields[name].label
+        return [at and at + self.region.number("I", at, label) for at in self._locate(name)]
+
+    def strings(self, name: str) -> list[str | None]:
+        label = self.fields[name].label
+        return [self._string(at, label) if at else None for at in self.targets(name)]
+
+    def _string(self, position: int, label: str) -> str:
+        start, size = self.region.extent(position, 1, label)
+        return self.region.text(self.region.data[start : start + size], label)
+
+    def string_lists(self, name: str) -> list[tuple[str, ...] | None]:
+        label = self.fields[name].label
+        lists = self._offset_lists(name)
+        if lists is None:
+            return self._as_columns().string_lists(name)
+        return [
+            None if ats is None else tuple([self._string(at, label) for at in ats]) for ats in lists
+        ]
+
+    def numbers(self, name: str) -> list[tuple[Any, ...] | None]:
+        label, _, code, _ = self.fields[name]
+        return [self._numbers(at, code, label) if at else None for at in self.targets(name)]
+
+    def _numbers(self, position: int, code: str, label: str) -> tuple[Any, ...]:
+        start, count = self.region.extent(position, SIZES[code], label)
+        return struct.unpack_from(f"<{count}{code}", self.region.data, start)
+
+    def blobs(self, name: str) -> list[bytes | None]:
+        label, region = self.fields[name].label, self.region
+        extents = [region.extent(at, 1, label) if at else None for at in self.targets(name)]
+        return [e and bytes(region.data[e[0] : e[0] + e[1]]) for e in extents]
+
+    def child(self, name: str, decode: Decoder[T]) -> list[T | None]:
+        targets = self.targets(name)
+        present = [at for at in targets if at]
+        decoded = iter(
+            decode(Rows(self.region, self.fields[name].kind, present)) if present else ()
+        )
+        return [next(decoded) if at else None for at in targets]
+
+    def children(
+        self, name: str, decode: Decoder[T], finish: Callable[[tuple[T, ...]], Any] | None = None
+    ) -> list[Any]:
+        lists = self._offset_lists(name)
+        if lists is None:
+            return self._as_columns().children(name, decode, finish)
+        flat = [at for ats in lists for at in ats or ()]
+        decoded = iter(decode(Rows(self.region, self.fields[name].kind, flat)) if flat else ())
+        finish = finish or tuple
+        return [None if ats is None else finish(tuple(islice(decoded, len(ats)))) for ats in lists]
+
+    def _offset_lists(self, name: str) -> list[list[int] | None] | None:
+        """What each table's vector points at; None if that is more than a few things."""
+        label, region = self.fields[name].label, self.region
+        extents = [region.extent(at, 4, label) if at else None for at in self.targets(name)]
+        if sum(extent[1] for extent in extents if extent) > FEW_ROWS:
+            return None
+        return [
+            e and [at + region.number("I", at, label) for at in range(e[0], e[0] + 4 * e[1], 4)]
+            for e in extents
+        ]
+
+    def _as_columns(self) -> Columns:
+        return Columns(self.region, self.kind, np.array(self.positions, np.int64))
+
+    def vector(self, name: str) -> "TableVector":
+        """The first table's vector of tables, unread. An absent one is empty."""
+        label, _, kind, _ = self.fields[name]
+        at = self.targets(name)[0]
+        return TableVector(self.region, kind, *(self.region.extent(at, 4, label) if at else (0, 0)))
+
+    def array(self, name: str) -> Array:
+        """A view of the first table's vector of numbers. An absent one is empty."""
+        label, _, code, _ = self.fields[name]
+        at = self.targets(name)[0]
+        start, count = self.region.extent(at, SIZES[code], label) if at else (0, 0)
+        return np.ndarray(count, f"<{code}", self.region.data, start)
+
+
+class TableVector:
+    """A vector of tables, of which any part can be read without the rest."""
+
+    __slots__ = ("count", "kind", "region", "start")
+
+    def __init__(self, region: Region, kind: str, start: int, count: int) -> None:
+        self.region = region
+        self.kind = kind
+        self.start = start
+        self.count = count
+
+    def row(self, row: int) -> Rows:
+        return Rows(self.region, self.kind, [self._position(row)])
+
+    def _position(self, row: int) -> int:
+        if not 0 <= row < self.count:
+            raise self.region.damaged(f"it refers to {self.kind} {row:,} of {self.count:,}")
+        at = self.start + 4 * row
+        return at + int(self.region.number("I", at, self.kind))
+
+    def take(self, rows: range | Array) -> Tables:
+        if len(rows) <= FEW_ROWS:
+            return Rows(self.region, self.kind, [self._position(int(row)) for row in rows])
+        return self.columns(rows)
+
+    def all(self) -> Tables:
+        return self.take(range(self.count))
+
+    def columns(self, rows: range | Array) -> Columns:
+        offsets = np.ndarray(self.count, "<u4", self.region.data, self.start)
+        if isinstance(rows, range) and rows.stop <= self.count:
+            positions = np.arange(self.start + 4 * rows.start, self.start + 4 * rows.stop, 4)
+            positions += offsets[rows.start : rows.stop]
+        else:
+            indices = np.asarray(rows, np.int64)
+            self._position(int(indices.max()))
+            positions = self.start + 4 * indices + offsets[indices]
+        return Columns(self.region, self.kind, positions)

@@ -1,0 +1,1 @@
+"""Protobuf messages, and finding large payloads in them without parsing."""

@@ -1,0 +1,136 @@
+"""Reading a ZIP archive from its mapping."""
+
+import io
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from sdgraph.core.errors import FormatError, UnsupportedError, naming
+from sdgraph.core.payload import CHUNK_BYTES, Chunk
+from sdgraph.storage.mapping import MappedFile
+
+# A member's own header: its signature, and the lengths of its name and of its extra field.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_ENCRYPTED, _UTF8_NAME = 1, 1 << 11
+
+
+class _Reader(io.RawIOBase):
+    """A position of its own in the mapping, which may have other readers."""
+
+    def __init__(self, file: MappedFile) -> None:
+        self._file = file
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._file.size)[whence]
+        if position < 0:
+            raise OSError("before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.data[self._position : None if size < 0 else self._position + size]
+        self._position += len(data)
+        return data
+
+
+def list_members(file: MappedFile) -> list[zipfile.ZipInfo]:
+    try:
+        with zipfile.ZipFile(_Reader(file)) as archive:
+            members = archive.infolist()
+    except (
+        zipfile.BadZipFile,
+        OSError,
+        ValueError,
+        OverflowError,
+        NotImplementedError,
+        struct.error,
+    ) as error:
+        raise FormatError(f"is a ZIP archive that is damaged or cut short ({error})") from None
+    # zipfile does not compare the two, so a damaged length would hide members.
+    end = file.data.rfind(b"PK\x05\x06")
+    if int.from_bytes(file.data[end + 10 : end + 12], "little") not in (len(members), 0xFFFF):
+        raise FormatError("is a ZIP archive whose directory is damaged")
+    return members
+
+
+class Member(NamedTuple):
+    name: str
+    file: MappedFile
+    offset: int
+    stored_size: int
+    size: int
+    is_deflated: bool
+    crc: int
+
+    def start(self, size: int) -> bytes:
+        """At most the first `size` bytes."""
+        if not self.is_deflated:
+            data = self.file.data[self.offset : self.offset + min(size, self.size)]
+            self.file.release(self.offset, self.size)
+            return data
+        return next(self._inflated(self.file, size), b"")
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The bytes as they are on disk. After the last, it raises if they don't match their CRC."""
+        file, crc, size = self.file.original(), 0, 0
+        stored = file.chunks(self.offset, self.stored_size)
+        for chunk in self._inflated(file, CHUNK_BYTES) if self.is_deflated else stored:
+            crc, size = zlib.crc32(chunk, crc), size + len(chunk)
+            if size > self.size:
+                break
+            yield chunk
+        if (crc, size) != (self.crc, self.size):
+            raise FormatError(f"its bytes do not match their checksum: {file.path} is damaged")
+
+    def _inflated(self, file: MappedFile, most: int) -> Iterator[bytes]:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        try:
+            for stored in file.chunks(self.offset, self.stored_size):
+                # A slice at a time, since the inflater copies what it has not yet used.
+                for start in range(0, len(stored), 1 << 16):
+                    rest: Chunk = stored[start : start + (1 << 16)]
+                    while not inflater.eof and (data := inflater.decompress(rest, most)):
+                        rest = inflater.unconsumed_tail
+                        yield data
+        except zlib.error as error:
+            raise FormatError(f"its compressed bytes are damaged ({error})") from None
+
+
+def locate_members(file: MappedFile) -> list[Member]:
+    """Folders aside. No two share a byte, so a small archive cannot unfold without end."""
+    members = []
+    for info in list_members(file):
+        if not info.orig_filename.endswith("/"):
+            with naming(f"member {info.orig_filename!r}"):
+                members.append(_located(file, info))
+    for first, second in pairwise(sorted(members, key=lambda member: member.offset)):
+        if first.offset + first.stored_size + _LOCAL_HEADER.size > second.offset:
+            raise FormatError(f"its members {first.name!r} and {second.name!r} overlap")
+    return members
+
+
+def _located(file: MappedFile, info: zipfile.ZipInfo) -> Member:
+    is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
+    if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
+        raise UnsupportedError("is encrypted, or is compressed in another way than by deflate")
+    if not 0 <= info.header_offset <= file.size - _LOCAL_HEADER.size:
+        raise FormatError("lies outside the archive")
+    signature, name_size, extra_size = _LOCAL_HEADER.unpack_from(file.data, info.header_offset)
+    name_start = info.header_offset + _LOCAL_HEADER.size
+    offset = name_start + name_size + extra_size
+    name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
+    stored_name = file.data[name_start : name_start + name_size]
+    file.release(info.header_offset, info.compress_size)
+    if signature != b"PK\x03\x04" or stored_name != name:
+        raise FormatError("its header does not match the archive's directory")
+    if offset + info.compress_size > file.size or not (
+        is_deflated or info.file_size == info.compress_size
+    ):
+        raise FormatError("its size is damaged")
+    return Member(
+        info.orig_filename, file, offset, info.compress_size, info.file_size, is_deflated, info.CRC
+    )

@@ -1,0 +1,96 @@
+"""Reading the annex's items: the values that FlatProperties and FlatArray cannot hold."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sdgraph.core import limits
+from sdgraph.core.attributes import EmptyList
+from sdgraph.core.compact import COMPACT_KINDS, CompactTensor
+from sdgraph.core.errors import Error, FormatError, name_error
+from sdgraph.core.shapes import checked_shape
+from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.flatbuffers.region import Region
+from sdgraph.encodings.flatbuffers.rows import Rows
+from sdgraph.fb.generated.enums import ItemKind
+from sdgraph.fb.read.payloads import PayloadTable
+
+_EMPTY_LISTS = {int(ItemKind[kind.name]): kind for kind in EmptyList}
+_COMPACT = {int(ItemKind[kind]): cls for kind, cls in COMPACT_KINDS.items()}
+
+
+class ItemReader:
+    """Decodes some items. They share no bytes, so together they cannot be larger than the annex."""
+
+    def __init__(self, region: Region, payloads: PayloadTable) -> None:
+        self._region = region
+        self._payloads = payloads
+        self._unspent = region.size
+
+    def keyed(
+        self, owner: Rows, field: str, open_graph: Callable[[int, int], Any] | None = None
+    ) -> dict[str, Any]:
+        """A table's vector of keyed items. `open_graph` gets a graph's index and its item's place."""
+        try:
+            return self._map(owner, field, open_graph, 0)
+        except Error as error:
+            raise name_error(error, self._region.path) from None
+
+    def tensor(self, position: int) -> Tensor:
+        tensor = self._value(Rows(self._region, "Item", [position]), None, 0)
+        if not isinstance(tensor, Tensor):
+            raise FormatError("the annex holds something else than a tensor for it")
+        return tensor
+
+    def _spend(self, size: int) -> None:
+        self._unspent -= size
+        if self._unspent < 0:
+            raise self._region.damaged("the annex's items overlap")
+
+    def _children(self, owner: Rows, field: str) -> list[Rows]:
+        vector = owner.vector(field)
+        self._spend(4 * vector.count)
+        return [vector.row(row) for row in range(vector.count)]
+
+    def _map(self, owner: Rows, field: str, open_graph: Any, depth: int) -> dict[str, Any]:
+        values = {}
+        for item in self._children(owner, field):
+            key = item.strings("key")[0] or ""
+            self._spend(len(key) // limits.MAX_SHARING_RATIO)
+            values[key] = self._value(item, open_graph, depth)
+        return values
+
+    def _value(self, item: Rows, open_graph: Any, depth: int) -> Any:
+        limits.enforce("the nesting of a value", depth - 1, limits.MAX_VALUE_NESTING)
+        kind, number = item.scalars("kind")[0], item.scalars("number")[0]
+        match kind:
+            case ItemKind.NONE:
+                return None
+            case ItemKind.BOOL:
+                return bool(number)
+            case ItemKind.INT:
+                return number
+            case ItemKind.FLOAT:
+                return item.scalars("real")[0]
+            case ItemKind.STRING | ItemKind.BYTES:
+                data = item.blobs("data")[0] or b""
+                self._spend(len(data))
+                return data if kind == ItemKind.BYTES else self._region.text(data, "Item.data")
+            case ItemKind.LIST:
+                return tuple(
+                    self._value(i, open_graph, depth + 1) for i in self._children(item, "items")
+                )
+            case ItemKind.EMPTY_LIST if number in _EMPTY_LISTS:
+                return _EMPTY_LISTS[number]
+            case ItemKind.MAP:
+                return self._map(item, "items", open_graph, depth + 1)
+            case ItemKind.GRAPH if open_graph:
+                return open_graph(number, item.positions[0])
+            case ItemKind.TENSOR:
+                shape = checked_shape(item.numbers("dims")[0] or ())
+                return self._payloads.tensor(number, shape, math.prod(shape))
+            case _ if kind in _COMPACT:
+                parts = [self._value(i, None, depth + 1) for i in self._children(item, "items")]
+                if all(isinstance(p, Tensor) and not isinstance(p, CompactTensor) for p in parts):
+                    return _COMPACT[kind](checked_shape(item.numbers("dims")[0] or ()), *parts)
+        raise self._region.damaged(f"the annex has a malformed item of kind {kind}")

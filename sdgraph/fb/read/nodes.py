@@ -1,0 +1,149 @@
+"""Reading a graph's nodes, a batch and a field at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from sdgraph.core import limits
+from sdgraph.core.attributes import NO_ATTRS, Attrs
+from sdgraph.core.errors import naming
+from sdgraph.core.node import Names
+from sdgraph.core.node_table import NodeTable
+from sdgraph.encodings.flatbuffers.tables import Tables
+from sdgraph.fb.name_index import NameIndex
+from sdgraph.fb.properties import property_value
+from sdgraph.fb.read.flat_file import GraphTables, op_prefix
+from sdgraph.fb.read.variables import Variables
+
+T = TypeVar("T")
+# Gets the outer graph, the nested one's index, and what tells its holder from any other.
+GraphOpener = Callable[[GraphTables, int, Hashable], Any]
+
+
+def or_default(values: list[T | None], default: T) -> list[T]:
+    if all(values) or None not in values:
+        return values  # type: ignore[return-value]
+    return [default if value is None else value for value in values]
+
+
+class StoredColumns:
+    """Consecutive nodes of a file."""
+
+    def __init__(self, nodes: "StoredNodes", rows: range) -> None:
+        self._nodes = nodes
+        self._rows = rows
+        self._tables = nodes.vector.take(rows)
+
+    def verify(self) -> None:
+        self._nodes.graph.file.verify()
+
+    @cached_property
+    def _notes(self) -> Tables | None:
+        notes = self._nodes.graph.notes("nodes", self._nodes.vector)
+        return notes.take(self._rows) if notes else None
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return or_default(self._tables.strings("name"), "")
+
+    @cached_property
+    def ops(self) -> Sequence[str]:
+        return self._tables.labels("opName", self._nodes.op_of)
+
+    @cached_property
+    def inputs(self) -> Sequence[Names]:
+        return or_default(
+            self._tables.children("inputPaired", self._nodes.variables.names_with_ids), ()
+        )
+
+    @cached_property
+    def outputs(self) -> Sequence[Names]:
+        return or_default(self._tables.string_lists("outputNames"), ())
+
+    @cached_property
+    def after(self) -> Sequence[Names]:
+        return or_default(self._tables.string_lists("controlDeps"), ())
+
+    @cached_property
+    def domains(self) -> Sequence[str]:
+        return (
+            or_default(self._notes.strings("domain"), "") if self._notes else [""] * len(self._rows)
+        )
+
+    @cached_property
+    def residues(self) -> Sequence[Any]:
+        return self._notes.blobs("residue") if self._notes else [None] * len(self._rows)
+
+    @cached_property
+    def attrs(self) -> Sequence[Attrs]:
+        attrs = or_default(self._tables.children("properties", self._properties, dict), NO_ATTRS)
+        return self._with_annexed(attrs)
+
+    def _properties(self, tables: Tables) -> list[tuple[str, Any]]:
+        records = tables.records(self._nodes.graph.file.arrays.tensors)
+        with naming(tables.region.path):
+            return [(record["name"] or "", property_value(record)) for record in records]
+
+    def _with_annexed(self, attrs: list[Attrs]) -> list[Attrs]:
+        """Fill in the values that only the annex can hold."""
+        graph, notes = self._nodes.graph, self._nodes.graph.notes("nodes", self._nodes.vector)
+        if notes and self._notes:
+            items = graph.file.items()
+            for index, target in enumerate(self._notes.targets("attributes")):
+                if target:
+                    row = self._rows[index]
+                    annexed = items.keyed(
+                        notes.row(row), "attributes", partial(self._open_graph, row)
+                    )
+                    attrs[index] = attrs[index] | annexed
+        return attrs
+
+    def _open_graph(self, row: int, index: int, position: int) -> Any:
+        return self._nodes.open_graph(self._nodes.graph, index, (row, position))
+
+
+class StoredNodes(NodeTable):
+    columns_type = StoredColumns
+
+    def __init__(self, variables: Variables, open_graph: GraphOpener) -> None:
+        self.graph = graph = variables.graph
+        self.variables = variables
+        self.open_graph = open_graph
+        self.vector = graph.root.vector("nodes")
+        self._prefix = op_prefix(graph.dialect)
+        self._index = (
+            NameIndex(graph.annex.array("node_index"), self.vector) if graph.annex else None
+        )
+        with naming(self.vector.region.path):
+            limits.enforce("the number of nodes", self.vector.count, limits.MAX_NODES)
+
+    @property
+    def may_nest(self) -> bool:  # type: ignore[override]
+        return self.graph.number + 1 < self.graph.file.graph_count
+
+    def __len__(self) -> int:
+        return self.vector.count
+
+    def columns(self, start: int, stop: int) -> StoredColumns:
+        return self.columns_type(self, range(start, stop))
+
+    def verify(self) -> None:
+        self.graph.file.verify()
+
+    def op_of(self, op_name: str | None) -> str:
+        if op_name is None or not op_name.startswith(self._prefix):
+            raise self.vector.region.damaged(
+                f"op name {op_name!r} does not start with {self._prefix!r}"
+            )
+        return op_name[len(self._prefix) :]
+
+    def op_counts(self) -> Counter[str]:
+        counts = self.vector.all().string_counts("opName")
+        if None in counts or "" in counts:
+            return super().op_counts()
+        return Counter({self.op_of(name): count for name, count in counts.items()})
+
+    def rows_named(self, name: str) -> list[int]:
+        rows = self._index.rows_named(name) if self._index else None
+        return super().rows_named(name) if rows is None else rows

@@ -1,0 +1,1 @@
+"""Graphs of SameDiff's own operators, as its loader needs them."""

@@ -1,0 +1,88 @@
+"""Verifying a whole .fb file: its tables, its links and its checksums."""
+
+from sdgraph.core.content import Content
+from sdgraph.core.errors import Error, FormatError, naming, warn
+from sdgraph.core.node import NodeColumns
+from sdgraph.core.problems import Report
+from sdgraph.encodings.flatbuffers.verifier import TableVerifier
+from sdgraph.fb.header import ALIGNMENT
+from sdgraph.fb.read.flat_file import BAD_CHECKSUM, FlatFile
+from sdgraph.fb.read.nodes import StoredNodes
+from sdgraph.fb.read.payloads import PayloadTable
+from sdgraph.fb.verify.links import verify_links
+from sdgraph.fb.write.payloads import lead_in, next_offset
+
+
+class FlatAudit:
+    def __init__(self, file: FlatFile) -> None:
+        self._file = file
+
+    def require_sound(self) -> None:
+        """Before the graph is saved. The payloads are checked as they are copied."""
+        path = self._file.file.path
+        with naming(path):
+            if self._file.header:
+                self._file.verify()
+            elif unknown := self._verify_foreign(Report(path)).unknown_fields:
+                warn(
+                    f"{path}: its {', '.join(sorted(unknown))} tables have fields "
+                    "that are not in sdgraph's schema; those were left out"
+                )
+
+    def _verify_foreign(self, report: Report) -> TableVerifier:
+        root = self._file.main_graph().root
+        verifier = TableVerifier(root.region, report, has_payloads=False)
+        verifier.verify(root.kind, list(root.positions), lambda _: "")
+        return verifier
+
+    def check_structure(self, report: Report) -> bool:
+        """Whether it is safe to go on and read the graph."""
+        file = self._file
+        if not file.annex or not file.header:
+            return self._verify_foreign(report).is_sound
+        if not file.matches_checksum():
+            report.add("", BAD_CHECKSUM)
+        if file.payloads:
+            file.payloads.hashed.clear()
+        annex = TableVerifier(file.annex.region, report, has_payloads=False)
+        annex.verify("Annex", list(file.annex.positions), lambda _: "annex")
+        positions = file.annex.vector("graphs").all().scalars("position") if annex.is_sound else []
+        if annex.is_sound and positions[:1] != [file.header.root]:
+            report.add("the annex", "its first graph is not the file's root")
+        graphs = TableVerifier(file.structure, report, has_payloads=True)
+        graphs.verify(
+            "FlatGraph", [file.header.root, *positions[1:]], lambda n: f"graphs[{n}]" if n else ""
+        )
+        return annex.is_sound and graphs.is_sound
+
+    def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
+        stored = content.nodes
+        return not isinstance(stored, StoredNodes) or verify_links(stored, nodes, report)
+
+    def check_rest(self, report: Report) -> None:
+        """The payloads that no tensor led to, and the bytes between them."""
+        if payloads := self._file.payloads:
+            _check_placement(payloads, report)
+            for row in range(len(payloads.offsets)):
+                try:
+                    if row not in payloads.hashed:
+                        payloads.verify(row)
+                except Error as error:
+                    report.add(f"payload {row}", error)
+
+
+def _check_placement(payloads: PayloadTable, report: Report) -> None:
+    file, header = payloads.file, payloads.header
+    end = header.structure_size
+    for row, (offset, size) in enumerate(
+        zip(payloads.offsets.tolist(), payloads.sizes.tolist(), strict=True)
+    ):
+        if offset != next_offset(end) or offset + size > header.annex_offset:
+            raise FormatError(f"payload {row} does not start on the next {ALIGNMENT}-byte boundary")
+        if file.read(end, offset - end) != lead_in(offset - end, size):
+            report.add(f"payload {row}", "its length or the padding before it is damaged")
+        end = offset + size
+    if header.annex_offset != end + -end % ALIGNMENT or any(
+        file.read(end, header.annex_offset - end)
+    ):
+        report.add("the annex", "the padding before it is damaged")

@@ -1,0 +1,245 @@
+"""Laying out a graph and all that are nested in it, as one set of columns."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdgraph.core import limits
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.graph import Graph, content_of
+from sdgraph.core.node import NodeColumns
+from sdgraph.core.payload import Array
+from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, Distinct, integers, lengths
+from sdgraph.encodings.flatbuffers.tables import Record
+from sdgraph.fb.generated.enums import OpType
+from sdgraph.fb.header import ALIGNMENT, ANNEX_IDENTIFIER, HEADER_BYTES
+from sdgraph.fb.name_index import build_indexes
+from sdgraph.fb.read.flat_file import SAMEDIFF, op_prefix
+from sdgraph.fb.write.attributes import AttributeWriter
+from sdgraph.fb.write.items import ItemWriter
+from sdgraph.fb.write.payloads import PayloadWriter
+from sdgraph.fb.write.variables import VariableOrders, VariableWriter
+from sdgraph.fb.write.wiring import NO_ROW, Wiring, wire
+
+
+class GraphPlan(NamedTuple):
+    content: Content
+    nodes: NodeColumns
+    wiring: Wiring
+    orders: VariableOrders
+    functions: list[Record]
+
+
+def joined(columns: Iterable[Sequence[Any]]) -> Sequence[Any]:
+    parts = list(columns)
+    return parts[0] if len(parts) == 1 else list(chain.from_iterable(parts))
+
+
+class Layout:
+    """The structure of a file, and then its annex. This class serves every dialect but SameDiff."""
+
+    def __init__(self, main: Content, payloads: PayloadWriter) -> None:
+        self._payloads = payloads
+        self._queue = [(main, 0)]
+        self._depth = 0
+        # Weakly, or the cycle would keep the source mapped after it is closed.
+        layout = weakref.proxy(self)
+        self._items = ItemWriter(payloads, lambda graph: layout._add_graph(graph))
+        self._attributes = AttributeWriter(payloads, self._items)
+        self._variables = VariableWriter(payloads, self._items)
+        self._builder = Builder(payloads.flat_array)
+        self._plans: list[GraphPlan] = []
+        # Planning a graph adds its nested graphs to the queue.
+        for content, depth in self._queue:
+            self._depth = depth
+            content.verify()
+            nodes = content.nodes.all_columns()
+            wiring = self._wire(content, nodes)
+            self._plan_attributes(content, nodes)
+            functions = [
+                self._items.item(g, "a function", name) for name, g in content.functions.items()
+            ]
+            orders = self._variables.add(content, wiring)
+            self._plans.append(GraphPlan(content, nodes, wiring, orders, functions))
+        self._node_counts = integers(len(plan.content.nodes) for plan in self._plans)
+        self._variable_counts = integers(len(plan.wiring.names) for plan in self._plans)
+        self._node_names = joined(plan.nodes.names for plan in self._plans)
+        self._variable_names = joined(plan.wiring.names for plan in self._plans)
+        handles = self._build_graphs()
+        self.structure = self._builder.finish(HEADER_BYTES, ALIGNMENT)
+        self.positions = self.structure.size - handles
+
+    def _add_graph(self, graph: Graph) -> int:
+        limits.enforce("the nesting of graphs", self._depth + 1, limits.MAX_GRAPH_NESTING)
+        if SAMEDIFF in (graph.dialect, self._queue[0][0].dialect):
+            raise UnsupportedError("SameDiff has no nested graphs or functions")
+        self._queue.append((content_of(graph), self._depth + 1))
+        return len(self._queue) - 1
+
+    def _wire(self, content: Content, nodes: NodeColumns) -> Wiring:
+        return wire(content, nodes)
+
+    def _plan_attributes(self, content: Content, nodes: NodeColumns) -> None:
+        self._attributes.add(nodes)
+
+    def _wired(self, field: str) -> Array:
+        return np.concatenate([getattr(plan.wiring, field) for plan in self._plans])
+
+    def _across_graphs(self, rows: list[Array]) -> Array:
+        """Each graph's variable rows, counted from the first graph's first."""
+        starts = np.cumsum(self._variable_counts) - self._variable_counts
+        flat = np.concatenate(rows)
+        return np.where(flat == NO_ROW, NO_ROW, flat + np.repeat(starts, lengths(rows)))
+
+    def _build_graphs(self) -> Array:
+        builder, plans = self._builder, self._plans
+        names = builder.strings(self._variable_names)
+        # The last id, which NO_ROW picks, is (0, 0): an omitted input.
+        firsts, seconds = (
+            np.append(self._wired(field), 0) for field in ("id_firsts", "id_seconds")
+        )
+        ids = builder.tables("IntPair", len(firsts), first=firsts, second=seconds)
+        variables = builder.tables(
+            "FlatVariable", len(names), id=ids[:-1], name=names, **self._variable_columns()
+        )
+
+        input_rows = self._across_graphs([plan.wiring.input_rows for plan in plans])
+        output_rows = self._across_graphs([plan.wiring.output_rows for plan in plans])
+        output_counts = self._wired("output_counts")
+        nodes = builder.tables(
+            "FlatNode",
+            len(self._node_names),
+            id=self._wired("node_ids"),
+            inputPaired=builder.offset_vectors(ids[input_rows], self._wired("input_counts")),
+            output=builder.number_vectors("i", self._wired("output_rows"), output_counts),
+            outputNames=builder.offset_vectors(names[output_rows], output_counts),
+            name=builder.strings(self._node_names),
+            **self._node_columns(),
+        )
+
+        outputs = [
+            integers(map(p.wiring.row_of.__getitem__, self._listed_outputs(p))) for p in plans
+        ]
+        metadata = [plan.content.metadata for plan in plans]
+        return builder.tables(
+            "FlatGraph",
+            len(plans),
+            variables=builder.offset_vectors(variables, self._variable_counts),
+            nodes=builder.offset_vectors(nodes, self._node_counts),
+            outputs=builder.offset_vectors(ids[self._across_graphs(outputs)], lengths(outputs))
+            if self._has_output_list(outputs)
+            else 0,
+            metadataKeys=[list(entries) or None for entries in metadata],
+            metadataValues=[list(entries.values()) or None for entries in metadata],
+            **self._graph_columns(),
+        )
+
+    def _listed_outputs(self, plan: GraphPlan) -> Sequence[str]:
+        return plan.content.outputs
+
+    def _has_output_list(self, outputs: list[Array]) -> bool:
+        return True
+
+    def _graph_columns(self) -> dict[str, Any]:
+        return {"placeholders": [plan.content.inputs for plan in self._plans]}
+
+    def _variable_columns(self) -> dict[str, Any]:
+        return self._variables.columns(self._builder)
+
+    def _node_columns(self) -> dict[str, Any]:
+        builder, plans = self._builder, self._plans
+        prefixes = [op_prefix(plan.content.dialect) for plan in plans]
+        if len(set(prefixes)) == 1:
+            op_names = builder.shared_strings(joined(plan.nodes.ops for plan in plans), prefixes[0])
+        else:
+            pairs = zip(prefixes, plans, strict=True)
+            op_names = builder.shared_strings(
+                [prefix + op for prefix, p in pairs for op in p.nodes.ops]
+            )
+        after = joined(plan.nodes.after for plan in plans)
+        return {
+            "opType": OpType.CUSTOM,
+            "opName": op_names,
+            "properties": self._attributes.handles(builder),
+            "controlDeps": [names or None for names in after] if any(after) else 0,
+        }
+
+    def _sequences(self) -> list[Record] | None:
+        return None
+
+    def annex(self, checksums: list[int]) -> bytes:
+        builder, plans, payloads = Builder(), self._plans, self._payloads.payloads
+        orders = [plan.orders for plan in plans]
+
+        def vectors(code: str, parts: list[Array]) -> Array:
+            return builder.number_vectors(code, np.concatenate(parts), lengths(parts))
+
+        def index(names: Sequence[str], counts: Array) -> Array:
+            return builder.number_vectors("Q", build_indexes(names, counts), counts)
+
+        variable_notes = builder.records("VariableAnnex", self._variables.notes)
+        noted = [
+            n if o.has_notes else n[:0]
+            for n, o in zip(self._variables.note_numbers, orders, strict=True)
+        ]
+        graphs = builder.tables(
+            "GraphAnnex",
+            len(plans),
+            residue=[_bytes_only(plan.content.residue) for plan in plans],
+            nodes=self._node_notes(builder),
+            variables=builder.offset_vectors(variable_notes[np.concatenate(noted)], lengths(noted)),
+            node_index=index(self._node_names, self._node_counts),
+            variable_index=index(self._variable_names, self._variable_counts),
+            tensor_order=vectors("I", [order.tensors for order in orders]),
+            declared_order=vectors("I", [order.declared for order in orders]),
+            position=self.positions,
+            functions=[plan.functions or None for plan in plans],
+            sequences=[self._sequences()] + [None] * (len(plans) - 1),
+            opset_domains=[list(plan.content.opsets) for plan in plans],
+            opset_versions=[list(plan.content.opsets.values()) for plan in plans],
+            name=[plan.content.name for plan in plans],
+            dialect=[plan.content.dialect for plan in plans],
+        )
+        root = builder.tables(
+            "Annex",
+            1,
+            payload_checksums=[checksums],
+            payload_offsets=[[self.structure.size + payload.offset for payload in payloads]],
+            payload_sizes=[[payload.size for payload in payloads]],
+            payload_elements=[[payload.element_code for payload in payloads]],
+            graphs=builder.offset_vectors(graphs, np.array([len(plans)])),
+        )
+        annex = builder.finish(8, 8)
+        return b"".join(
+            [(annex.size - root.item()).to_bytes(4, "little"), ANNEX_IDENTIFIER, *annex.body]
+        )
+
+    def _node_notes(self, builder: Builder) -> Array | int:
+        domains = joined(plan.nodes.domains for plan in self._plans)
+        residues = joined(plan.nodes.residues for plan in self._plans)
+        annexed = self._attributes.annexed
+        if not (annexed or any(domains) or bytes in map(type, residues)):
+            return 0
+        # A node's own row goes in the key where its table may not be shared.
+        keys = list(zip(domains, map(_bytes_only, residues), repeat(NO_ROW)))
+        for row, (domain, residue, _) in enumerate(keys):
+            if row in annexed or len(domain) + len(residue or b"") > SHARED_BYTES:
+                keys[row] = domain, residue, row
+        distinct = Distinct()
+        numbers = integers(map(distinct.__getitem__, keys), len(keys))
+        notes = [
+            {"domain": d or None, "residue": r, "attributes": annexed.get(row)}
+            for d, r, row in distinct
+        ]
+        return builder.offset_vectors(
+            builder.records("NodeAnnex", notes)[numbers], self._node_counts
+        )
+
+
+def _bytes_only(residue: object) -> bytes | None:
+    """SameDiff's residue is not bytes, and means nothing in a graph of another dialect."""
+    return residue if isinstance(residue, bytes) else None

@@ -1,0 +1,54 @@
+"""Laying out the annex's items: the values that FlatProperties and FlatArray cannot hold."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sdgraph.core.attributes import EmptyList, NestedGraph
+from sdgraph.core.compact import CompactTensor
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.payload import encode_text
+from sdgraph.encodings.flatbuffers.tables import Record
+from sdgraph.fb.generated.enums import ItemKind
+from sdgraph.fb.write.payloads import PayloadWriter
+
+
+class ItemWriter:
+    def __init__(self, payloads: PayloadWriter, add_graph: Callable[[Any], int]) -> None:
+        self._payloads = payloads
+        self._add_graph = add_graph
+
+    def item(self, value: Any, label: str, key: str | None = None) -> Record:
+        return {"key": key, **self._fields(value, label)}
+
+    def _fields(self, value: Any, label: str) -> Record:
+        match value:
+            case None:
+                return {"kind": ItemKind.NONE}
+            case bool():
+                return {"kind": ItemKind.BOOL, "number": value}
+            case int():
+                if not -(1 << 63) <= value < 1 << 63:
+                    raise UnsupportedError(f"{label}: an integer must fit in 64 bits")
+                return {"kind": ItemKind.INT, "number": value}
+            case float():
+                return {"kind": ItemKind.FLOAT, "real": value}
+            case str():
+                return {"kind": ItemKind.STRING, "data": encode_text(value)}
+            case bytes():
+                return {"kind": ItemKind.BYTES, "data": value}
+            case tuple():
+                return {"kind": ItemKind.LIST, "items": [self.item(item, label) for item in value]}
+            case EmptyList():
+                return {"kind": ItemKind.EMPTY_LIST, "number": ItemKind[value.name]}
+            case dict():
+                return {
+                    "kind": ItemKind.MAP,
+                    "items": [self.item(v, label, k) for k, v in value.items()],
+                }
+            case NestedGraph():
+                return {"kind": ItemKind.GRAPH, "number": self._add_graph(value)}
+            case CompactTensor():
+                parts = [self.item(part, label) for part in value.parts]
+                return {"kind": ItemKind[value.kind], "dims": value.shape, "items": parts}
+        row = self._payloads.place(value, label).row
+        return {"kind": ItemKind.TENSOR, "dims": value.shape, "number": row}
