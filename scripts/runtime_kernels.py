@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdgraph.frameworks.onnx.ops import type_name
 from sdgraph.ops import runtime_types
-from sdgraph.ops.builder import OPSET
+from sdgraph.translation.builder import OPSET
 
 
 def table() -> str:

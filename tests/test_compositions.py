@@ -8,7 +8,7 @@ from support.onnx_text import model_of, opened
 from support.translation import error_of, on_onnxruntime, quietly
 
 import sdgraph
-from sdgraph.ops.compositions import rules
+from sdgraph.translation.compositions import rules
 
 
 def test_each_has_a_case():

@@ -58,7 +58,7 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
                     f"is given {Value(tensor.element, tensor.shape)}, but must be {declared}"
                 )
         given[name] = tensor
-    from sdgraph.ops.refs import checked_array
+    from sdgraph.translation.refs import checked_array
 
     return {
         name: np.require(checked_array(tensor), requirements=["C", "A"])

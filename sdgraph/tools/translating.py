@@ -12,7 +12,7 @@ from sdgraph.frameworks.table import DIALECTS, dialect_named, module_of
 from sdgraph.tools.ranks import implied_ranks, tell_unranked, unranked, with_ranks
 
 if TYPE_CHECKING:
-    from sdgraph.ops.lowering import Lowering
+    from sdgraph.translation.lowering import Lowering
 
 HUB = "onnx"
 
@@ -99,10 +99,10 @@ def _most_steps(content: Content) -> int:
 
 
 def lowering_of(content: Content, dialect: str) -> "Lowering":
-    from sdgraph.ops import kernel_fixes
-    from sdgraph.ops.builder import Builder
-    from sdgraph.ops.lowering import Lowering
-    from sdgraph.ops.rules import Rules
+    from sdgraph.translation import kernel_fixes
+    from sdgraph.translation.builder import Builder
+    from sdgraph.translation.lowering import Lowering
+    from sdgraph.translation.rules import Rules
 
     wanted, compositions = Rules(), kernel_fixes.rules
     if dialect != HUB:
@@ -114,7 +114,7 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
 
 def through_hub(content: Content, dialect: str, backend: str | None = None) -> Content:
     """Translates a graph. Its inputs and outputs get a rank wherever one follows."""
-    from sdgraph.ops.rules import tell
+    from sdgraph.translation.rules import tell
 
     require_rules(content.dialect, dialect)
     content = with_ranks(content, implied_ranks(content))
@@ -138,7 +138,7 @@ def lowered(
     content: Content, dialect: str, backend: str | None
 ) -> tuple[Content, dict[str, list[str]]]:
     """The translation, and the nodes that each of its warnings is about."""
-    from sdgraph.ops.assembly import Assembler, schedule
+    from sdgraph.translation.assembly import Assembler, schedule
 
     target = None if dialect == HUB else module_of(dialect, "from_onnx").target(backend)
     lowering = lowering_of(content, dialect)

@@ -13,8 +13,8 @@ import sdgraph
 from differential.draws import Draw
 from differential.verdicts import Invalid, Wrong
 from sdgraph.frameworks.table import DIALECTS
-from sdgraph.ops.rules import MISFIT
 from sdgraph.tools.translating import HUB, has_rules
+from sdgraph.translation.rules import MISFIT
 
 # How many draws the judge may reject for each one that it takes.
 _MOST_INVALID = 30

@@ -12,10 +12,10 @@ from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
 from sdgraph.frameworks.nnvm import shared_rules
 from sdgraph.frameworks.nnvm.scalars import as_float32, converted
 from sdgraph.frameworks.nnvm.shared_rules import BINARY
-from sdgraph.ops import arithmetic
-from sdgraph.ops.builder import BOOL, Builder
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary import arithmetic
 
 Rule = Callable[..., Ref]
 rules = Rules()

@@ -11,12 +11,12 @@ from sdgraph.frameworks.nnvm import layers
 from sdgraph.frameworks.nnvm.layers import Ints, relaid
 from sdgraph.frameworks.nnvm.scalars import as_float32
 from sdgraph.frameworks.nnvm.shared_rules import take
-from sdgraph.ops.arithmetic import reduced
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import along, enlarged, ranked
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rewrites import inverse_of
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rewrites import inverse_of
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import reduced
+from sdgraph.translation.vocabulary.nn import along, enlarged, ranked
 
 rules = Rules()
 # The pooling convention of a file from before there was a choice.

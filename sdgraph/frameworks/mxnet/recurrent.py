@@ -6,13 +6,13 @@ from typing import Any
 
 from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.nnvm.spelling import untyped_value
-from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Dims
 from sdgraph.ops.inference import Slot
-from sdgraph.ops.nn import ranked
 from sdgraph.ops.notation import OpTable
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.nn import ranked
 
 ops, rules = OpTable(), Rules()
 

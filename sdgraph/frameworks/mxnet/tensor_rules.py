@@ -7,11 +7,11 @@ from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
 from sdgraph.frameworks.nnvm import geometry, shared_rules
 from sdgraph.frameworks.nnvm.scalars import converted, filled
 from sdgraph.frameworks.nnvm.shared_rules import Ints, split_at
-from sdgraph.ops.arithmetic import reduced, swapped
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.nn import END, flipped, python_slice, stacked
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import reduced, swapped
+from sdgraph.translation.vocabulary.nn import END, flipped, python_slice, stacked
 
 rules = Rules()
 

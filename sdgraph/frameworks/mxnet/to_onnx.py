@@ -11,8 +11,8 @@ from sdgraph.frameworks.nnvm import shared_rules
 from sdgraph.frameworks.nnvm.notes import Notes
 from sdgraph.frameworks.nnvm.scalars import as_float32
 from sdgraph.frameworks.nnvm.translation import frontend_for
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.rules import Rules
 
 rules = Rules(
     shared_rules.rules | math_rules.rules | tensor_rules.rules | nn_rules.rules | recurrent.rules

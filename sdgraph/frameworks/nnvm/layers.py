@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import Any
 
-from sdgraph.ops.arithmetic import extreme, reduced
-from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Open
-from sdgraph.ops.nn import is_guarded, ranked
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rewrites import inverse_of
-from sdgraph.ops.rules import require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rewrites import inverse_of
+from sdgraph.translation.rules import require
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
+from sdgraph.translation.vocabulary.nn import is_guarded, ranked
 
 Ints = Sequence[int]
 

@@ -9,11 +9,11 @@ from sdgraph.frameworks.nnvm.layers import Ints, relaid
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
 from sdgraph.frameworks.nnvm.scalars import as_float32, converted
 from sdgraph.frameworks.nnvm.shared_rules import integer_mean
-from sdgraph.ops.arithmetic import reduced
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import along, enlarged
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import reduced
+from sdgraph.translation.vocabulary.nn import along, enlarged
 
 rules = Rules()
 

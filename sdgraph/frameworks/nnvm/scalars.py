@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sdgraph.core.elements import Element, element_of
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 
 def as_float32(number: float) -> float:

@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
-from sdgraph.ops.arithmetic import reduced, rounded_away, truncated
-from sdgraph.ops.builder import BOOL, INT64, Builder
 from sdgraph.ops.dims import OPEN, Open
-from sdgraph.ops.nn import along, split
-from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.rules import Rules
+from sdgraph.translation.vocabulary.arithmetic import reduced, rounded_away, truncated
+from sdgraph.translation.vocabulary.nn import along, split
 
 Ints = Sequence[int]
 rules = Rules()

@@ -7,11 +7,17 @@ from sdgraph.frameworks.nnvm import geometry, shared_rules
 from sdgraph.frameworks.nnvm.scalars import as_float32, converted, filled, fits
 from sdgraph.frameworks.nnvm.shared_rules import BINARY, Ints
 from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds, ops
-from sdgraph.ops.arithmetic import extreme, reduced, shifted_left, shifted_right, truncate_mod
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import flipped, python_slice
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import (
+    extreme,
+    reduced,
+    shifted_left,
+    shifted_right,
+    truncate_mod,
+)
+from sdgraph.translation.vocabulary.nn import flipped, python_slice
 
 rules = Rules()
 _constant = partial(converted, through="int64")

@@ -6,8 +6,8 @@ from sdgraph.core.content import Content
 from sdgraph.frameworks.nnvm import nn_rules, shared_rules, tensor_rules
 from sdgraph.frameworks.nnvm.ops import NNVM
 from sdgraph.frameworks.nnvm.translation import frontend_for
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.rules import Rules
 
 rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules)
 

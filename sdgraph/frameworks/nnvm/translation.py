@@ -12,11 +12,11 @@ from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm import analysis
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import dims_of, merged
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require, require_attribute_types
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require, require_attribute_types
 
 
 def frontend_for(

@@ -18,8 +18,8 @@ from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS, ONNX, pb
 from sdgraph.frameworks.onnx.writer import residue_of
 from sdgraph.ops.onnx_types import node_proto, type_proto
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 _PLAIN_FIELDS = (None, "f", "i", "s", "floats", "ints", "strings")
 

@@ -19,7 +19,7 @@ from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.constants import is_constant
 from sdgraph.frameworks.onnx.opsets import at_opset
 from sdgraph.ops.onnx_types import type_code
-from sdgraph.ops.refs import checked_array
+from sdgraph.translation.refs import checked_array
 
 _LARGE = 1024
 _NEW_SOFTMAX = 13

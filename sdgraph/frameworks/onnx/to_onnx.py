@@ -21,12 +21,12 @@ from sdgraph.frameworks.onnx.functions import (
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 from sdgraph.frameworks.onnx.upgrades import REDEFINED, RESTATED, add_node
 from sdgraph.frameworks.onnx.versions import default_opset
-from sdgraph.ops.builder import Builder, constant
-from sdgraph.ops.folding import RESHAPES
-from sdgraph.ops.lowering import Frontend
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder, constant
+from sdgraph.translation.folding import RESHAPES
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
 
 _FIRST_OPSET = 9
 # The builder sees through these.

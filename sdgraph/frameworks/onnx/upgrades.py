@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare"
 # The attributes that became inputs, and the opset at which they did.

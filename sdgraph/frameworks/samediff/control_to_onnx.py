@@ -10,8 +10,8 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
-from sdgraph.ops.frames import PASS
-from sdgraph.ops.rules import require
+from sdgraph.translation.frames import PASS
+from sdgraph.translation.rules import require
 
 
 def in_standard_form(content: Content) -> Content:

@@ -2,8 +2,8 @@
 
 from sdgraph.frameworks.samediff import math_from_onnx, nn_from_onnx, shape_from_onnx
 from sdgraph.frameworks.samediff.target import SameDiff
-from sdgraph.ops.compositions import rules as compositions
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.compositions import rules as compositions
+from sdgraph.translation.rules import Rules
 
 __all__ = ["compositions", "rules", "target"]
 

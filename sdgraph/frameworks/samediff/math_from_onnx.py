@@ -16,9 +16,9 @@ from sdgraph.frameworks.samediff.vocabulary import (
     where,
     with_nan_of,
 )
-from sdgraph.ops.builder import BOOL, INT64
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, INT64
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
 
 rules = Rules()
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE
-from sdgraph.ops.arithmetic import extreme, reduced
-from sdgraph.ops.builder import BOOL, Builder
-from sdgraph.ops.nn import is_guarded
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
+from sdgraph.translation.vocabulary.nn import is_guarded
 
 Ints = tuple[int, ...]
 Pairwise = Callable[[Builder, Ref, Ref], Ref]

@@ -14,9 +14,9 @@ from sdgraph.frameworks.samediff.vocabulary import (
     split,
 )
 from sdgraph.ops.dims import OPEN, Open, are_known, broadcast
-from sdgraph.ops.refs import Ref, transposed
-from sdgraph.ops.rules import Rules, require
-from sdgraph.ops.windows import Window
+from sdgraph.translation.refs import Ref, transposed
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.windows import Window
 
 rules = Rules()
 # An attribute is a float32, and so is its default.

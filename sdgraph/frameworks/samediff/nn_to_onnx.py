@@ -4,11 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sdgraph.ops.arithmetic import extreme, swapped
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import END, along, channels_first, channels_last, is_guarded, same_padding
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import extreme, swapped
+from sdgraph.translation.vocabulary.nn import (
+    END,
+    along,
+    channels_first,
+    channels_last,
+    is_guarded,
+    same_padding,
+)
 
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]

@@ -13,11 +13,11 @@ from sdgraph.frameworks.samediff.vocabulary import (
     in_float32,
     split,
 )
-from sdgraph.ops.builder import BOOL, INT64
 from sdgraph.ops.dims import OPEN, are_known, replaced
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
-from sdgraph.ops.windows import pad_pairs
+from sdgraph.translation.builder import BOOL, INT64
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.windows import pad_pairs
 
 rules = Rules()
 _INT32_MAX = (1 << 31) - 1

@@ -1,9 +1,9 @@
 """SameDiff's shape operators in ONNX. Most take a list either among their integers or as an input."""
 
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.nn import strided_slice, symmetric_pad
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.nn import strided_slice, symmetric_pad
 
 Ints = tuple[int, ...]
 rules = Rules()

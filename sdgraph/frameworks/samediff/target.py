@@ -12,12 +12,12 @@ from sdgraph.core.value import Value, element_in
 from sdgraph.encodings.flatbuffers.builder import REACH
 from sdgraph.fb.dtypes import dtype_code
 from sdgraph.fb.read.flat_file import SAMEDIFF
-from sdgraph.ops.assembly import Assembler, schedule
-from sdgraph.ops.builder import INT64, constant
 from sdgraph.ops.dims import Dims, are_known, broadcast
-from sdgraph.ops.refs import Ref, Step, reshaped
-from sdgraph.ops.rules import Failures, Rules, require
-from sdgraph.ops.targets import Target
+from sdgraph.translation.assembly import Assembler, schedule
+from sdgraph.translation.builder import INT64, constant
+from sdgraph.translation.refs import Ref, Step, reshaped
+from sdgraph.translation.rules import Failures, Rules, require
+from sdgraph.translation.targets import Target
 
 # Its loader throws on the wide unsigned types, and byte-swaps the other 16-bit ones.
 _DTYPES = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")

@@ -14,10 +14,10 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.samediff import math_to_onnx, nn_to_onnx, shape_to_onnx
 from sdgraph.frameworks.samediff.control_to_onnx import in_standard_form
-from sdgraph.ops.builder import Builder, constant
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder, constant
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
 
 rules = Rules(nn_to_onnx.rules | math_to_onnx.rules | shape_to_onnx.rules)
 ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}

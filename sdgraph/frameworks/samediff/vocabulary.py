@@ -5,9 +5,9 @@ from functools import reduce, wraps
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
-from sdgraph.ops.builder import BOOL, INT64
 from sdgraph.ops.dims import OPEN, are_known, broadcast, replaced
-from sdgraph.ops.refs import Ref
+from sdgraph.translation.builder import BOOL, INT64
+from sdgraph.translation.refs import Ref
 
 FLOAT16, FLOAT32, FLOAT64 = (ELEMENTS[f"float{bits}"] for bits in (16, 32, 64))
 INT8 = ELEMENTS["int8"]

@@ -4,8 +4,8 @@ from sdgraph.core.errors import Error
 from sdgraph.frameworks.smaug import rules_math, rules_nn, rules_shape
 from sdgraph.frameworks.smaug.backends import BACKENDS
 from sdgraph.frameworks.smaug.target import Smaug
-from sdgraph.ops.compositions import rules as all_compositions
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.compositions import rules as all_compositions
+from sdgraph.translation.rules import Rules
 
 rules = Rules(rules_nn.rules | rules_math.rules | rules_shape.rules)
 compositions = Rules(

@@ -24,7 +24,7 @@ from sdgraph.frameworks.smaug.tiling import (
     product_fault,
     window_count,
 )
-from sdgraph.ops.refs import Ref, derived, transposed
+from sdgraph.translation.refs import Ref, derived, transposed
 
 Margins = Sequence[tuple[int, int]]
 NO_MARGINS = ((0, 0), (0, 0))

@@ -8,9 +8,9 @@ import numpy as np
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.smaug.layers import affine
 from sdgraph.frameworks.smaug.target import Smaug
-from sdgraph.ops.builder import BOOL
-from sdgraph.ops.refs import Ref, derived
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL
+from sdgraph.translation.refs import Ref, derived
+from sdgraph.translation.rules import Rules, require
 
 rules = Rules()
 FLOAT32 = ELEMENTS["float32"]

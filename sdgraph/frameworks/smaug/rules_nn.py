@@ -17,9 +17,9 @@ from sdgraph.frameworks.smaug.layers import (
 from sdgraph.frameworks.smaug.rules_math import FLOAT32, add, multiply
 from sdgraph.frameworks.smaug.target import Smaug
 from sdgraph.frameworks.smaug.tiling import LANES, LARGEST_WINDOW, padded, softmax_fault
-from sdgraph.ops.refs import Ref, derived
-from sdgraph.ops.rules import Rules, require
-from sdgraph.ops.windows import Window
+from sdgraph.translation.refs import Ref, derived
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.windows import Window
 
 rules = Rules()
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from sdgraph.frameworks.smaug.ops import COMPARISONS
 from sdgraph.frameworks.smaug.target import Smaug
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
-from sdgraph.ops.windows import pad_pairs
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.windows import pad_pairs
 
 rules = Rules()
 

@@ -28,11 +28,11 @@ from sdgraph.frameworks.smaug.backends import (
 from sdgraph.frameworks.smaug.cutting import zeros
 from sdgraph.frameworks.smaug.meaning import Checker
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
-from sdgraph.ops.assembly import Assembler, schedule
-from sdgraph.ops.builder import constant
-from sdgraph.ops.refs import Ref, derived, reshaped, transposed
-from sdgraph.ops.rules import Failures, Rules, require
-from sdgraph.ops.targets import Target
+from sdgraph.translation.assembly import Assembler, schedule
+from sdgraph.translation.builder import constant
+from sdgraph.translation.refs import Ref, derived, reshaped, transposed
+from sdgraph.translation.rules import Failures, Rules, require
+from sdgraph.translation.targets import Target
 
 _USUAL_LAYOUTS = {1: "N", 2: "NC", 3: "NCT", 4: "NCHW"}
 

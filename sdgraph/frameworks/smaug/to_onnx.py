@@ -18,13 +18,13 @@ from sdgraph.frameworks.smaug.ops import ACTIVATIONS, FIXED_PARAMETERS, OPS
 from sdgraph.frameworks.smaug.shapes import REORDERS, require_shapes
 from sdgraph.frameworks.smaug.tiling import ABORTS
 from sdgraph.frameworks.smaug.writer import backend_of
-from sdgraph.ops.arithmetic import truncated
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.nn import along, channels_first, channels_last
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
 from sdgraph.ops.signatures import attribute_errors
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import truncated
+from sdgraph.translation.vocabulary.nn import along, channels_first, channels_last
 
 rules = Rules()
 rules.same_as({"Data": "Identity"})

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sdgraph.ops.builder import BOOL, Builder
-from sdgraph.ops.control import choose, repeat
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, Builder
+from sdgraph.translation.control import choose, repeat
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
 
 rules = Rules()
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sdgraph.frameworks.tensorflow.rules_nn import Ints, Layout, taps
-from sdgraph.ops.arithmetic import floor_mod, reduced, rounded_away
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.nn import channels_first, channels_last, enlarged, ranked, split
-from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduced, rounded_away
+from sdgraph.translation.vocabulary.nn import channels_first, channels_last, enlarged, ranked, split
 
 rules = Rules()
 # TensorFlow looks up bicubic weights in a table of this many steps.

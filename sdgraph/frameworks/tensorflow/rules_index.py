@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sdgraph.ops.arithmetic import extreme, reduced
-from sdgraph.ops.builder import BOOL, INT64, Builder
-from sdgraph.ops.nn import END
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rewrites import inverse_of
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rewrites import inverse_of
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
+from sdgraph.translation.vocabulary.nn import END
 
 rules = Rules()
 _COMBINATIONS = {

@@ -12,12 +12,12 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.shapes import Shape
 from sdgraph.frameworks.tensorflow.messages import element_named
-from sdgraph.ops import lists
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.control import count_up
 from sdgraph.ops.dims import OPEN, dims_of
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.control import count_up
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules
+from sdgraph.translation.vocabulary import lists
 
 rules = Rules()
 _WRITES = ("TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3")

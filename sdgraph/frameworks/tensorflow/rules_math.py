@@ -7,13 +7,19 @@ from typing import Any
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.frameworks.tensorflow.messages import element_named
-from sdgraph.ops import arithmetic
-from sdgraph.ops.arithmetic import floor_mod, reduced, swapped, truncate_mod, truncated
-from sdgraph.ops.builder import BOOL, Builder
-from sdgraph.ops.nn import flipped, python_slice, split
 from sdgraph.ops.onnx_types import type_code
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import BOOL, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary import arithmetic
+from sdgraph.translation.vocabulary.arithmetic import (
+    floor_mod,
+    reduced,
+    swapped,
+    truncate_mod,
+    truncated,
+)
+from sdgraph.translation.vocabulary.nn import flipped, python_slice, split
 
 rules = Rules()
 _BITCAST_OPSET = 26

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from sdgraph.ops.arithmetic import extreme, reduced, rounded_away
-from sdgraph.ops.builder import INT64, Builder
 from sdgraph.ops.dims import are_known
-from sdgraph.ops.nn import (
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduced, rounded_away
+from sdgraph.translation.vocabulary.nn import (
     along,
     channels_first,
     channels_last,
@@ -16,8 +18,6 @@ from sdgraph.ops.nn import (
     python_slice,
     same_padding,
 )
-from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rules import Rules, require
 
 Ints = Sequence[int]
 rules = Rules()

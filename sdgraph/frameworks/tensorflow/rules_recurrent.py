@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from sdgraph.ops import lists
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.control import count_up
-from sdgraph.ops.nn import split
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.control import count_up
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules
+from sdgraph.translation.vocabulary import lists
+from sdgraph.translation.vocabulary.nn import split
 
 rules = Rules()
 

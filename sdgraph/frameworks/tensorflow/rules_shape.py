@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from sdgraph.frameworks.tensorflow.messages import element_named
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.nn import (
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rewrites import inverse_of
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.nn import (
     END,
     channels_first,
     channels_last,
@@ -16,9 +19,6 @@ from sdgraph.ops.nn import (
     strided_slice,
     symmetric_pad,
 )
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rewrites import inverse_of
-from sdgraph.ops.rules import Rules, require
 
 rules = Rules()
 

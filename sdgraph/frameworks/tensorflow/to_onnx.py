@@ -32,13 +32,13 @@ from sdgraph.frameworks.tensorflow.meaning import types_of
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS, output_labels
 from sdgraph.frameworks.tensorflow.ops import OPS
-from sdgraph.ops.builder import Builder, constant
 from sdgraph.ops.definition import OpDef
-from sdgraph.ops.frames import with_loops_folded
-from sdgraph.ops.lowering import Frontend
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules, require, require_attribute_types
 from sdgraph.ops.signatures import plain_attrs
+from sdgraph.translation.builder import Builder, constant
+from sdgraph.translation.frames import with_loops_folded
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require, require_attribute_types
 
 rules = Rules(rules_control.rules | rules_image.rules | rules_index.rules | rules_lists.rules)
 rules |= rules_math.rules | rules_nn.rules | rules_recurrent.rules | rules_shape.rules

@@ -20,7 +20,7 @@ from sdgraph.frameworks.onnx.opsets.sites import (
 )
 from sdgraph.frameworks.onnx.versions import default_opset
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.ops.rules import fitting, require
+from sdgraph.translation.rules import fitting, require
 
 _ACTIVATIONS = ("Gelu", "HardSwish", "Mish", "Swish")
 # Below their first opset, these are said as ONNX defines them in other ops.

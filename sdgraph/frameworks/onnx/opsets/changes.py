@@ -8,7 +8,7 @@ from onnx import defs, helper
 
 from sdgraph.frameworks.onnx.opsets.sites import Site
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 # Each change in these opsets has a step, unless it only adds dtypes, or attributes and inputs whose
 # absence means what the op meant before. Outside them, the op's description must be the same too.

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 _AXES_AS_INPUT = 18
 

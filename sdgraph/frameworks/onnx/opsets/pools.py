@@ -8,7 +8,7 @@ import onnx
 
 from sdgraph.frameworks.onnx.opsets.sites import Conversion, Site, graphs_in, inferred, ints
 from sdgraph.ops.ceil_mode import POOLS, pad_for_floor_mode, reaches
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 SIZED_RIGHT_SINCE = 22
 

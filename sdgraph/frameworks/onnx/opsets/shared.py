@@ -3,7 +3,7 @@
 import onnx
 
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 # Those whose axes became an input at opset 18. ReduceSum's did at 13.
 REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin

@@ -14,7 +14,7 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.payload import Array
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 from sdgraph.ops.ceil_mode import restated_for_inference
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 # A size, a symbol, or "" for a dim of which nothing is known.
 Dim = int | str

@@ -13,7 +13,7 @@ from sdgraph.frameworks.onnx.opsets.shared import (
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 STEPS = Steps()
 STEPS.at(13, "MeanVarianceNormalization")(with_axes_stated)

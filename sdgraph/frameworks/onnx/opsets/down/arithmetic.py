@@ -15,7 +15,7 @@ from sdgraph.frameworks.onnx.opsets.shared import (
     with_mask_unread,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 _SHORT_INTEGERS = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
 

@@ -10,7 +10,7 @@ from sdgraph.frameworks.onnx.opsets.shared import (
     REDUCTIONS,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 _EMPTY_AXES = "runtimes disagree on what an empty list of axes means"
 

@@ -9,7 +9,7 @@ from sdgraph.frameworks.onnx.opsets.down.operands import (
 )
 from sdgraph.frameworks.onnx.opsets.pools import in_floor_mode
 from sdgraph.frameworks.onnx.opsets.sites import Site
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 STEPS = Steps()
 STEPS.at(18, "LpPool")(in_floor_mode)

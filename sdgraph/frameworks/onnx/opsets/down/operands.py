@@ -4,7 +4,7 @@ import numpy as np
 
 from sdgraph.core.payload import Array
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 
 def require_not(site: Site, name: str, *values: str) -> None:

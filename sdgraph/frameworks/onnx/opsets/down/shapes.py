@@ -15,7 +15,7 @@ from sdgraph.frameworks.onnx.opsets.shared import (
     reshaped_exactly,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints, tensor_in
-from sdgraph.ops.rules import require
+from sdgraph.translation.rules import require
 
 _END = 2**63 - 1
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error
-from sdgraph.ops.assembly import schedule
-from sdgraph.ops.refs import Ref, Step
-from sdgraph.ops.rules import Failures, Rules, require
+from sdgraph.translation.assembly import schedule
+from sdgraph.translation.refs import Ref, Step
+from sdgraph.translation.rules import Failures, Rules, require
 
 
 class Target:

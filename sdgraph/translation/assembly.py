@@ -12,8 +12,8 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import Tensor
-from sdgraph.ops.lowering import CHOOSE
-from sdgraph.ops.refs import Body, Guard, Ref, Step
+from sdgraph.translation.lowering import CHOOSE
+from sdgraph.translation.refs import Body, Guard, Ref, Step
 
 
 def _bodies(step: Step) -> Iterator[Body]:

@@ -20,7 +20,7 @@ from sdgraph.core.errors import (
 )
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.dims import Conflict
-from sdgraph.ops.refs import NeedsShape, Ref
+from sdgraph.translation.refs import NeedsShape, Ref
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 MISFIT = "its inputs and attributes do not fit together"

@@ -10,12 +10,12 @@ of a rank that no model uses.
 from dataclasses import dataclass
 
 from sdgraph.core.elements import Element
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.control import collect, count_up, either, repeat
 from sdgraph.ops.dims import OPEN, Dims, are_known
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
 from sdgraph.ops.runtime_types import computing_type
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.control import collect, count_up, either, repeat
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 _GAP = (0,) * 16
 

@@ -3,8 +3,8 @@
 The biases become weights instead, of inputs that are always 1.
 """
 
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.refs import Ref
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import Ref
 
 # From here on, a float's sigmoid and tanh are 1.
 _SATURATED = 100

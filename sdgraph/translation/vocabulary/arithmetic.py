@@ -7,9 +7,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from sdgraph.ops.builder import BOOL, INT64, Builder
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
+from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 
 def truncated(b: Builder, x: Ref) -> Ref:

@@ -13,12 +13,12 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
 from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require
-from sdgraph.ops.folding import folded, follow_items, mark_sizes, range_length
 from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
-from sdgraph.ops.refs import Guard, Ref, Step
-from sdgraph.ops.rewrites import rewritten
-from sdgraph.ops.rules import Rules
 from sdgraph.ops.runtime_types import computing_type
+from sdgraph.translation.folding import folded, follow_items, mark_sizes, range_length
+from sdgraph.translation.refs import Guard, Ref, Step
+from sdgraph.translation.rewrites import rewritten
+from sdgraph.translation.rules import Rules
 
 OPSET = 18
 INT64, BOOL = ELEMENTS["int64"], ELEMENTS["bool"]

@@ -6,11 +6,13 @@ fix gets the plain node's result, and gives that back where the node is right as
 
 import math
 
-from sdgraph.ops import compositions, integer_fixes, recurrent_fixes
-from sdgraph.ops.builder import Builder
-from sdgraph.ops.nn import ranked
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import Rules
+from sdgraph.translation import compositions
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.kernel_fixes import integers as integer_fixes
+from sdgraph.translation.kernel_fixes import recurrent as recurrent_fixes
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules
+from sdgraph.translation.vocabulary.nn import ranked
 
 rules = Rules(
     GRU=recurrent_fixes.gru,

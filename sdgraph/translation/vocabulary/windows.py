@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdgraph.core.payload import Array
-from sdgraph.ops.refs import Ref
-from sdgraph.ops.rules import require
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import require
 
 
 class Window(NamedTuple):

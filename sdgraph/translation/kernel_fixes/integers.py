@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sdgraph.ops.builder import INT64, Builder
-from sdgraph.ops.control import count_up, repeat
 from sdgraph.ops.dims import OPEN, are_known, replaced
-from sdgraph.ops.refs import Ref
+from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.control import count_up, repeat
+from sdgraph.translation.refs import Ref
 
 # A double holds the exact sum of 2^31 numbers of this many bits.
 _DIGIT_BITS = 22

@@ -12,11 +12,11 @@ import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.payload import Array
-from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import Open, differ
-from sdgraph.ops.nn import flipped
-from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rules import Rules, require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.vocabulary.nn import flipped
 
 rules = Rules()
 rules["Softsign"] = lambda b, y, x: b.Div(x, b.Add(b.Abs(x), 1))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sdgraph.ops.builder import Builder
 from sdgraph.ops.dims import OPEN, are_known, replaced
-from sdgraph.ops.refs import NeedsShape, Ref
-from sdgraph.ops.rewrites import ELEMENTWISE, image_order, inverse_of
-from sdgraph.ops.rules import require
+from sdgraph.translation.builder import Builder
+from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.rewrites import ELEMENTWISE, image_order, inverse_of
+from sdgraph.translation.rules import require
 
 END = (1 << 63) - 1
 # How many nodes may lie between a convolution and the pool of its layer.

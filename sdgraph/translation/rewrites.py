@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sdgraph.ops.dims import Open, are_known, require
-from sdgraph.ops.refs import Ref, Step
+from sdgraph.translation.refs import Ref, Step
 
 if TYPE_CHECKING:
-    from sdgraph.ops.builder import Builder
+    from sdgraph.translation.builder import Builder
 
 ELEMENTWISE = frozenset(
     """Abs Add Cast Clip Div Elu Erf Exp HardSigmoid HardSwish LeakyRelu Log Max Min Mul Neg Pow PRelu

@@ -14,7 +14,7 @@ from sdgraph.core.tensors import ArrayTensor
 from sdgraph.ops.ceil_mode import POOLS
 from sdgraph.ops.dims import OPEN, are_known
 from sdgraph.ops.onnx_types import TELLING_SIZE, node_proto
-from sdgraph.ops.refs import Ref, Step, derived, transposed
+from sdgraph.translation.refs import Ref, Step, derived, transposed
 
 RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 

@@ -18,12 +18,12 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError, some_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.value import element_in
-from sdgraph.ops.builder import BOOL, Builder, constant
-from sdgraph.ops.control import either, repeat
 from sdgraph.ops.dims import dims_of
-from sdgraph.ops.frames import LOOP, PASS, Loop, with_loops_folded
-from sdgraph.ops.refs import Guard, Ref
-from sdgraph.ops.rules import Failures, Rules, Tainted, fitting, require, shape_hints
+from sdgraph.translation.builder import BOOL, Builder, constant
+from sdgraph.translation.control import either, repeat
+from sdgraph.translation.frames import LOOP, PASS, Loop, with_loops_folded
+from sdgraph.translation.refs import Guard, Ref
+from sdgraph.translation.rules import Failures, Rules, Tainted, fitting, require, shape_hints
 
 CHOOSE = "#choose"
 _STRUCTURAL = ("source", "control", "switch", "merge")

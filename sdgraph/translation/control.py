@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sdgraph.ops.builder import BOOL, INT64, Builder
 from sdgraph.ops.dims import OPEN
-from sdgraph.ops.refs import Body, Ref
-from sdgraph.ops.rules import Tainted, require
+from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.refs import Body, Ref
+from sdgraph.translation.rules import Tainted, require
 
 
 def either(first: Ref, second: Ref) -> Ref:
