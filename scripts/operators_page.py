@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdgraph.frameworks.table import DIALECTS, module_of
+from sdgraph.frameworks.registry import DIALECTS, module_of
 from sdgraph.tools.translating import HUB, has_rules
 
 PAGE = Path(__file__).parent.parent / "docs/operators.md"

@@ -10,7 +10,7 @@ from support.graphs import chain, varied_graph
 from support.paths import TINY
 
 import sdgraph
-from sdgraph.frameworks.table import FORMATS
+from sdgraph.frameworks.registry import FORMATS
 from sdgraph_cli.main import commands
 from sdgraph_cli.options import FORMAT
 

@@ -16,7 +16,7 @@ from support.specimens import MAKERS, specimens
 from support.translation import quietly
 
 import sdgraph
-from sdgraph.frameworks.table import module_of
+from sdgraph.frameworks.registry import module_of
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -9,7 +9,7 @@ from support.paths import corpus
 
 import sdgraph
 from sdgraph import Graph, Node, Value
-from sdgraph.frameworks.table import DIALECTS, FORMATS
+from sdgraph.frameworks.registry import DIALECTS, FORMATS
 from sdgraph.frameworks.tensorflow.messages import pb
 from sdgraph_cli import options
 

@@ -13,7 +13,7 @@ from sdgraph.core.graph import Graph, content_of, nested_in_nodes, origin_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.storage.source import Source
 from sdgraph.tools.check_edges import EdgeCheck
 from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
@@ -114,7 +114,7 @@ class _Walk:
                 self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
         from_outside = edges.run(outer, captured)
         has_meaning = len(content.nodes) or content.inputs or content.outputs
-        if has_meaning and (meaning := module_of(dialect, "meaning")):
+        if has_meaning and (meaning := module_of(dialect, "checker")):
             if dialect not in self._checkers:
                 self._checkers[dialect] = meaning.Checker(self._main, self._custom)
             self._checkers[dialect].check(content, nodes, report)

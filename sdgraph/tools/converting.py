@@ -9,7 +9,7 @@ from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import content_of, graph_from, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.table import Format, dialect_named
+from sdgraph.frameworks.registry import Format, dialect_named
 from sdgraph.tools.detect import output_format
 from sdgraph.tools.extracting import extract, extracted
 from sdgraph.tools.inferring import inferred_if_possible, inferred_with

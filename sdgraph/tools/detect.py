@@ -1,7 +1,7 @@
 """Choosing a format: by content for a file to read, and by name for one to write."""
 
 from sdgraph.core.errors import Error, FormatError
-from sdgraph.frameworks.table import FORMATS, Format
+from sdgraph.frameworks.registry import FORMATS, Format
 from sdgraph.storage.source import Source
 from sdgraph.tools.near_misses import refuse_caffe, refuse_containers, unrecognised
 

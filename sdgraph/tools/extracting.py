@@ -11,7 +11,7 @@ from sdgraph.core.node import Names, NodeRecord, checked_names
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.tools.inferring import in_running_order, inferred_if_possible
 from sdgraph.tools.input_types import value_named
 
@@ -58,7 +58,7 @@ def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> 
     nodes = list(content.nodes.records())
     given = _resolved(content, nodes, inputs or ())
     results = content.outputs if outputs is None else _resolved(content, nodes, outputs)
-    meaning = module_of(content.dialect, "meaning")
+    meaning = module_of(content.dialect, "checker")
     own = {*content.inputs, *content.tensors}
     cuts = tuple(name for name in given if name not in own)
     if cuts and outputs is None and hasattr(meaning, "idle_outputs"):

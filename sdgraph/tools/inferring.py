@@ -6,7 +6,7 @@ from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
 from sdgraph.tools.ranks import implied_ranks, with_ranks
 from sdgraph.tools.resizing import require_open_dims, review_new_sizes
@@ -66,7 +66,7 @@ def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
 
 
 def inferred(content: Content) -> Content:
-    meaning = module_of(content.dialect, "meaning")
+    meaning = module_of(content.dialect, "checker")
     content = in_running_order(with_ranks(content, _input_ranks(content)))
     if hasattr(meaning, "infer"):
         result: Content = meaning.infer(content, ErrorsOnly(""))

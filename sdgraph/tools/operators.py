@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sdgraph.core.errors import Error, naming
-from sdgraph.frameworks.table import DIALECTS, module_of
+from sdgraph.frameworks.registry import DIALECTS, module_of
 from sdgraph.storage.mapping import MappedFile
 from sdgraph.tools.opening import PathLike, path_text
 

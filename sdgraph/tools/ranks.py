@@ -8,7 +8,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.value import Value, element_in
 from sdgraph.fb.generated.enums import OpClass, OpType
-from sdgraph.frameworks.table import module_of
+from sdgraph.frameworks.registry import module_of
 
 _BROADCASTING = (OpType.BROADCAST, OpType.BROADCAST_BOOL)
 
@@ -22,7 +22,7 @@ def unranked(content: Content, names: tuple[str, ...]) -> list[str]:
 def implied_ranks(content: Content) -> dict[str, int]:
     """The only rank that each input or output of unknown rank can have, where there is one."""
     wanted = [n for n in (*content.inputs, *content.outputs) if content.type_of(n).shape is None]
-    meaning = module_of(content.dialect, "meaning")
+    meaning = module_of(content.dialect, "checker")
     if not wanted or not hasattr(meaning, "needed_ranks"):
         return {}
     pending = ancestors(list(content.nodes.records()), content.outputs)

@@ -10,7 +10,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order, values_read
 from sdgraph.core.value import UNKNOWN, Value, element_in, is_vague, refined
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.tools.inferring import inferred
 from sdgraph.tools.input_types import dependents, with_types_stated
 from sdgraph.tools.translating import HUB

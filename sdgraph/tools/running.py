@@ -11,7 +11,7 @@ from sdgraph.core.graph import Graph, content_of, origin_of, require_graph
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import as_tensor
 from sdgraph.core.value import Value, element_in, refined
-from sdgraph.frameworks.table import module_of
+from sdgraph.frameworks.registry import module_of
 from sdgraph.tools.input_types import by_input, with_input_types
 from sdgraph.tools.translating import HUB, through_hub
 

@@ -8,7 +8,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.table import DIALECTS, dialect_named, module_of
+from sdgraph.frameworks.registry import DIALECTS, dialect_named, module_of
 from sdgraph.tools.ranks import implied_ranks, tell_unranked, unranked, with_ranks
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from pathlib import Path
 import sdgraph
 from differential.draws import Draw
 from differential.verdicts import Invalid, Wrong
-from sdgraph.frameworks.table import DIALECTS
+from sdgraph.frameworks.registry import DIALECTS
 from sdgraph.tools.translating import HUB, has_rules
 from sdgraph.translation.rules import MISFIT
 

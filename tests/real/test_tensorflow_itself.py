@@ -11,7 +11,7 @@ from support.paths import ROOT
 from tensorflow.core.framework import graph_pb2, op_def_pb2
 
 import sdgraph
-from sdgraph.frameworks.table import DIALECTS
+from sdgraph.frameworks.registry import DIALECTS
 from sdgraph.frameworks.tensorflow.messages import pb
 
 

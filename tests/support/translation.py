@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import sdgraph
-from sdgraph.frameworks.table import module_of
+from sdgraph.frameworks.registry import module_of
 from support import nnvm_files, tensorflow_files
 from support.paths import ROOT
 

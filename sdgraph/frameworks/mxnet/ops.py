@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from sdgraph.frameworks.mxnet import nn_ops, recurrent, tensor_ops
+from sdgraph.frameworks.mxnet import nn_ops, tensor_ops
+from sdgraph.frameworks.mxnet.to_onnx import recurrent
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS, VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.ops import TVM_OPS
 

@@ -124,7 +124,7 @@ def _warn_of_new_faults(content: Content) -> None:
     old_nodes = edit_of(content).old_nodes
     if old_nodes is None:
         return
-    from sdgraph.frameworks.smaug.meaning import Checker
+    from sdgraph.frameworks.smaug.checker import Checker
 
     def faults(graph: Content) -> list[Problem]:
         report = ProblemList("")

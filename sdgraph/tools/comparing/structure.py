@@ -11,7 +11,7 @@ from sdgraph.core.node import NodeRecord, same_record
 from sdgraph.core.payload import decode_text
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.tools.comparing.difference import Difference, Kind
 from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
 from sdgraph.tools.comparing.tensors import compared
@@ -137,7 +137,7 @@ def _facts(node: NodeRecord) -> dict[str, Any]:
 
 def _settled(node: NodeRecord, main: Content) -> Mapping[str, Any]:
     """The attributes as the dialect understands them, with its defaults."""
-    settle = getattr(module_of(main.dialect, "meaning"), "settled_attrs", None)
+    settle = getattr(module_of(main.dialect, "checker"), "settled_attrs", None)
     try:
         attrs: Mapping[str, Any] = settle(node, main.opsets) if settle else node.attrs
     except Error:

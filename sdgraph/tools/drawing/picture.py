@@ -12,7 +12,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.graph import content_of, nested_in_nodes
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
-from sdgraph.frameworks.table import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named, module_of
 from sdgraph.ops.definition import spread
 from sdgraph.tools.inferring import inferred_if_possible
 

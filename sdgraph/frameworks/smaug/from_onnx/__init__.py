@@ -1,9 +1,11 @@
 """ONNX's operators in SMAUG, which has no bias, no broadcasting and no padding in pools."""
 
 from sdgraph.core.errors import Error
-from sdgraph.frameworks.smaug import rules_math, rules_nn, rules_shape
 from sdgraph.frameworks.smaug.backends import BACKENDS
-from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.frameworks.smaug.from_onnx import math as rules_math
+from sdgraph.frameworks.smaug.from_onnx import nn as rules_nn
+from sdgraph.frameworks.smaug.from_onnx import shape as rules_shape
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.translation.compositions import rules as all_compositions
 from sdgraph.translation.rules import Rules
 

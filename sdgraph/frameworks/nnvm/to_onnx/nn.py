@@ -4,11 +4,11 @@ from operator import add
 from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
-from sdgraph.frameworks.nnvm import layers
-from sdgraph.frameworks.nnvm.layers import Ints, relaid
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
-from sdgraph.frameworks.nnvm.scalars import as_float32, converted
-from sdgraph.frameworks.nnvm.shared_rules import integer_mean
+from sdgraph.frameworks.nnvm.to_onnx import layers
+from sdgraph.frameworks.nnvm.to_onnx.layers import Ints, relaid
+from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.to_onnx.shared import integer_mean
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require

@@ -25,8 +25,8 @@ from sdgraph.frameworks.smaug.backends import (
     smv_repeat_overruns,
     smv_scrambles,
 )
+from sdgraph.frameworks.smaug.checker import Checker
 from sdgraph.frameworks.smaug.cutting import zeros
-from sdgraph.frameworks.smaug.meaning import Checker
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
 from sdgraph.translation.assembly import Assembler, schedule
 from sdgraph.translation.builder import constant

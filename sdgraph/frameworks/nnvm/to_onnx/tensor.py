@@ -3,10 +3,11 @@
 from functools import partial, reduce
 from typing import Any
 
-from sdgraph.frameworks.nnvm import geometry, shared_rules
-from sdgraph.frameworks.nnvm.scalars import as_float32, converted, filled, fits
-from sdgraph.frameworks.nnvm.shared_rules import BINARY, Ints
+from sdgraph.frameworks.nnvm import geometry
 from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds, ops
+from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted, filled, fits
+from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY, Ints
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
-from sdgraph.frameworks.nnvm import shared_rules
-from sdgraph.frameworks.nnvm.scalars import as_float32, converted
-from sdgraph.frameworks.nnvm.shared_rules import BINARY
+from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require

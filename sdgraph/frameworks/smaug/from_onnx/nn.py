@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.smaug.layers import (
+from sdgraph.frameworks.smaug.from_onnx.layers import (
     NO_MARGINS,
     affine,
     convolution,
@@ -14,8 +14,8 @@ from sdgraph.frameworks.smaug.layers import (
     slid,
     smv_pool,
 )
-from sdgraph.frameworks.smaug.rules_math import FLOAT32, add, multiply
-from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.frameworks.smaug.from_onnx.math import FLOAT32, add, multiply
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.frameworks.smaug.tiling import LANES, LARGEST_WINDOW, padded, softmax_fault
 from sdgraph.translation.refs import Ref, derived
 from sdgraph.translation.rules import Rules, require

@@ -1,7 +1,9 @@
 """ONNX's operators in SameDiff."""
 
-from sdgraph.frameworks.samediff import math_from_onnx, nn_from_onnx, shape_from_onnx
-from sdgraph.frameworks.samediff.target import SameDiff
+from sdgraph.frameworks.samediff.from_onnx import math as math_from_onnx
+from sdgraph.frameworks.samediff.from_onnx import nn as nn_from_onnx
+from sdgraph.frameworks.samediff.from_onnx import shape as shape_from_onnx
+from sdgraph.frameworks.samediff.from_onnx.target import SameDiff
 from sdgraph.translation.compositions import rules as compositions
 from sdgraph.translation.rules import Rules
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.frameworks.smaug.ops import COMPARISONS
-from sdgraph.frameworks.smaug.target import Smaug
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.windows import pad_pairs

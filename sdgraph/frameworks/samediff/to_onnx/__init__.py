@@ -12,8 +12,10 @@ from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.samediff import math_to_onnx, nn_to_onnx, shape_to_onnx
-from sdgraph.frameworks.samediff.control_to_onnx import in_standard_form
+from sdgraph.frameworks.samediff.to_onnx import math as math_to_onnx
+from sdgraph.frameworks.samediff.to_onnx import nn as nn_to_onnx
+from sdgraph.frameworks.samediff.to_onnx import shape as shape_to_onnx
+from sdgraph.frameworks.samediff.to_onnx.control import in_standard_form
 from sdgraph.translation.builder import Builder, constant
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.refs import Ref

@@ -18,20 +18,18 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.tensorflow import (
-    rules_control,
-    rules_image,
-    rules_index,
-    rules_lists,
-    rules_math,
-    rules_nn,
-    rules_recurrent,
-    rules_shape,
-)
-from sdgraph.frameworks.tensorflow.meaning import types_of
+from sdgraph.frameworks.tensorflow.checker import types_of
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS, output_labels
 from sdgraph.frameworks.tensorflow.ops import OPS
+from sdgraph.frameworks.tensorflow.to_onnx import control as rules_control
+from sdgraph.frameworks.tensorflow.to_onnx import image as rules_image
+from sdgraph.frameworks.tensorflow.to_onnx import index as rules_index
+from sdgraph.frameworks.tensorflow.to_onnx import lists as rules_lists
+from sdgraph.frameworks.tensorflow.to_onnx import math as rules_math
+from sdgraph.frameworks.tensorflow.to_onnx import nn as rules_nn
+from sdgraph.frameworks.tensorflow.to_onnx import recurrent as rules_recurrent
+from sdgraph.frameworks.tensorflow.to_onnx import shape as rules_shape
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.signatures import plain_attrs
 from sdgraph.translation.builder import Builder, constant

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.target import SameDiff
-from sdgraph.frameworks.samediff.vocabulary import (
+from sdgraph.frameworks.samediff.from_onnx.target import SameDiff
+from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     FLOAT64,
     compared,
     extremum,

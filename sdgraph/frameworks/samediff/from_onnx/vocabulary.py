@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce, wraps
 
 from sdgraph.core.elements import ELEMENTS
-from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
+from sdgraph.frameworks.samediff.from_onnx.target import SameDiff, may_be_one
 from sdgraph.ops.dims import OPEN, are_known, broadcast, replaced
 from sdgraph.translation.builder import BOOL, INT64
 from sdgraph.translation.refs import Ref

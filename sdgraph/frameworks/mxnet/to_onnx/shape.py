@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
-from sdgraph.frameworks.nnvm import geometry, shared_rules
-from sdgraph.frameworks.nnvm.scalars import converted, filled
-from sdgraph.frameworks.nnvm.shared_rules import Ints, split_at
+from sdgraph.frameworks.nnvm import geometry
+from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx.scalars import converted, filled
+from sdgraph.frameworks.nnvm.to_onnx.shared import Ints, split_at
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require

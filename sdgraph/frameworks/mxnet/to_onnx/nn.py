@@ -7,10 +7,10 @@ from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
-from sdgraph.frameworks.nnvm import layers
-from sdgraph.frameworks.nnvm.layers import Ints, relaid
-from sdgraph.frameworks.nnvm.scalars import as_float32
-from sdgraph.frameworks.nnvm.shared_rules import take
+from sdgraph.frameworks.nnvm.to_onnx import layers
+from sdgraph.frameworks.nnvm.to_onnx.layers import Ints, relaid
+from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32
+from sdgraph.frameworks.nnvm.to_onnx.shared import take
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of

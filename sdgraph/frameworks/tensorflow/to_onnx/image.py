@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.tensorflow.rules_nn import Ints, Layout, taps
+from sdgraph.frameworks.tensorflow.to_onnx.nn import Ints, Layout, taps
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 from sdgraph.core.content import Content
-from sdgraph.frameworks.nnvm import nn_rules, shared_rules, tensor_rules
 from sdgraph.frameworks.nnvm.ops import NNVM
-from sdgraph.frameworks.nnvm.translation import frontend_for
+from sdgraph.frameworks.nnvm.to_onnx import nn as nn_rules
+from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx import tensor as tensor_rules
+from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.target import SameDiff
-from sdgraph.frameworks.samediff.vocabulary import (
+from sdgraph.frameworks.samediff.from_onnx.target import SameDiff
+from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     FLOAT64,
     broadcast_to,
     count_to,

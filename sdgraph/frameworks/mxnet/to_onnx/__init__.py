@@ -5,12 +5,15 @@ from collections.abc import Collection
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
-from sdgraph.frameworks.mxnet import math_rules, nn_rules, recurrent, tensor_rules
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
-from sdgraph.frameworks.nnvm import shared_rules
+from sdgraph.frameworks.mxnet.to_onnx import math as math_rules
+from sdgraph.frameworks.mxnet.to_onnx import nn as nn_rules
+from sdgraph.frameworks.mxnet.to_onnx import recurrent
+from sdgraph.frameworks.mxnet.to_onnx import shape as tensor_rules
 from sdgraph.frameworks.nnvm.notes import Notes
-from sdgraph.frameworks.nnvm.scalars import as_float32
-from sdgraph.frameworks.nnvm.translation import frontend_for
+from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
+from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 

@@ -19,7 +19,7 @@ from sdgraph.frameworks.onnx.functions import (
     schema_defaults,
 )
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
-from sdgraph.frameworks.onnx.upgrades import REDEFINED, RESTATED, add_node
+from sdgraph.frameworks.onnx.to_onnx.upgrades import REDEFINED, RESTATED, add_node
 from sdgraph.frameworks.onnx.versions import default_opset
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.builder import Builder, constant

@@ -6,8 +6,8 @@ from functools import partial, reduce
 import numpy as np
 
 from sdgraph.core.elements import ELEMENTS
-from sdgraph.frameworks.smaug.layers import affine
-from sdgraph.frameworks.smaug.target import Smaug
+from sdgraph.frameworks.smaug.from_onnx.layers import affine
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.translation.builder import BOOL
 from sdgraph.translation.refs import Ref, derived
 from sdgraph.translation.rules import Rules, require

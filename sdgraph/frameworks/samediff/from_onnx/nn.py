@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.samediff.shape_from_onnx import padded
-from sdgraph.frameworks.samediff.target import SameDiff, may_be_one
-from sdgraph.frameworks.samediff.vocabulary import (
+from sdgraph.frameworks.samediff.from_onnx.shape import padded
+from sdgraph.frameworks.samediff.from_onnx.target import SameDiff, may_be_one
+from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     broadcast_to,
     extremum,
     in_float32,

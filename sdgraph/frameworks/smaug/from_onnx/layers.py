@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sdgraph.frameworks.smaug.pieces import Axis, Span, fewest_pieces
-from sdgraph.frameworks.smaug.target import Smaug, layout_of
+from sdgraph.frameworks.smaug.from_onnx.pieces import Axis, Span, fewest_pieces
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug, layout_of
 from sdgraph.frameworks.smaug.tiling import (
     FIRST_IMAGE_ONLY,
     LANES,
