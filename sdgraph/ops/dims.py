@@ -61,7 +61,7 @@ def differ(first: Any, second: Any) -> bool:
     return are_known(first, second) and first != second
 
 
-def require(holds: object, message: str) -> None:
+def require_fit(holds: object, message: str) -> None:
     if not holds:
         raise Conflict(message)
 
@@ -77,7 +77,9 @@ def broadcast(*shapes: Dims) -> Dims:
     result = []
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
         sizes = {dim for dim in column if are_known(dim) and dim != 1}
-        require(len(sizes) < 2, f"shapes {' and '.join(map(spell_shape, shapes))} do not broadcast")
+        require_fit(
+            len(sizes) < 2, f"shapes {' and '.join(map(spell_shape, shapes))} do not broadcast"
+        )
         opens = {dim.symbol: dim for dim in column if isinstance(dim, Open)}
         result.append(
             sizes.pop() if sizes else OPEN if len(opens) > 1 else [1, *opens.values()][-1]
@@ -86,13 +88,13 @@ def broadcast(*shapes: Dims) -> Dims:
 
 
 def axis_in(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    require_fit(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
     return axis % rank
 
 
 def axes_in(axes: Sequence[int], rank: int) -> list[int]:
     found = [axis_in(axis, rank) for axis in axes]
-    require(len(set(found)) == len(found), f"axes {tuple(axes)} name one axis twice")
+    require_fit(len(set(found)) == len(found), f"axes {tuple(axes)} name one axis twice")
     return found
 
 

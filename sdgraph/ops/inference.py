@@ -17,7 +17,7 @@ from sdgraph.core.problems import Report
 from sdgraph.core.shapes import spell_shape
 from sdgraph.core.value import Value, element_in
 from sdgraph.ops.definition import Arg, OpDef, spread
-from sdgraph.ops.dims import Conflict, Dims, are_known, dims_of, merged, require, shape_of
+from sdgraph.ops.dims import Conflict, Dims, are_known, dims_of, merged, require_fit, shape_of
 
 
 class _NotYet(Exception):
@@ -47,7 +47,7 @@ class Slot:
         return len(self.shape)
 
     def ranked(self, rank: int) -> Dims:
-        require(
+        require_fit(
             self.rank == rank,
             f"{self.name!r} has shape {spell_shape(self.shape)}, but needs rank {rank}",
         )
@@ -70,7 +70,7 @@ class Slot:
         if self.element is None:
             self.element = element
             self.on_change(self)
-        require(
+        require_fit(
             self.element is element, f"{self.name!r} is {self.element}, but needs to be {element}"
         )
 

@@ -18,7 +18,7 @@ from sdgraph.ops.ceil_mode import restate_for_inference
 from sdgraph.ops.dims import Conflict
 
 # Inference looks into inputs such as shapes and axes, which are no larger than this.
-TELLING_SIZE = 64
+MAX_SHAPE_ITEMS = 64
 
 _FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError)
 

@@ -69,7 +69,7 @@ class Signatures(NamedTuple):
             key: self.faults(key[0], key[1], attrs, key[2], key[3])
             for key, attrs in distinct.items()
         }
-        tell_unknown([key[0] for key, found in faults.items() if found is None], report)
+        report_unknown_ops([key[0] for key, found in faults.items() if found is None], report)
         faulty = set()
         for row, key in enumerate(keys()) if any(faults.values()) else ():
             for message, severity in faults[key] or ():
@@ -102,7 +102,7 @@ class Signatures(NamedTuple):
             yield message, "error"
 
 
-def tell_unknown(ops: list[str], report: Report) -> None:
+def report_unknown_ops(ops: list[str], report: Report) -> None:
     if ops:
         report.add(
             "",

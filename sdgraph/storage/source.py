@@ -52,7 +52,7 @@ class Source:
                 if signature_of(os.stat(self.path)) != self.file.signature:
                     raise Error("was replaced while it was being opened; open it again")
 
-    def homes(self) -> list[str]:
+    def search_paths(self) -> list[str]:
         """The paths beside which side files may lie: the model's, and what it links to."""
         return list(dict.fromkeys([self.path, os.path.realpath(self.path)]))
 

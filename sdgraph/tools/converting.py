@@ -24,7 +24,7 @@ from sdgraph.tools.input_types import (
     with_types_stated,
 )
 from sdgraph.tools.opening import PathLike, open, path_text
-from sdgraph.tools.ranks import tell_unranked
+from sdgraph.tools.ranks import warn_of_unknown_ranks
 from sdgraph.tools.saving import save
 from sdgraph.tools.translating import HUB, require_dialect, require_options, translate
 
@@ -77,7 +77,7 @@ def convert(
                 part = _typed(whole, content_of(graph), shapes, dtypes, dialect)
             graph = graph_from(part, origin_of(opened))
             if dialect == whole.dialect == HUB:
-                _tell_untyped(part)
+                _warn_of_unknown_types(part)
         if dialect and (is_translated or opset is not None):
             wanted = () if outputs is None else graph.outputs
             graph = translate(graph, dialect, opset=opset, backend=backend)
@@ -187,7 +187,7 @@ def _for_inputs(content: Content, given: Mapping[str, T]) -> dict[str, T]:
     return {n: item for n, item in given.items() if value_named(content, n, inputs) in inputs}
 
 
-def _tell_untyped(content: Content) -> None:
+def _warn_of_unknown_types(content: Content) -> None:
     """Warns of what an edit has left too vague for onnx.checker."""
     # A sequence has its type in its residue.
     vague = (name for name in content.outputs if name not in content.value_residues)
@@ -196,4 +196,4 @@ def _tell_untyped(content: Content) -> None:
             f"output {some_of(untyped)} has no type that can be inferred, so onnx.checker will "
             "reject the model; choose another --output"
         )
-    tell_unranked(content)
+    warn_of_unknown_ranks(content)

@@ -62,7 +62,7 @@ def with_ranks(content: Content, ranks: dict[str, int]) -> Content:
     return content.changed(declared={**content.declared, **ranked})
 
 
-def tell_unranked(content: Content) -> None:
+def warn_of_unknown_ranks(content: Content) -> None:
     """Warns of what keeps an ONNX model from passing onnx.checker."""
     inputs, outputs = unranked(content, content.inputs), unranked(content, content.outputs)
     # An output's rank usually follows from the inputs'.

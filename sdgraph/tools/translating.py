@@ -9,7 +9,7 @@ from sdgraph.core.errors import Error, UnsupportedError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
 from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.registry import DIALECTS, dialect_named, module_of
-from sdgraph.tools.ranks import implied_ranks, tell_unranked, unranked, with_ranks
+from sdgraph.tools.ranks import implied_ranks, unranked, warn_of_unknown_ranks, with_ranks
 
 if TYPE_CHECKING:
     from sdgraph.translation.lowering import Lowering
@@ -53,7 +53,7 @@ def translated(
     if opset is not None:
         content = module_of(HUB, "opsets").at_opset(content, opset)
     if is_translated and dialect == HUB:
-        tell_unranked(content)
+        warn_of_unknown_ranks(content)
     return content
 
 
@@ -114,7 +114,7 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
 
 def through_hub(content: Content, dialect: str, backend: str | None = None) -> Content:
     """Translates a graph. Its inputs and outputs get a rank wherever one follows."""
-    from sdgraph.translation.rules import tell
+    from sdgraph.translation.rules import emit_warnings
 
     require_rules(content.dialect, dialect)
     content = with_ranks(content, implied_ranks(content))
@@ -130,7 +130,7 @@ def through_hub(content: Content, dialect: str, backend: str | None = None) -> C
             for name in unranked(result, result.outputs)
         }
         result = result.changed(declared={**result.declared, **stated}) if stated else result
-    tell(warnings)
+    emit_warnings(warnings)
     return result
 
 

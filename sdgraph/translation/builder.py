@@ -12,8 +12,8 @@ from sdgraph.core.elements import ELEMENTS, element_of
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require
-from sdgraph.ops.onnx_types import TELLING_SIZE, output_types, schema_of, type_code
+from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require_fit
+from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, type_code
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.translation.folding import folded, follow_items, mark_sizes, range_length
 from sdgraph.translation.refs import Guard, Ref, Step
@@ -103,7 +103,7 @@ class Builder:
         if vector.tensor is not None:
             return vector.ints
         vector = self.as_indices(vector)
-        limits.enforce("the length of a shape", vector.size(0), TELLING_SIZE)
+        limits.enforce("the length of a shape", vector.size(0), MAX_SHAPE_ITEMS)
         items = (self.Gather(vector, [index]) for index in range(vector.size(0)))
         return [item.ints[0] if item.tensor else item for item in items]
 
@@ -239,10 +239,12 @@ class Builder:
         self, schema: Any, inputs: list[Any], attrs: dict[str, Any], count: int
     ) -> list[Ref]:
         types = [ref and ref.type for ref in inputs]
-        is_telling = [
-            r and r.tensor and r.rank < 2 and math.prod(r.shape) <= TELLING_SIZE for r in inputs
+        is_shape_data = [
+            r and r.tensor and r.rank < 2 and math.prod(r.shape) <= MAX_SHAPE_ITEMS for r in inputs
         ]
-        data = [ref.value if tells else None for ref, tells in zip(inputs, is_telling, strict=True)]
+        data = [
+            ref.value if tells else None for ref, tells in zip(inputs, is_shape_data, strict=True)
+        ]
         # Weights differ from node to node, and tell nothing.
         numbers = [None if a is None else tuple(a.flat) for a in data]
         key = (
@@ -268,7 +270,7 @@ class Builder:
             results[0].dims = (range_length(*(ref.value for ref in inputs)),)
         if schema.name == "Reshape" and inputs[0].is_static and results[0].is_static:
             old, new = inputs[0].static, results[0].static
-            require(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
+            require_fit(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
         return results
 
 

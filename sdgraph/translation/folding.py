@@ -13,7 +13,7 @@ from sdgraph.core.payload import Array
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.ops.ceil_mode import POOLS
 from sdgraph.ops.dims import OPEN, are_known
-from sdgraph.ops.onnx_types import TELLING_SIZE, node_proto
+from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, node_proto
 from sdgraph.translation.refs import Ref, Step, derived, transposed
 
 RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
@@ -185,7 +185,7 @@ def follow_items(step: Step) -> None:
     elif step.op in _ON_SHAPES and result.element.name in ("int32", "int64") and result.is_static:
         data = inputs if step.op in ("Add", "Sub", "Mul", "Concat") else inputs[:1]
         rest = inputs[len(data) :]
-        is_few = all(r.is_static and math.prod(r.shape) <= TELLING_SIZE for r in (result, *data))
+        is_few = all(r.is_static and math.prod(r.shape) <= MAX_SHAPE_ITEMS for r in (result, *data))
         if not is_few or result.rank > 1 or any(r is None or r.tensor is None for r in rest):
             return
         arrays = [_items_of(ref) for ref in data] + [ref.value for ref in rest]
@@ -215,7 +215,7 @@ def mark_sizes(step: Step) -> None:
 def _is_size(ref: Ref) -> bool:
     if ref.tensor is None or ref.element.name not in ("int32", "int64"):
         return ref.is_size
-    return math.prod(ref.shape) <= TELLING_SIZE and all(0 <= n <= _SMALL for n in ref.ints)
+    return math.prod(ref.shape) <= MAX_SHAPE_ITEMS and all(0 <= n <= _SMALL for n in ref.ints)
 
 
 def _items_of(ref: Ref) -> Array:

@@ -23,7 +23,7 @@ from sdgraph.translation.builder import BOOL, Builder, constant
 from sdgraph.translation.control import either, repeat
 from sdgraph.translation.frames import LOOP, PASS, Loop, with_loops_folded
 from sdgraph.translation.refs import Guard, Ref
-from sdgraph.translation.rules import Failures, Rules, Tainted, fitting, require, shape_hints
+from sdgraph.translation.rules import Failures, Rules, Tainted, require, rule_errors, shape_hints
 
 CHOOSE = "#choose"
 _STRUCTURAL = ("source", "control", "switch", "merge")
@@ -198,7 +198,7 @@ class Lowering:
             return [_DEAD]
         is_tainted = any(bound.is_tainted for bound in inputs + waits)
         try:
-            with fitting():
+            with rule_errors():
                 if role in _STRUCTURAL or node.op in (LOOP, PASS):
                     if not is_tainted:
                         return self._structure(node, role, inputs, state, scope)

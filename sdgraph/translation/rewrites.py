@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sdgraph.ops.dims import Open, are_known, require
+from sdgraph.ops.dims import Open, are_known, require_fit
 from sdgraph.translation.refs import Ref, Step
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def rewritten(b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]) -
     if op == "Identity":
         return inputs[0]  # type: ignore[no-any-return]
     if op == "Transpose" and (perm := attrs.get("perm")):
-        require(sorted(perm) == list(range(len(perm))), f"{perm} is no order of axes")
+        require_fit(sorted(perm) == list(range(len(perm))), f"{perm} is no order of axes")
     if op == "Transpose" and first.dims is not None:
         return _transpose(b, first, list(attrs.get("perm", range(first.rank)[::-1])))
     if op == "Reshape" and inputs[1].tensor is None and inputs[1].items is not None:

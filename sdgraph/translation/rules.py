@@ -60,7 +60,7 @@ class Tainted(Exception):
 
 
 @contextmanager
-def fitting() -> Iterator[None]:
+def rule_errors() -> Iterator[None]:
     """Turn a rule's index error into a refusal, and report its type error as a bug.
 
     Attribute types and arity are checked before a rule runs. Values are not, so a damaged node can
@@ -126,7 +126,7 @@ class Rules(dict[str, Callable[..., Any]]):
     def apply(
         self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
     ) -> list[Ref]:
-        with fitting():
+        with rule_errors():
             result = self[op](builder, *inputs, **keywords)
         return list(result) if isinstance(result, list | tuple) else [result]
 
@@ -179,7 +179,7 @@ class Failures:
         return error
 
 
-def tell(warnings: Mapping[str, list[str]]) -> None:
+def emit_warnings(warnings: Mapping[str, list[str]]) -> None:
     for message, nodes in warnings.items():
         named = list(dict.fromkeys(filter(None, nodes)))
         warn(f"node {some_of(named)}: {message}" if named else message)

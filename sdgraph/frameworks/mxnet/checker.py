@@ -7,5 +7,5 @@ from sdgraph.frameworks.nnvm import analysis, stated_types
 
 Checker = partial(analysis.Checker, MXNET)
 infer = partial(analysis.infer, MXNET)
-settled_attrs = partial(analysis.settled_attrs, MXNET)
+attrs_with_defaults = partial(analysis.attrs_with_defaults, MXNET)
 with_types_stated = partial(stated_types.with_types_stated, MXNET)

@@ -7,7 +7,7 @@ from sdgraph.frameworks.mxnet.tensor_ops import DTYPE
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.geometry import per_axis, relaid, window_count
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, are_known, require
+from sdgraph.ops.dims import Dims, are_known, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -240,7 +240,7 @@ class Window(NamedTuple):
         cls, kernel: Dims, stride: Dims, pad: Dims, layout: str | None, dilate: Dims = (), **_: Any
     ) -> "Window":
         count = len(kernel)
-        require(1 <= count <= 3, f"its kernel {kernel} must have 1 to 3 axes")
+        require_fit(1 <= count <= 3, f"its kernel {kernel} must have 1 to 3 axes")
         standard = "NC" + "DHW"[-count:]
         lists = per_axis(stride, count, 1), per_axis(pad, count, 0), per_axis(dilate, count, 1)
         return cls(kernel, *lists, layout or standard, standard)
@@ -255,7 +255,7 @@ def _convolution(
 ) -> Dims:
     window = Window.of(**attrs)
     batch, channels, *sizes = relaid(data.shape, window.layout, window.standard)
-    require(
+    require_fit(
         not channels % num_group and not num_filter % num_group,
         f"its channels do not divide into {num_group} groups",
     )
@@ -282,7 +282,7 @@ def deconvolution_margins(
         s * (n - 1) + d * (k - 1) + 1 - t
         for n, (k, s, _, d), t in zip(sizes, window.axes(), targets, strict=True)
     ]
-    require(
+    require_fit(
         all(extra >= 0 for extra in surplus if are_known(extra)),
         f"target_shape {target_shape} is too large",
     )
@@ -342,7 +342,7 @@ def _pooling(data: Slot, *, global_pool: bool, pooling_convention: str, **attrs:
 def _upsampling(*data: Slot, scale: int, sample_type: str, multi_input_mode: str, **_: Any) -> Dims:
     batch, channels, height, width = data[0].ranked(4)
     if sample_type == "bilinear":
-        require(len(data) == 2, "a bilinear one takes data and a weight")
+        require_fit(len(data) == 2, "a bilinear one takes data and a weight")
         data[1].expect(channels, 1, *[2 * scale - scale % 2] * 2)
     elif multi_input_mode == "concat":
         channels = sum(each.ranked(4)[1] for each in data)
@@ -356,7 +356,9 @@ def _upsampling(*data: Slot, scale: int, sample_type: str, multi_input_mode: str
     **kinds.MOVING,
 )
 def _pad(data: Slot, *, pad_width: Dims, **_: Any) -> Dims:
-    require(len(pad_width) == 2 * data.rank, f"pad_width {pad_width} does not fit rank {data.rank}")
+    require_fit(
+        len(pad_width) == 2 * data.rank, f"pad_width {pad_width} does not fit rank {data.rank}"
+    )
     return tuple(
         n + before + after
         for n, before, after in zip(data.shape, pad_width[::2], pad_width[1::2], strict=True)

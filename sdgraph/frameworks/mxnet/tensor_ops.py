@@ -8,7 +8,7 @@ from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import OPEN, Dims, axes_in, axis_in, differ, replaced, require
+from sdgraph.ops.dims import OPEN, Dims, axes_in, axis_in, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -217,7 +217,7 @@ for _name, _graphs, _more, _lists, _traits in (
 
 def arange_count(start: float, stop: float | None, step: float) -> int:
     span = (start if stop is None else stop - start) / (step or math.nan)
-    require(math.isfinite(span), "its range has no end")
+    require_fit(math.isfinite(span), "its range has no end")
     return max(0, math.ceil(span))
 
 
@@ -265,7 +265,7 @@ def _reshape_like(
 ) -> Dims:
     shape = list(lhs.shape)
     shape[lhs_begin:lhs_end] = rhs.shape[rhs_begin:rhs_end]
-    require(
+    require_fit(
         not differ(math.prod(shape), math.prod(lhs.shape)), f"{lhs.shape} cannot become {shape}"
     )
     return tuple(shape)
@@ -294,7 +294,7 @@ def split_sizes(size: Any, attrs: dict[str, Any]) -> list[Any]:
     """`_split_v2` lists where each part starts, so its first index is 0."""
     if count := attrs.get("num_outputs") or attrs["sections"]:
         return geometry.equal_parts(size, count)
-    require(attrs["indices"][:1] == (0,), "its first index must be 0")
+    require_fit(attrs["indices"][:1] == (0,), "its first index must be 0")
     return geometry.parts_between(size, attrs["indices"][1:])
 
 
@@ -323,7 +323,7 @@ def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[D
     ]
     if not squeeze_axis:
         return shapes
-    require(not any(differ(shape[axis], 1) for shape in shapes), "its parts are not of size 1")
+    require_fit(not any(differ(shape[axis], 1) for shape in shapes), "its parts are not of size 1")
     # Unlike the other ops, this one makes scalars of a vector.
     return [replaced(shape, axis) for shape in shapes]
 
@@ -367,7 +367,7 @@ def like_pairs(
     """For each axis that grows, the other input's axis that gives its size."""
     ours = axes_in(lhs_axes or range(rank), rank)
     theirs = [axis_in(axis, other_rank) for axis in rhs_axes or range(other_rank)]
-    require(len(ours) == len(theirs), "its two inputs have different numbers of axes")
+    require_fit(len(ours) == len(theirs), "its two inputs have different numbers of axes")
     return dict(zip(ours, theirs, strict=True))
 
 
@@ -404,14 +404,16 @@ def _tile(data: Slot, *, reps: Dims) -> Dims:
 @ops.define("depth_to_space", "data", "block_size: int >= 1", **kinds.MOVING)
 def _depth_to_space(data: Slot, *, block_size: int) -> Dims:
     batch, channels, height, width = data.ranked(4)
-    require(not channels % block_size**2, f"{channels} channels do not fill blocks of {block_size}")
+    require_fit(
+        not channels % block_size**2, f"{channels} channels do not fill blocks of {block_size}"
+    )
     return batch, channels // block_size**2, height * block_size, width * block_size
 
 
 @ops.define("space_to_depth", "data", "block_size: int >= 1", **kinds.MOVING)
 def _space_to_depth(data: Slot, *, block_size: int) -> Dims:
     batch, channels, *sizes = data.ranked(4)
-    require(
+    require_fit(
         not any(n % block_size for n in sizes), f"{sizes} do not divide into blocks of {block_size}"
     )
     return batch, channels * block_size**2, *(n // block_size for n in sizes)
@@ -430,21 +432,21 @@ def _one_hot(indices: Slot, *, depth: int, **_: Any) -> Dims:
 @ops.define("dot", "lhs, rhs", _DOT)
 def _dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: Any) -> Dims:
     """A transpose moves one axis to the other end."""
-    require(lhs.rank and rhs.rank, "it cannot multiply scalars")
+    require_fit(lhs.rank and rhs.rank, "it cannot multiply scalars")
     a = lhs.shape[1:] + lhs.shape[:1] if transpose_a else lhs.shape
     b = rhs.shape[-1:] + rhs.shape[:-1] if transpose_b else rhs.shape
-    require(not differ(a[-1], b[0]), f"{a} cannot be multiplied by {b}")
+    require_fit(not differ(a[-1], b[0]), f"{a} cannot be multiplied by {b}")
     return geometry.at_least_1d(a[:-1] + b[1:])
 
 
 @ops.define("batch_dot", "lhs, rhs", _DOT)
 def _batch_dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: Any) -> Dims:
-    require(lhs.rank == rhs.rank >= 3, "it needs two batches of matrices")
+    require_fit(lhs.rank == rhs.rank >= 3, "it needs two batches of matrices")
     (rows, inner), (other, columns) = (
         lhs.shape[-2:][:: 1 - 2 * transpose_a],
         rhs.shape[-2:][:: 1 - 2 * transpose_b],
     )
-    require(
+    require_fit(
         not any(map(differ, (*lhs.shape[:-2], inner), (*rhs.shape[:-2], other))),
         f"{lhs.shape} cannot be multiplied by {rhs.shape}",
     )

@@ -83,7 +83,9 @@ def infer(flavour: Flavour, content: Content, report: Report) -> Content:
     return content.changed(declared={**content.declared, **found})
 
 
-def settled_attrs(flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(
+    flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]
+) -> dict[str, Any]:
     attrs = {name: untyped_value(value) for name, value in node.attrs.items()}
     if op := flavour.ops.get(node.op):
         typed = op.with_defaults(typed_attrs(op, node.attrs))

@@ -7,5 +7,5 @@ from sdgraph.frameworks.nnvm.ops import NNVM
 
 Checker = partial(analysis.Checker, NNVM)
 infer = partial(analysis.infer, NNVM)
-settled_attrs = partial(analysis.settled_attrs, NNVM)
+attrs_with_defaults = partial(analysis.attrs_with_defaults, NNVM)
 with_types_stated = partial(stated_types.with_types_stated, NNVM)

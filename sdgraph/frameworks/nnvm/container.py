@@ -54,7 +54,7 @@ def _unused_tensors(content: Content) -> list[str]:
 
 def _find_params(source: Source) -> str | None:
     """A graph need not have weights. Without them, all its variables are inputs."""
-    paths = next(filter(None, map(params_beside, source.homes())), [])
+    paths = next(filter(None, map(params_beside, source.search_paths())), [])
     if len(paths) > 1:
         names = ", ".join(map(os.path.basename, paths))
         raise FormatError(f"any of {names} could hold its weights; choose with --params")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, differ, require
+from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, differ, require_fit
 
 
 def at_least_1d(dims: Dims) -> Dims:
@@ -26,13 +26,15 @@ def squeezed(shape: Dims, axis: Sequence[int] | None) -> Dims | None:
     if not axis and not are_known(*shape):
         return None
     axes = axes_in(axis, len(shape)) if axis else [n for n, dim in enumerate(shape) if dim == 1]
-    require(not any(differ(shape[n], 1) for n in axes), f"axis {axis} of {shape} is not of size 1")
+    require_fit(
+        not any(differ(shape[n], 1) for n in axes), f"axis {axis} of {shape} is not of size 1"
+    )
     return reduced(shape, axes, keepdims=False)
 
 
 def permutation(rank: int, axes: Sequence[int]) -> list[int]:
     order = axes_in(axes or range(rank)[::-1], rank)
-    require(len(order) == rank, f"axes {axes} do not fit rank {rank}")
+    require_fit(len(order) == rank, f"axes {axes} do not fit rank {rank}")
     return order
 
 
@@ -42,15 +44,15 @@ def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
     # Each open dim is told from the others, and from the product of two.
     given = [Open() if dim is OPEN else dim for dim in shape]
     rest, pending, result = given, list(codes), list[Any]()
-    require(pending, problem)
+    require_fit(pending, problem)
     while pending:
         code = pending.pop(0)
-        require(code >= -4 and len(rest) >= {0: 1, -3: 2, -4: 1}.get(code, 0), problem)
+        require_fit(code >= -4 and len(rest) >= {0: 1, -3: 2, -4: 1}.get(code, 0), problem)
         taken = {-2: len(rest), -3: 2}.get(code, 1)
         old, rest = rest[:taken], rest[taken:]
         if code == -4:
             parts, pending = pending[:2], pending[2:]
-            require(len(parts) == 2 and min(parts) >= -1, problem)
+            require_fit(len(parts) == 2 and min(parts) >= -1, problem)
             result += _with_leftover(old, parts, problem)
         else:
             result += {0: old, -2: old, -3: [math.prod(old)]}.get(code, [code])
@@ -68,7 +70,7 @@ def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims
             return tuple(OPEN if d == -1 else d for d in new)
     total, given = (math.prod(d for d in dims if are_known(d) and d != -1) for dims in (old, new))
     free = list(new).count(-1)
-    require(
+    require_fit(
         free < 2 and (opens or (given and not total % given if free else total == given)), problem
     )
     leftover = (
@@ -80,7 +82,7 @@ def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims
 
 
 def sliced(size: Any, begin: int | None, end: int | None, step: int | None) -> Any:
-    require(step != 0, "a step cannot be 0")
+    require_fit(step != 0, "a step cannot be 0")
     if not are_known(size):
         return size if not begin and end is None and step in (None, 1) else OPEN
     return len(range(size)[begin:end:step])
@@ -89,7 +91,7 @@ def sliced(size: Any, begin: int | None, end: int | None, step: int | None) -> A
 def slices(
     rank: int, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
 ) -> list[tuple[Any, ...]]:
-    require(
+    require_fit(
         max(map(len, (begin, end, step))) <= rank,
         f"it slices more than the {rank} axes that there are",
     )
@@ -107,14 +109,16 @@ def sliced_shape(
 
 def like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
     found = axes_in(axes, rank) or list(range(min(rank, other_rank)))
-    require(all(axis < other_rank for axis in found), f"axes {axes} do not fit the second input")
+    require_fit(
+        all(axis < other_rank for axis in found), f"axes {axes} do not fit the second input"
+    )
     return found
 
 
 def sliced_like(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
     found = like_axes(len(shape), len(other), axes)
     grows = (are_known(shape[n], other[n]) and other[n] > shape[n] for n in found)
-    require(not any(grows), f"{shape} cannot be sliced to {other}")
+    require_fit(not any(grows), f"{shape} cannot be sliced to {other}")
     return tuple(other[n] if n in found else dim for n, dim in enumerate(shape))
 
 
@@ -122,7 +126,7 @@ def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
     fits = (
         not differ(old, 1) or not differ(old, new) for old, new in zip(shape, target, strict=False)
     )
-    require(
+    require_fit(
         len(shape) == len(target) and all(fits), f"{shape} does not broadcast to {tuple(target)}"
     )
     return tuple(target)
@@ -135,7 +139,7 @@ def joined(shapes: Sequence[Dims], axis: int) -> Dims:
         others = (
             differ(a, b) for n, (a, b) in enumerate(zip(first, shape, strict=False)) if n != axis
         )
-        require(
+        require_fit(
             len(shape) == len(first) and not any(others),
             f"{first} and {shape} differ off axis {axis}",
         )
@@ -143,13 +147,15 @@ def joined(shapes: Sequence[Dims], axis: int) -> Dims:
 
 
 def equal_parts(size: Any, count: int) -> list[Any]:
-    require(count > 0 and not size % count, f"size {size} does not split into {count} equal parts")
+    require_fit(
+        count > 0 and not size % count, f"size {size} does not split into {count} equal parts"
+    )
     return [size // count] * count
 
 
 def parts_between(size: Any, cuts: Sequence[int]) -> list[Any]:
     parts = [stop - start for start, stop in zip((0, *cuts), (*cuts, size), strict=True)]
-    require(
+    require_fit(
         all(part > 0 for part in parts if are_known(part)), f"size {size} cannot be cut at {cuts}"
     )
     return parts
@@ -159,20 +165,26 @@ def window_count(
     size: Any, kernel: int, stride: int, padding: int, dilation: int = 1, ceil: bool = False
 ) -> Any:
     """`padding` is that of both sides together."""
-    require(min(kernel, stride, dilation) > 0, "its kernel, strides and dilations must be positive")
+    require_fit(
+        min(kernel, stride, dilation) > 0, "its kernel, strides and dilations must be positive"
+    )
     room = size + padding - dilation * (kernel - 1) - 1
-    require(not are_known(room) or room >= 0, f"its kernel of {kernel} is larger than size {size}")
+    require_fit(
+        not are_known(room) or room >= 0, f"its kernel of {kernel} is larger than size {size}"
+    )
     return (room + (stride - 1) * ceil) // stride + 1
 
 
 def per_axis(values: Sequence[int], count: int, default: int) -> tuple[int, ...]:
-    require(len(values) in (0, count), f"{values} does not have an entry for each of {count} axes")
+    require_fit(
+        len(values) in (0, count), f"{values} does not have an entry for each of {count} axes"
+    )
     return tuple(values) or (default,) * count
 
 
 def relaid(dims: Dims, layout: str, target: str) -> Dims:
     """From one order of the same letters to another."""
-    require(
+    require_fit(
         len(dims) == len(layout) and sorted(layout) == sorted(target),
         f"layout {layout} does not fit {dims}",
     )

@@ -7,7 +7,7 @@ from sdgraph.frameworks.nnvm import shape_rules
 from sdgraph.frameworks.nnvm.geometry import per_axis, relaid, window_count
 from sdgraph.frameworks.nnvm.tensor_ops import DTYPES
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, require
+from sdgraph.ops.dims import Dims, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -90,7 +90,7 @@ def _pairs(*values: Dims) -> Any:
     "dense", "data, weight, bias if use_bias=true", "units: int >= 1; use_bias: bool = true"
 )
 def _dense(data: Slot, weight: Slot, *bias: Slot, units: int, **_: Any) -> Dims:
-    require(data.rank, "its data cannot be a scalar")
+    require_fit(data.rank, "its data cannot be a scalar")
     weight.expect(units, data.shape[-1])
     for each in bias:
         each.expect(units)
@@ -113,7 +113,7 @@ def _conv(
     if _is_blocked(layout, out_layout, attrs["kernel_layout"]):
         return None
     batch, given, *sizes = relaid(data.shape, layout, "NCHW")
-    require(
+    require_fit(
         not given % groups and not channels % groups,
         f"its channels do not divide into {groups} groups",
     )
@@ -137,7 +137,7 @@ def _conv(
 
 def pool_pads(padding: Dims) -> Dims:
     """Top, left, bottom and right."""
-    require(len(padding) in (1, 2, 4), f"padding {padding} must have 1, 2 or 4 entries")
+    require_fit(len(padding) in (1, 2, 4), f"padding {padding} must have 1, 2 or 4 entries")
     return padding * (4 // len(padding))
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
-from sdgraph.ops.dims import Dims, axis_in, broadcast, differ, replaced, require
+from sdgraph.ops.dims import Dims, axis_in, broadcast, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot
 
 
@@ -25,12 +25,12 @@ def broadcasting(lhs: Slot, rhs: Slot) -> Dims:
 
 
 def flatten(data: Slot) -> Dims:
-    require(data.rank, "a scalar cannot be flattened")
+    require_fit(data.rank, "a scalar cannot be flattened")
     return data.shape[0], math.prod(data.shape[1:])
 
 
 def reshape_like(data: Slot, like: Slot) -> Dims:
-    require(
+    require_fit(
         not differ(math.prod(data.shape), math.prod(like.shape)),
         f"{data.shape} cannot become {like.shape}",
     )
@@ -57,7 +57,7 @@ def expand_dims(data: Slot, *, axis: int, num_newaxis: int = 1) -> Dims:
 
 def broadcast_to(data: Slot, *, shape: Dims) -> Dims:
     """0 keeps a size."""
-    require(len(shape) == data.rank, f"{data.shape} does not broadcast to {shape}")
+    require_fit(len(shape) == data.rank, f"{data.shape} does not broadcast to {shape}")
     sizes = [new or old for old, new in zip(data.shape, shape, strict=True)]
     return geometry.broadcast_to(data.shape, sizes)
 
@@ -80,7 +80,7 @@ def where(condition: Slot, x: Slot, y: Slot) -> Dims:
 
 
 def gather_nd(data: Slot, indices: Slot) -> Dims | None:
-    require(indices.rank, "its indices cannot be a scalar")
+    require_fit(indices.rank, "its indices cannot be a scalar")
     depth = indices.shape[0]
     return (
         geometry.at_least_1d(indices.shape[1:] + data.shape[depth:])

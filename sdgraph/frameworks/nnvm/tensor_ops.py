@@ -6,7 +6,7 @@ from typing import Any
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.flavour import NNVM_FLAGS
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, axis_in, differ, replaced, require
+from sdgraph.ops.dims import Dims, axis_in, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -206,7 +206,7 @@ def _split(data: Slot, *, indices_or_sections: int | Dims, axis: int) -> list[Di
 )
 def _strided_slice(data: Slot, *, begin: Dims, end: Dims, stride: Dims) -> Dims:
     shape = geometry.sliced_shape(data.shape, *filled_bounds(data.rank, begin, end, stride))
-    require(0 not in shape, f"the slice of {data.shape} is empty")
+    require_fit(0 not in shape, f"the slice of {data.shape} is empty")
     return shape
 
 
@@ -234,5 +234,5 @@ def _slice_like(data: Slot, like: Slot, *, axis: Dims) -> Dims:
 def _matmul(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool) -> Dims:
     a, b = ((1,) * (2 - each.rank) + each.shape for each in (lhs, rhs))
     a, b = a[:: -1 if transpose_a else 1], b[:: -1 if transpose_b else 1]
-    require(not differ(a[-1], b[0]), f"{a} cannot be multiplied by {b}")
+    require_fit(not differ(a[-1], b[0]), f"{a} cannot be multiplied by {b}")
     return a[:-1] + b[1:]

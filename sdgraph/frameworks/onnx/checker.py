@@ -23,7 +23,7 @@ from sdgraph.ops.ceil_mode import restated_for_inference
 from sdgraph.ops.definition import Arg, Attrs, OpDef
 from sdgraph.ops.kinds import CALL
 from sdgraph.ops.onnx_types import schema_of, value_of
-from sdgraph.ops.signatures import Signatures, plain_attrs, tell_unknown, without_neutral
+from sdgraph.ops.signatures import Signatures, plain_attrs, report_unknown_ops, without_neutral
 
 
 class Checker:
@@ -115,7 +115,7 @@ class Checker:
                 node_label(nodes.names[row], op, row),
                 f"opset {opset} of {domain or 'ONNX'} has no operator {op!r}",
             )
-        tell_unknown(unchecked, report)
+        report_unknown_ops(unchecked, report)
 
 
 def _short(domain: str) -> str:
@@ -187,7 +187,7 @@ def _without_negative_dims(kind: onnx.TypeProto) -> onnx.TypeProto:
     return kind
 
 
-def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
     schema = schema_of(node.op, node.domain, opsets.get(node.domain) or opsets.get("ai.onnx", 0))
     if schema is None:
         return node.attrs

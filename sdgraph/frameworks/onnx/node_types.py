@@ -24,7 +24,7 @@ from sdgraph.frameworks.onnx.node_faults import (
     value_faults,
 )
 from sdgraph.frameworks.onnx.ops import definition_of
-from sdgraph.ops.onnx_types import TELLING_SIZE, output_types
+from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types
 from sdgraph.ops.signatures import Fault, Signatures
 
 # A node's op, its domain, the identity of its attributes, and the number of its outputs.
@@ -71,11 +71,11 @@ class NodeTypes:
         inputs = set(content.inputs)
         for name in content.tensors:
             tensor = content.tensors[name]
-            is_telling = (
-                tensor.size <= TELLING_SIZE and len(tensor.shape) < 2 and name not in inputs
+            is_shape_data = (
+                tensor.size <= MAX_SHAPE_ITEMS and len(tensor.shape) < 2 and name not in inputs
             )
             own = tensor_type(tensor)
-            self._number_of[name] = self._number(own, tensor if is_telling else None)
+            self._number_of[name] = self._number(own, tensor if is_shape_data else None)
             if name in self._declared and not refined(self._declared[name], own):
                 report.add(
                     f"tensor {name!r}", f"is {own}, but is declared as {self._declared[name]}"

@@ -96,5 +96,5 @@ def infer(content: Content, report: Report) -> Content:
     return content
 
 
-def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
     return OPS[node.op].with_defaults(node.attrs) if node.op in OPS else node.attrs

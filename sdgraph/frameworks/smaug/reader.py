@@ -59,7 +59,7 @@ def read(source: Source) -> Content:
 def _find_params(source: Source, is_needed: bool) -> str | None:
     if source.params:
         return source.params
-    candidates = [params_beside(home) for home in source.homes()]
+    candidates = [params_beside(home) for home in source.search_paths()]
     path = next((path for path, exists in candidates if exists), None)
     if path is None and is_needed:
         missing = f"has no weights, since there is no {candidates[0][0]}"

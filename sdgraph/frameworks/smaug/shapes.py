@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sdgraph.frameworks.smaug.calls import Call, Described
 from sdgraph.frameworks.smaug.ops import ACTIVATIONS
-from sdgraph.ops.dims import Dims, axis_in, replaced, require
+from sdgraph.ops.dims import Dims, axis_in, replaced, require_fit
 
 # For each Reorder: the permutation, and whether it flattens first.
 REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
@@ -19,20 +19,20 @@ REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
 
 
 def as_nchw(image: Described) -> Dims:
-    require(len(image.dims) == 4, f"{image.name!r} has shape {image.dims}, but needs rank 4")
+    require_fit(len(image.dims) == 4, f"{image.name!r} has shape {image.dims}, but needs rank 4")
     return tuple(
         image.dims[axis] for axis in ((0, 3, 1, 2) if image.layout == "NHWC" else range(4))
     )
 
 
 def _require_shape(tensor: Described, *dims: int) -> None:
-    require(tensor.dims == dims, f"{tensor.name!r} has shape {tensor.dims}, but needs {dims}")
+    require_fit(tensor.dims == dims, f"{tensor.name!r} has shape {tensor.dims}, but needs {dims}")
 
 
 def _windows(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> Dims:
     data, stride = call.inputs[0], call.attrs["stride"]
-    require(min(*stride, *kernel) > 0, "its stride and its window must be positive")
-    require(
+    require_fit(min(*stride, *kernel) > 0, "its stride and its window must be positive")
+    require_fit(
         call.outputs[0].layout == data.layout,
         f"its output must have its input's layout, {data.layout}",
     )
@@ -45,12 +45,12 @@ def _windows(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> 
 
 def _convolution(call: Call) -> Dims:
     data, weights = call.inputs
-    require(
+    require_fit(
         weights.layout == data.layout, f"its filter must have its input's layout, {data.layout}"
     )
     (filters, depth, *kernel), channels = as_nchw(weights), as_nchw(data)[1]
     is_depthwise = call.op == "ConvolutionDepthwise"
-    require(
+    require_fit(
         depth == channels and (filters == 1 or not is_depthwise),
         f"{weights.name!r} has shape {weights.dims}, which does not fit {channels} channels",
     )
@@ -64,7 +64,7 @@ def _convolution(call: Call) -> Dims:
 
 def _inner_product(call: Call) -> Dims:
     data, weights = call.inputs
-    require(
+    require_fit(
         len(data.dims) == len(weights.dims) == 2 and weights.layout in ("NC", "CN"),
         "it needs two matrices, its weights as NC or CN",
     )
@@ -83,7 +83,7 @@ def _batch_norm(call: Call) -> Dims:
 def _elementwise(call: Call) -> Dims:
     for tensor in (*call.inputs, *call.outputs):
         _require_shape(tensor, *call.inputs[0].dims)
-        require(
+        require_fit(
             tensor.layout == call.inputs[0].layout,
             f"{tensor.name!r} must have the layout {call.inputs[0].layout}",
         )
@@ -91,16 +91,16 @@ def _elementwise(call: Call) -> Dims:
 
 
 def _softmax(call: Call) -> Dims:
-    require(len(call.inputs[0].dims) == 2, "it gives garbage unless its input has rank 2")
+    require_fit(len(call.inputs[0].dims) == 2, "it gives garbage unless its input has rank 2")
     return call.inputs[0].dims
 
 
 def _reorder(call: Call) -> Dims:
     (data,), layouts = call.inputs, (call.inputs[0].layout, call.outputs[0].layout)
-    require(layouts in REORDERS, "it cannot go from {} to {}".format(*layouts))
+    require_fit(layouts in REORDERS, "it cannot go from {} to {}".format(*layouts))
     order, flattens = REORDERS[layouts]
     dims = (data.dims[0], math.prod(data.dims[1:])) if flattens else data.dims
-    require(
+    require_fit(
         len(dims) == len(order), f"{data.name!r} has shape {data.dims}, which is not {data.layout}"
     )
     return tuple(dims[axis] for axis in order)
@@ -108,13 +108,13 @@ def _reorder(call: Call) -> Dims:
 
 def _reshape(call: Call) -> Dims:
     old, new = call.inputs[0].dims, call.outputs[0].dims
-    require(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
+    require_fit(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
     return new
 
 
 def _repeat(call: Call) -> Dims:
     old, new = call.inputs[0].dims, call.outputs[0].dims
-    require(
+    require_fit(
         len(old) == len(new) and not any(n % o for o, n in zip(old, new, strict=False)),
         f"shape {old} does not tile {new}",
     )
@@ -134,7 +134,7 @@ def _split(call: Call) -> None:
 
 def _padding(call: Call) -> Dims:
     dims, sizes = call.inputs[0].dims, call.attrs["padding_size"]
-    require(
+    require_fit(
         len(sizes) == 2 * len(dims) and min(sizes) >= 0,
         "its padding_size needs two counts for each axis",
     )
@@ -142,7 +142,7 @@ def _padding(call: Call) -> Dims:
 
 
 def _switch(call: Call) -> Dims:
-    require(math.prod(call.inputs[1].dims) == 1, "its predicate must have one element")
+    require_fit(math.prod(call.inputs[1].dims) == 1, "its predicate must have one element")
     return call.inputs[0].dims
 
 
@@ -180,7 +180,7 @@ _RULES: dict[str, Callable[[Call], Dims | None]] = {
 def require_shapes(call: Call) -> None:
     for tensor in (*call.outputs, *call.inputs):
         is_whole = tensor.dims and all(isinstance(dim, int) and dim > 0 for dim in tensor.dims)
-        require(
+        require_fit(
             is_whole,
             f"{tensor.name!r} has shape {tensor.dims}, but SMAUG has no scalars, and no empty or "
             f"open dims",

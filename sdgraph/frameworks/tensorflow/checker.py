@@ -79,7 +79,7 @@ def _const_fault(value: object, dtype: object) -> str | None:
     return "has no value" if value is None else None
 
 
-def settled_attrs(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
     op = definition(node.op, {})
     return op.with_defaults(node.attrs) if op else node.attrs
 

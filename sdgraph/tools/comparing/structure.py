@@ -137,7 +137,7 @@ def _facts(node: NodeRecord) -> dict[str, Any]:
 
 def _settled(node: NodeRecord, main: Content) -> Mapping[str, Any]:
     """The attributes as the dialect understands them, with its defaults."""
-    settle = getattr(module_of(main.dialect, "checker"), "settled_attrs", None)
+    settle = getattr(module_of(main.dialect, "checker"), "attrs_with_defaults", None)
     try:
         attrs: Mapping[str, Any] = settle(node, main.opsets) if settle else node.attrs
     except Error:

@@ -8,18 +8,17 @@ import math
 
 from sdgraph.translation import compositions
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.kernel_fixes import integers as integer_fixes
-from sdgraph.translation.kernel_fixes import recurrent as recurrent_fixes
+from sdgraph.translation.kernel_fixes import integers, recurrent
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 from sdgraph.translation.vocabulary.nn import ranked
 
 rules = Rules(
-    GRU=recurrent_fixes.gru,
-    LSTM=recurrent_fixes.lstm,
-    Pow=integer_fixes.power,
-    ReduceProd=integer_fixes.product,
-    ReduceSum=integer_fixes.total,
+    GRU=recurrent.gru,
+    LSTM=recurrent.lstm,
+    Pow=integers.power,
+    ReduceProd=integers.product,
+    ReduceSum=integers.total,
 )
 
 
@@ -164,7 +163,7 @@ def _pad(
 def _divide(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
     """The optimiser turns (1 / a) * b into b / a, which rounds otherwise, and is wrong for integers."""
     if not (x.tensor and x.is_static and math.prod(x.shape) == 1 and x.value.item() == 1):
-        return y if x.is_float else integer_fixes.quotient(b, y, x, divisor)
+        return y if x.is_float else integers.quotient(b, y, x, divisor)
     inverse = (
         b.Reciprocal(divisor) if x.is_float else b.Where(b.Equal(b.Abs(divisor), 1), divisor, 0)
     )

@@ -6,20 +6,15 @@ from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
-from sdgraph.frameworks.mxnet.to_onnx import math as math_rules
-from sdgraph.frameworks.mxnet.to_onnx import nn as nn_rules
-from sdgraph.frameworks.mxnet.to_onnx import recurrent
-from sdgraph.frameworks.mxnet.to_onnx import shape as tensor_rules
+from sdgraph.frameworks.mxnet.to_onnx import math, nn, recurrent, shape
 from sdgraph.frameworks.nnvm.notes import Notes
-from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
 from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 
-rules = Rules(
-    shared_rules.rules | math_rules.rules | tensor_rules.rules | nn_rules.rules | recurrent.rules
-)
+rules = Rules(shared.rules | math.rules | shape.rules | nn.rules | recurrent.rules)
 rules.update({alias: rules[name] for alias, name in ALIASES.items()})
 
 # These choose kernels, say what the inputs' shapes are, or matter only in training.
@@ -56,4 +51,4 @@ def _with_epsilon(node: NodeRecord) -> NodeRecord:
 def _of_first_era(node: NodeRecord) -> NodeRecord:
     if node.op != "Pooling" or "pooling_convention" in node.attrs:
         return node
-    return node._replace(attrs={**node.attrs, "pooling_convention": nn_rules.UNSTATED})
+    return node._replace(attrs={**node.attrs, "pooling_convention": nn.UNSTATED})

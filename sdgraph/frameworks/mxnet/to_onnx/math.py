@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
-from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted
 from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY
 from sdgraph.translation.builder import BOOL, Builder
@@ -100,8 +100,8 @@ def _halves_down(b: Builder, x: Ref) -> Ref:
 
 
 for _name, _rule in {
-    **{name: shared_rules.rules[name] for name in ("abs", "ceil", "floor", "round", "trunc")},
-    "fix": shared_rules.rules["trunc"],
+    **{name: shared.rules[name] for name in ("abs", "ceil", "floor", "round", "trunc")},
+    "fix": shared.rules["trunc"],
     "rint": _halves_down,
 }.items():
     rules[_name] = _through_float64(_rule, exact_bits=32)

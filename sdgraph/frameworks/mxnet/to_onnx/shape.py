@@ -5,7 +5,7 @@ from typing import Any
 
 from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
 from sdgraph.frameworks.nnvm import geometry
-from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.scalars import converted, filled
 from sdgraph.frameworks.nnvm.to_onnx.shared import Ints, split_at
 from sdgraph.translation.builder import INT64, Builder
@@ -20,7 +20,7 @@ rules.same_as("Flatten")
 rules["_zeros"] = lambda b, *, shape, dtype: filled(b, shape, b.const(0, dtype))
 rules["_ones"] = lambda b, *, shape, dtype: filled(b, shape, b.const(1, dtype))
 rules["_full"] = lambda b, *, shape, dtype, value: filled(b, shape, converted(b, value, dtype))
-rules["take"] = lambda b, x, indices, *, axis, mode: shared_rules.take(b, x, indices, axis, mode)
+rules["take"] = lambda b, x, indices, *, axis, mode: shared.take(b, x, indices, axis, mode)
 rules["reverse"] = lambda b, x, *, axis: flipped(b, x, axis)
 rules["Concat"] = lambda b, *parts, dim: b.Concat(*parts, axis=dim)
 rules["stack"] = lambda b, *parts, axis: stacked(b, parts, axis)
@@ -70,7 +70,7 @@ def _norm(
 
 @rules.op("argmax argmin")
 def _place(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
-    return shared_rules.place_of_extreme(
+    return shared.place_of_extreme(
         b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims, finds_nan=True
     )
 
@@ -80,9 +80,9 @@ def _reshape(
     b: Builder, x: Ref, *, shape: Ints, reverse: bool, target_shape: Ints, keep_highest: bool
 ) -> Ref:
     if shape:
-        return shared_rules.reshape(b, x, shape, -1 if reverse else 1)
+        return shared.reshape(b, x, shape, -1 if reverse else 1)
     codes = [size or -1 for size in target_shape]
-    return shared_rules.reshape(b, x, [0, *codes[1:]] if keep_highest else codes)
+    return shared.reshape(b, x, [0, *codes[1:]] if keep_highest else codes)
 
 
 @rules.op("reshape_like")
@@ -167,7 +167,7 @@ def _dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) ->
     """A transpose moves one axis to the other end."""
     x = b.Transpose(x, perm=[*range(1, x.rank), 0]) if transpose_a else x
     y = b.Transpose(y, perm=[y.rank - 1, *range(y.rank - 1)]) if transpose_b else y
-    return shared_rules.contract(b, x, y)
+    return shared.contract(b, x, y)
 
 
 @rules.op("batch_dot")

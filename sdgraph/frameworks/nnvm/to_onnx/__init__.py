@@ -4,14 +4,12 @@ from collections.abc import Collection
 
 from sdgraph.core.content import Content
 from sdgraph.frameworks.nnvm.ops import NNVM
-from sdgraph.frameworks.nnvm.to_onnx import nn as nn_rules
-from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
-from sdgraph.frameworks.nnvm.to_onnx import tensor as tensor_rules
+from sdgraph.frameworks.nnvm.to_onnx import nn, shared, tensor
 from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 
-rules = Rules(shared_rules.rules | tensor_rules.rules | nn_rules.rules)
+rules = Rules(shared.rules | tensor.rules | nn.rules)
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
 from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds, ops
-from sdgraph.frameworks.nnvm.to_onnx import shared as shared_rules
+from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted, filled, fits
 from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY, Ints
 from sdgraph.translation.builder import Builder
@@ -54,7 +54,7 @@ rules["full"] = lambda b, *, shape, dtype, fill_value: filled(
 rules["full_like"] = lambda b, x, *, fill_value: b.fill(
     b.Shape(x), _constant(b, fill_value, x.element)
 )
-rules["reshape"] = lambda b, x, *, shape: shared_rules.reshape(b, x, shape)
+rules["reshape"] = lambda b, x, *, shape: shared.reshape(b, x, shape)
 rules["reshape_like"] = lambda b, x, like: b.reshape(x, [b.Shape(like)])
 rules["concatenate"] = lambda b, *parts, axis: b.Concat(*parts, axis=axis)
 rules["flip"] = lambda b, x, *, axis: flipped(b, x, [axis])
@@ -73,13 +73,13 @@ def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
 
 @rules.op("split")
 def _split(b: Builder, x: Ref, *, indices_or_sections: int | Ints, axis: int) -> list[Ref]:
-    return shared_rules.split_at(b, x, indices_or_sections, axis)
+    return shared.split_at(b, x, indices_or_sections, axis)
 
 
 @rules.op("take")
 def _take(b: Builder, x: Ref, indices: Ref, *, axis: int | None) -> Ref:
     x = b.reshape(x, [-1]) if axis is None else x
-    return shared_rules.take(b, x, indices, axis or 0, "clip")
+    return shared.take(b, x, indices, axis or 0, "clip")
 
 
 @rules.op("strided_slice")
@@ -95,14 +95,14 @@ def _place(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dty
     axes, is_max = geometry.reduced_axes(x.rank, axis, exclude), b.node_op == "argmax"
     start = extreme(x, -1 if is_max else 1, is_finite=True)
     loses = b.LessOrEqual(x, start) if is_max else b.GreaterOrEqual(x, start)
-    places = shared_rules.place_of_extreme(b, x, axes, keepdims)
+    places = shared.place_of_extreme(b, x, axes, keepdims)
     return b.Where(reduced(b, "Min", loses, axes, keepdims), -1, places)
 
 
 @rules.op("max min")
 def _extreme(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str) -> Ref:
     """The search starts from the dtype's last finite number."""
-    y = shared_rules.reduce_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
+    y = shared.reduce_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
     if not x.is_float:
         return y
     is_max = b.node_op == "max"
@@ -135,4 +135,4 @@ def _matmul(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool)
     """A vector is a row, and a transpose reverses all the axes."""
     x, y = (b.Unsqueeze(each, [0]) if each.rank == 1 else each for each in (x, y))
     x, y = b.Transpose(x) if transpose_a else x, b.Transpose(y) if transpose_b else y
-    return shared_rules.contract(b, x, y)
+    return shared.contract(b, x, y)

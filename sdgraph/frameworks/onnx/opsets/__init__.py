@@ -29,7 +29,7 @@ from sdgraph.frameworks.onnx.opsets.sites import Conversion, Site, graphs_in, st
 from sdgraph.frameworks.onnx.versions import default_opset, ir_version_for
 from sdgraph.ops.ceil_mode import POOLS, restated_for_inference
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.translation.rules import fitting, require
+from sdgraph.translation.rules import require, rule_errors
 
 _REJECTIONS = (
     onnx.checker.ValidationError,
@@ -110,7 +110,7 @@ def _visit(
     conversion: Conversion, ops: Container[str], step: Callable[[Site], None], opset: int
 ) -> None:
     for site in conversion.sites(ops, opset):
-        with naming(site.failure), fitting():
+        with naming(site.failure), rule_errors():
             step(site)
 
 

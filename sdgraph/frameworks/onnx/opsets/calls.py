@@ -20,7 +20,7 @@ from sdgraph.frameworks.onnx.opsets.sites import (
 )
 from sdgraph.frameworks.onnx.versions import default_opset
 from sdgraph.ops.onnx_types import schema_of
-from sdgraph.translation.rules import fitting, require
+from sdgraph.translation.rules import require, rule_errors
 
 _ACTIVATIONS = ("Gelu", "HardSwish", "Mish", "Swish")
 # Below their first opset, these are said as ONNX defines them in other ops.
@@ -93,7 +93,7 @@ def unfold_definitions(conversion: Conversion) -> None:
     ops = {op for op in UNFOLDED & changed_ops(opset) if not is_defined(op, opset - 1)}
     while any(node.op_type in ops for node in standard_nodes(conversion.model.graph)):
         for site in conversion.sites(ops, opset):
-            with naming(site.failure), fitting():
+            with naming(site.failure), rule_errors():
                 schema = schema_of(site.node.op_type, "", opset)
                 defaults = [a.default_value for a in schema.attributes.values()]
                 site.nodes = _instance(conversion, _definition(site), site.node, defaults)

@@ -12,16 +12,14 @@ from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.samediff.to_onnx import math as math_to_onnx
-from sdgraph.frameworks.samediff.to_onnx import nn as nn_to_onnx
-from sdgraph.frameworks.samediff.to_onnx import shape as shape_to_onnx
+from sdgraph.frameworks.samediff.to_onnx import math, nn, shape
 from sdgraph.frameworks.samediff.to_onnx.control import in_standard_form
 from sdgraph.translation.builder import Builder, constant
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 
-rules = Rules(nn_to_onnx.rules | math_to_onnx.rules | shape_to_onnx.rules)
+rules = Rules(nn.rules | math.rules | shape.rules)
 ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}
 ROLES |= {"next_iteration": "next", "Assert": "control", "noop": "control"}
 

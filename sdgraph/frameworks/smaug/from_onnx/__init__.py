@@ -2,14 +2,12 @@
 
 from sdgraph.core.errors import Error
 from sdgraph.frameworks.smaug.backends import BACKENDS
-from sdgraph.frameworks.smaug.from_onnx import math as rules_math
-from sdgraph.frameworks.smaug.from_onnx import nn as rules_nn
-from sdgraph.frameworks.smaug.from_onnx import shape as rules_shape
+from sdgraph.frameworks.smaug.from_onnx import math, nn, shape
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.translation.compositions import rules as all_compositions
 from sdgraph.translation.rules import Rules
 
-rules = Rules(rules_nn.rules | rules_math.rules | rules_shape.rules)
+rules = Rules(nn.rules | math.rules | shape.rules)
 compositions = Rules(
     {
         op: all_compositions[op]

@@ -22,14 +22,16 @@ from sdgraph.frameworks.tensorflow.checker import types_of
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS, output_labels
 from sdgraph.frameworks.tensorflow.ops import OPS
-from sdgraph.frameworks.tensorflow.to_onnx import control as rules_control
-from sdgraph.frameworks.tensorflow.to_onnx import image as rules_image
-from sdgraph.frameworks.tensorflow.to_onnx import index as rules_index
-from sdgraph.frameworks.tensorflow.to_onnx import lists as rules_lists
-from sdgraph.frameworks.tensorflow.to_onnx import math as rules_math
-from sdgraph.frameworks.tensorflow.to_onnx import nn as rules_nn
-from sdgraph.frameworks.tensorflow.to_onnx import recurrent as rules_recurrent
-from sdgraph.frameworks.tensorflow.to_onnx import shape as rules_shape
+from sdgraph.frameworks.tensorflow.to_onnx import (
+    control,
+    image,
+    index,
+    lists,
+    math,
+    nn,
+    recurrent,
+    shape,
+)
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.signatures import plain_attrs
 from sdgraph.translation.builder import Builder, constant
@@ -38,8 +40,8 @@ from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require, require_attribute_types
 
-rules = Rules(rules_control.rules | rules_image.rules | rules_index.rules | rules_lists.rules)
-rules |= rules_math.rules | rules_nn.rules | rules_recurrent.rules | rules_shape.rules
+rules = Rules(control.rules | image.rules | index.rules | lists.rules)
+rules |= math.rules | nn.rules | recurrent.rules | shape.rules
 ROLES = {name: name.lower() for name in ("Switch", "Merge", "Enter", "Exit")}
 ROLES |= {"NextIteration": "next", "LoopCond": "loop_cond", "Assert": "control"}
 ROLES |= dict.fromkeys((*CONSTS, *PLACEHOLDERS), "source")
@@ -53,7 +55,7 @@ _UNUSED_INPUT = "unused_control_flow_input"
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     nodes = list(content.nodes.records())
-    rules_lists.require_ordered_writes(nodes)
+    lists.require_ordered_writes(nodes)
     # Freezing leaves inputs for the variables' handles, which loops pass on and no rule reads.
     handles = {
         name: ArrayTensor(np.zeros((), np.float32))
@@ -103,7 +105,7 @@ class _Calls(Frontend):
             return self._function(value["func"], attrs)
         return value
 
-    def _function(self, name: str, attrs: Mapping[str, Any]) -> rules_control.Function:
+    def _function(self, name: str, attrs: Mapping[str, Any]) -> control.Function:
         if name not in self.content.functions:
             raise FormatError(f"calls {name!r}, which the library lacks")
         if name not in self._bodies:
@@ -119,7 +121,7 @@ class _Calls(Frontend):
             finally:
                 self.callers.pop()
 
-        return rules_control.Function(unfold, body.passed_through)
+        return control.Function(unfold, body.passed_through)
 
     def _call(self, node: NodeRecord) -> tuple[str, dict[str, Any], Collection[str]]:
         if node.op in self.content.functions:
@@ -130,7 +132,7 @@ class _Calls(Frontend):
             return node.op, {}, ()
         op = OPS[node.op]
         attrs = self._attrs(node, op)
-        require_attribute_types(op, attrs, rules_control.Function)
+        require_attribute_types(op, attrs, control.Function)
         harmless = {"use_cudnn_on_gpu", "parallel_iterations", "output_shapes", "message"}
         for arg in (*op.inputs, *op.outputs):
             harmless |= {arg.type_attr, arg.type_list_attr, arg.number_attr}
@@ -153,7 +155,7 @@ class _Body:
         self.constants = {name: constant(tensor) for name, tensor in content.tensors.items()}
         self._records = list(content.nodes.records())
         needed = ancestors(self._records, content.outputs)
-        rules_lists.require_ordered_writes(self._records, needed)
+        lists.require_ordered_writes(self._records, needed)
         self.nodes = with_loops_folded(needed, ROLES, lambda node: node.attrs.get("frame_name"))
 
     @cached_property
