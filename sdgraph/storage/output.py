@@ -70,7 +70,7 @@ class OutputFile:
     def seek(self, position: int) -> int:
         return self._stream.seek(position)
 
-    def emit_warnings(self) -> int:
+    def tell(self) -> int:
         return self._stream.tell()
 
     def flush(self) -> None:
