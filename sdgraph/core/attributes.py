@@ -7,7 +7,7 @@ str-keyed dict of held values. Callers get arrays for tensors, and `()` for an E
 import enum
 import struct
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -42,6 +42,22 @@ class EmptyList(enum.Enum):
     STRING = str
     TENSOR = Tensor
     GRAPH = NestedGraph
+
+
+# The value of an attribute, as a node stores it.
+AttrValue: TypeAlias = (
+    bool
+    | int
+    | float
+    | str
+    | bytes
+    | Tensor
+    | NestedGraph
+    | EmptyList
+    | tuple["AttrValue", ...]
+    | dict[str, "AttrValue"]
+    | None
+)
 
 
 def empty_list_like(item: object) -> EmptyList | tuple[()]:
