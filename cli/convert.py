@@ -9,10 +9,9 @@ import click
 
 import sdgraph
 
+from .choices import BACKEND, DIALECT, OUTPUT_FORMAT, advice_for, format_examples
 from .describe import size_text
 from .options import (
-    DIALECT,
-    OUTPUT_FORMAT,
     PATH,
     dtype_option,
     json_option,
@@ -26,7 +25,16 @@ from .terminal import complain, print_json, printable, say, styled
 _QUIET_SECONDS = 0.4
 
 
-@click.command()
+class _Convert(click.Command):
+    """Lists the formats in its help, those of other packages included."""
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_help_text(ctx, formatter)
+        with formatter.section("The ending of DST chooses the format"):
+            formatter.write_dl(format_examples())
+
+
+@click.command(cls=_Convert)
 @click.argument("src", type=PATH)
 @click.argument("dst", type=PATH)
 @reading_options
@@ -40,8 +48,8 @@ _QUIET_SECONDS = 0.4
 @single_option("--opset", type=click.IntRange(1), metavar="N", help="The ONNX opset to write.")
 @single_option(
     "--backend",
-    type=click.Choice(["reference", "smv"], case_sensitive=False),
-    help="SMAUG's backend; smv is the accelerator, in float16.",
+    type=BACKEND,
+    help="The backend, for a dialect that has several; smv is an accelerator, in float16.",
 )
 @json_option
 def convert(
@@ -56,19 +64,6 @@ def convert(
     **options: Any,
 ) -> None:
     """Convert a model from one format to another.
-
-    \b
-    The ending of DST chooses the format:
-      X.fb            sd.graph FlatBuffers; holds any model, losslessly
-      X.onnx          ONNX, with X.onnx.data beside it if it needs external data
-      X_topo.pbtxt    SMAUG, with X_params.pb beside it (X_topo.pb for a binary topology)
-      X.pb            TensorFlow GraphDef (X.pbtxt for text)
-      X-symbol.json   MXNet, with X-0000.params beside it
-      X.json          NNVM or TVM, with X.params beside it
-      X.params        MXNet's or TVM's weights alone
-      X.safetensors   the weights alone (X.safetensors.index.json for shards)
-      X.npz           the weights alone
-      X.dot           a picture, for Graphviz
 
     Operators are translated where the format needs others, or on --ops.
     DST may be SRC. If anything fails, nothing is written.
@@ -85,23 +80,14 @@ def convert(
             **options,
             progress=bar.update if sys.stderr.isatty() else None,
         )
-    if not options["ops"] and not as_json and (to_format == "fb" or dst.lower().endswith(".fb")):
-        _mention_dialect(dst)
+    if not options["ops"] and not as_json and (note := advice_for(dst, to_format)):
+        complain("note", note)
     files = {str(path): path.stat().st_size for path in paths}
     if as_json:
         print_json({"files": [{"path": path, "bytes": size} for path, size in files.items()]})
         return
     for path, size in files.items():
         say(f"{styled('wrote', fg='green')} {printable(path)} ({size_text(size)})")
-
-
-def _mention_dialect(path: str) -> None:
-    dialect = sdgraph.open(path).dialect
-    if dialect not in (None, "samediff"):
-        complain(
-            "note",
-            f"it holds {dialect}'s operators; for a file that SameDiff runs, add --ops samediff",
-        )
 
 
 class _ProgressBar(ExitStack):

@@ -6,8 +6,9 @@ import click
 
 import sdgraph
 
+from .choices import FORMAT
 from .describe import attribute_json
-from .options import FORMAT, PATH, Shapes, json_option, shape_option
+from .options import PATH, Shapes, json_option, shape_option
 from .terminal import complain, print_json, printable, say, showing_notes, styled
 
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}

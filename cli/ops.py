@@ -4,8 +4,9 @@ import click
 
 import sdgraph
 
+from .choices import DIALECT
 from .describe import Json, attribute_json, count_text, hint
-from .options import DIALECT, PATH, json_option
+from .options import PATH, json_option
 from .terminal import print_json, print_table, printable, say, styled
 
 

@@ -8,17 +8,11 @@ import click
 
 import sdgraph
 
+from .choices import FORMAT
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Shapes = dict[str, list[int | str | None]]
 
-FORMAT = click.Choice(
-    ["fb", "safetensors", "npz", "onnx", "tensorflow", "mxnet", "nnvm", "smaug"],
-    case_sensitive=False,
-)
-OUTPUT_FORMAT = click.Choice([*FORMAT.choices, "dot"], case_sensitive=False)
-DIALECT = click.Choice(
-    ["samediff", "smaug", "onnx", "tensorflow", "nnvm", "mxnet", "tvm"], case_sensitive=False
-)
 _DIM = re.compile(r"\?|-1|[0-9]{1,18}|[A-Za-z_]\w*")
 # The library reports a missing or unreadable file, as it does any other refused input.
 PATH = click.Path(readable=False)

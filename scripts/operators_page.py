@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdgraph.frameworks.registry import DIALECTS, module_of
-from sdgraph.tools.translating import HUB, has_rules
+from sdgraph.frameworks.dialect import HUB
+from sdgraph.frameworks.registry import DIALECTS
 
 PAGE = Path(__file__).parent.parent / "docs/operators.md"
 _INTRODUCTION = """# Operators that translate
@@ -24,13 +24,11 @@ def section(title: str, names: Iterable[str]) -> str:
 
 def page() -> str:
     text = _INTRODUCTION
-    for name in DIALECTS:
-        if name != HUB and has_rules(name, "to_onnx"):
-            module = module_of(name, "to_onnx")
-            text += section(f"{name} to onnx", [*module.rules, *getattr(module, "ROLES", ())])
-        if has_rules(name, "from_onnx"):
-            module = module_of(name, "from_onnx")
-            text += section(f"onnx to {name}", [*module.rules, *module.compositions])
+    for name in sorted(DIALECTS.own.keys() - {HUB}):
+        if source := DIALECTS[name].to_onnx():
+            text += section(f"{name} to onnx", source.ops)
+        if target := DIALECTS[name].from_onnx():
+            text += section(f"onnx to {name}", [*target.rules, *target.compositions])
     return text
 
 

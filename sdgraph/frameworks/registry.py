@@ -1,115 +1,106 @@
-"""The formats. A format's code is imported only when a file needs it."""
+"""The frameworks that sdgraph knows: its own, and those that other packages add."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from sdgraph.core.content import Content
-from sdgraph.core.dialect import Dialect
-from sdgraph.fb import reader as _reader  # noqa: F401  (so that the first open pays no import)
-from sdgraph.storage.source import Source
+from sdgraph.core.errors import warn
+from sdgraph.frameworks import mxnet, nnvm, npz, onnx, safetensors, samediff, smaug, tensorflow
+from sdgraph.frameworks.dialect import Dialect
+from sdgraph.frameworks.format import Format
+from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
-    from sdgraph.storage.output import Output
+    from sdgraph.ops.definition import OpDef
+    from sdgraph.storage.mapping import MappedFile
+
+Entry = TypeVar("Entry", Format, Dialect)
+ENTRY_POINTS = "sdgraph.frameworks"
+
+# In the order in which their formats are tried on a file: those with the surest signs come first.
+FRAMEWORKS = (
+    samediff.FRAMEWORK,
+    safetensors.FRAMEWORK,
+    npz.FRAMEWORK,
+    onnx.FRAMEWORK,
+    tensorflow.FRAMEWORK,
+    mxnet.FRAMEWORK,
+    nnvm.FRAMEWORK,
+    smaug.FRAMEWORK,
+)
 
 
-_module = cache(import_module)
+@cache
+def _plugins() -> list[Framework]:
+    """The frameworks of other installed packages. A broken one is left out, with a warning."""
+    from importlib.metadata import entry_points
+
+    found = []
+    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
+        try:
+            framework = entry.load()
+        except Exception as error:
+            warn(f"the framework {entry.name!r} was left out: {entry.value} fails with {error!r}")
+            continue
+        if isinstance(framework, Framework):
+            found.append(framework)
+        else:
+            warn(f"the framework {entry.name!r} was left out: {entry.value} is no Framework")
+    return found
 
 
-class Format(NamedTuple):
-    name: str
-    # Holds `recognise.py`, `reader.py` and `writer.py`.
-    package: str
-    endings: tuple[str, ...]
-    # The dialects that it holds; None for any, and none for weights alone.
-    dialects: tuple[str, ...] | None
-    takes_params: bool = False
-    # Whether it holds tensors that no node reads, with their shapes.
-    takes_bare_weights: bool = False
-    # Formats of one container can be mistaken for each other, so --from may overrule.
-    container: str = ""
+class _Table(Mapping[str, Entry], Generic[Entry]):
+    """Formats or dialects by name, with sdgraph's own first.
 
-    def recognises(self, source: Source) -> bool:
-        return bool(_module(f"{self.package}.recognise").recognises(source.file))
+    Searching the installed packages takes longer than opening a model. So it is done only when a name
+    is not one of `own`, or an iteration goes past them.
+    """
 
-    def read(self, source: Source) -> Content:
-        content: Content = _module(f"{self.package}.reader").read(source)
-        return content
+    def __init__(self, entries_of: Callable[[Framework], Sequence[Entry]]) -> None:
+        self._entries_of: Callable[[Framework], Sequence[Entry]] = entries_of
+        self.own: dict[str, Entry] = {e.name: e for each in FRAMEWORKS for e in entries_of(each)}
 
-    def write(self, content: Content, output: "Output") -> None:
-        _module(f"{self.package}.writer").write(content, output)
+    def _added(self) -> dict[str, Entry]:
+        added: dict[str, Entry] = {}
+        for entry in (e for each in _plugins() for e in self._entries_of(each)):
+            if entry.name in self.own or added.setdefault(entry.name, entry) is not entry:
+                warn(f"{type(entry).__module__} was left out: the name {entry.name!r} is taken")
+        return added
 
+    def __getitem__(self, name: str) -> Entry:
+        return self.own[name] if name in self.own else self._added()[name]
 
-_NNVM: dict[str, Any] = {"takes_params": True, "takes_bare_weights": True, "container": "nnvm"}
-# In the order in which they are tried on a file: those with the surest signs first.
-FORMATS = {
-    entry.name: entry
-    for entry in (
-        Format("fb", "sdgraph.fb", (".fb",), None),
-        Format(
-            "safetensors", "sdgraph.frameworks.safetensors", (".safetensors", ".index.json"), ()
-        ),
-        Format("npz", "sdgraph.frameworks.npz", (".npz",), ()),
-        Format("onnx", "sdgraph.frameworks.onnx", (".onnx",), ("onnx",), takes_bare_weights=True),
-        Format(
-            "tensorflow",
-            "sdgraph.frameworks.tensorflow",
-            (".pb", ".pbtxt"),
-            ("tensorflow",),
-            takes_bare_weights=True,
-        ),
-        Format(
-            "mxnet",
-            "sdgraph.frameworks.mxnet",
-            ("-symbol.json", ".json", ".params"),
-            ("mxnet",),
-            **_NNVM,
-        ),
-        Format("nnvm", "sdgraph.frameworks.nnvm", (".json", ".params"), ("nnvm", "tvm"), **_NNVM),
-        Format(
-            "smaug",
-            "sdgraph.frameworks.smaug",
-            ("_topo.pbtxt", "_topo.txt", "_topo.pb", ".pbtxt"),
-            ("smaug",),
-            takes_params=True,
-        ),
-    )
-}
+    def __iter__(self) -> Iterator[str]:
+        yield from self.own
+        yield from self._added()
 
-DIALECTS = {
-    entry.name: entry
-    for entry in (
-        Dialect(
-            "samediff",
-            "samediff",
-            "error",
-            loop_ops=("next_iteration",),
-            self_reading_ops=("merge",),
-        ),
-        Dialect("smaug", "smaug", "error", data_ops=("Data",)),
-        Dialect("onnx", "onnx", constant_ops=("Constant",), is_ordered=True),
-        Dialect(
-            "tensorflow",
-            "tensorflow",
-            "error",
-            loop_ops=("NextIteration", "RefNextIteration"),
-            constant_ops=("Const", "HostConst"),
-            input_ops=("Placeholder", "PlaceholderV2"),
-        ),
-        *(
-            Dialect(name, package, constant_ops=("null",), input_ops=("null",))
-            for name, package in (("nnvm", "nnvm"), ("mxnet", "mxnet"), ("tvm", "nnvm"))
-        ),
-    )
-}
+    def __len__(self) -> int:
+        return len(self.own) + len(self._added())
 
 
-def module_of(dialect: str | None, name: str) -> Any:
-    """One of a dialect's modules; None for a dialect that is not ours."""
-    package = dialect_named(dialect).package
-    return package and _module(f"sdgraph.frameworks.{package}.{name}")
+FORMATS: _Table[Format] = _Table(lambda framework: framework.formats)
+DIALECTS: _Table[Dialect] = _Table(lambda framework: framework.dialects)
+UNKNOWN_DIALECT = Dialect()
 
 
 def dialect_named(name: str | None) -> Dialect:
-    """A dialect that is not ours gets no special rules."""
-    return DIALECTS.get(name or "") or Dialect(name or "")
+    """The dialect of this name, or UNKNOWN_DIALECT."""
+    return DIALECTS.get(name, UNKNOWN_DIALECT) if name else UNKNOWN_DIALECT
+
+
+def read_op_list(file: MappedFile) -> Mapping[str, OpDef]:
+    """Read definitions from an OpList, the file in which those of any dialect are exchanged."""
+    from sdgraph.frameworks.tensorflow import op_list
+
+    return op_list.read_op_list(file)
+
+
+def op_list_bytes(ops: Sequence[OpDef], as_text: bool) -> bytes:
+    """Encode definitions as an OpList."""
+    from sdgraph.encodings.protobuf.messages import to_text
+    from sdgraph.frameworks.tensorflow import op_list
+
+    listed = op_list.op_list_of(ops)
+    return to_text(listed, utf8=False) if as_text else listed.SerializeToString(deterministic=True)

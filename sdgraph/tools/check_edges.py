@@ -7,7 +7,6 @@ from itertools import chain, compress, repeat
 import numpy as np
 
 from sdgraph.core.content import Content
-from sdgraph.core.dialect import Dialect
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import some_of
 from sdgraph.core.node import NodeColumns, node_label
@@ -15,6 +14,7 @@ from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import Edges, find_cycles
+from sdgraph.frameworks.dialect import Dialect
 
 # In place of a node's row: a value that the graph is given, and one that it lacks.
 _GIVEN, _MISSING = -1, -2

@@ -13,7 +13,8 @@ from sdgraph.core.graph import Graph, content_of, nested_in_nodes, origin_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.dialect import Checker
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.storage.source import Source
 from sdgraph.tools.check_edges import EdgeCheck
 from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
@@ -81,7 +82,7 @@ class _Walk:
 
     def __init__(self, main: Content, audit: Audit | None, custom: Any) -> None:
         self._main, self._audit, self._custom = main, audit, custom
-        self._checkers: dict[str | None, Any] = {}
+        self._checkers: dict[str | None, Checker | None] = {}
         # The tensors are kept, so that no identity is reused.
         self._verified: dict[Hashable, Tensor] = {}
 
@@ -114,10 +115,10 @@ class _Walk:
                 self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
         from_outside = edges.run(outer, captured)
         has_meaning = len(content.nodes) or content.inputs or content.outputs
-        if has_meaning and (meaning := module_of(dialect, "checker")):
-            if dialect not in self._checkers:
-                self._checkers[dialect] = meaning.Checker(self._main, self._custom)
-            self._checkers[dialect].check(content, nodes, report)
+        if has_meaning and dialect not in self._checkers:
+            self._checkers[dialect] = dialect_named(dialect).checker(self._main, self._custom)
+        if has_meaning and (checker := self._checkers[dialect]):
+            checker.check(content, nodes, report)
         return from_outside
 
     def _verify(self, tensor: Tensor) -> None:

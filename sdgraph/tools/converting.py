@@ -9,7 +9,9 @@ from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import content_of, graph_from, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.registry import Format, dialect_named
+from sdgraph.frameworks.dialect import HUB
+from sdgraph.frameworks.format import Format
+from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
 from sdgraph.tools.detect import output_format
 from sdgraph.tools.extracting import extract, extracted
 from sdgraph.tools.inferring import inferred_if_possible, inferred_with
@@ -26,7 +28,7 @@ from sdgraph.tools.input_types import (
 from sdgraph.tools.opening import PathLike, open, path_text
 from sdgraph.tools.ranks import warn_of_unknown_ranks
 from sdgraph.tools.saving import save
-from sdgraph.tools.translating import HUB, require_dialect, require_options, translate
+from sdgraph.tools.translating import require_dialect, require_options, translate
 
 T = TypeVar("T")
 
@@ -126,7 +128,7 @@ def _typed(
     of_inputs = {name: shape for name, shape in shapes.items() if name not in of_outputs}
     typed = by_input(part, "dtypes", dtypes)
     untyped = [name for name in cuts if name not in typed and not element_in(part.type_of(name))]
-    if untyped and dialect_named(part.dialect).package:
+    if untyped and dialect_named(part.dialect) is not UNKNOWN_DIALECT:
         raise Error(
             f"nothing in the model tells the dtype of input {some_of(untyped)}; give "
             f"--dtype {untyped[0]}=DTYPE"

@@ -1,15 +1,24 @@
 """Choosing a format: by content for a file to read, and by name for one to write."""
 
+from collections.abc import Mapping
+
 from sdgraph.core.errors import Error, FormatError
-from sdgraph.frameworks.registry import FORMATS, Format
+from sdgraph.frameworks.format import Format
+from sdgraph.frameworks.registry import FORMATS
 from sdgraph.storage.source import Source
+from sdgraph.tools.drawing import Dot
 from sdgraph.tools.near_misses import refuse_caffe, refuse_containers, unrecognised
 
-# A picture is written, and never read.
-_WRITTEN = FORMATS | {"dot": Format("dot", "sdgraph.tools.drawing", (".dot", ".gv"), None)}
+_PICTURES: dict[str, Format] = {Dot.name: Dot()}
+_OWN_WRITTEN = FORMATS.own | _PICTURES
 
 
-def _format_named(name: str, formats: dict[str, Format]) -> Format:
+def written_formats() -> dict[str, Format]:
+    """All formats that can be written, with those of other packages."""
+    return {**FORMATS, **_PICTURES}
+
+
+def _format_named(name: str, formats: Mapping[str, Format]) -> Format:
     if not isinstance(name, str) or name not in formats:
         raise Error(f"there is no format {name!r}; there are {', '.join(formats)}")
     return formats[name]
@@ -20,9 +29,9 @@ def input_format(source: Source, name: str | None) -> Format:
     if not source.file.size:
         raise FormatError("is empty")
     refuse_containers(source.file)
-    if chosen and chosen.recognises(source):
+    if chosen and chosen.recognises(source.file):
         return chosen
-    found = next((entry for entry in FORMATS.values() if entry.recognises(source)), None)
+    found = next((entry for entry in FORMATS.values() if entry.recognises(source.file)), None)
     if chosen and found and not (chosen.container and chosen.container == found.container):
         raise FormatError(f"is in the format {found.name}, not {chosen.name}")
     if found in (None, FORMATS["smaug"]):
@@ -37,14 +46,17 @@ def output_format(
 ) -> Format:
     """Where an ending serves two formats, the dialect decides; for weights alone, their source."""
     if name is not None:
-        return _format_named(name, _WRITTEN)
+        is_own = isinstance(name, str) and name in _OWN_WRITTEN
+        return _OWN_WRITTEN[name] if is_own else _format_named(name, written_formats())
     lowered = path.lower()
+    is_own = any(lowered.endswith(tuple(entry.endings)) for entry in _OWN_WRITTEN.values())
+    formats = _OWN_WRITTEN if is_own else written_formats()
     ranks = {
         entry: (
             len(ending),
             dialect in (entry.dialects or ()) if dialect else entry.name == source_format,
         )
-        for entry in _WRITTEN.values()
+        for entry in formats.values()
         for ending in reversed(entry.endings)
         if lowered.endswith(ending)
     }
@@ -55,5 +67,5 @@ def output_format(
         raise Error(
             f"{path}: could be {' or '.join(entry.name for entry in best)}; choose with --to"
         )
-    usual = ", ".join(entry.endings[0] for entry in _WRITTEN.values())
+    usual = ", ".join(entry.endings[0] for entry in formats.values())
     raise Error(f"{path}: its name says no format; end it in one of {usual}, or choose with --to")

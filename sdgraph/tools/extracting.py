@@ -5,19 +5,20 @@ from itertools import chain
 
 from sdgraph.core.content import Content, tensor_type
 from sdgraph.core.errors import Error, hint, naming, some_of
-from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
+from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeRecord, checked_names
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.inferring import in_running_order, inferred_if_possible
 from sdgraph.tools.input_types import value_named
+from sdgraph.tools.opening import Model, as_graph
 
 
 def extract(
-    graph: Graph, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None
+    graph: Model, inputs: Iterable[str] | None = None, outputs: Iterable[str] | None = None
 ) -> Graph:
     """What it takes to compute `outputs` from `inputs`. No weight is read.
 
@@ -25,7 +26,8 @@ def extract(
     inputs stay, after those given, as far as they are needed. A value at a cut gets the type that the
     nodes before it compute, or else the one that the nodes next to it state.
     """
-    origin = origin_of(require_graph(graph))
+    graph = as_graph(graph)
+    origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         given = [
             None if n is None else checked_names(what, n)
@@ -58,11 +60,11 @@ def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> 
     nodes = list(content.nodes.records())
     given = _resolved(content, nodes, inputs or ())
     results = content.outputs if outputs is None else _resolved(content, nodes, outputs)
-    meaning = module_of(content.dialect, "checker")
+    dialect = dialect_named(content.dialect)
     own = {*content.inputs, *content.tensors}
     cuts = tuple(name for name in given if name not in own)
-    if cuts and outputs is None and hasattr(meaning, "idle_outputs"):
-        idle = meaning.idle_outputs(content)
+    if cuts and outputs is None:
+        idle = dialect.idle_outputs(content)
         results = tuple(name for name in results if name not in idle)
     if not results and (given or outputs is not None):
         raise Error("the part would have no outputs; name at least one with --output")
@@ -70,8 +72,8 @@ def extracted(content: Content, inputs: Names | None, outputs: Names | None) -> 
     if vague := _vague(content, cuts):
         front = inferred_if_possible(_part(content, nodes, (), vague))
         content = _refined_by(content, {name: front.type_of(name) for name in vague})
-    if (vague := _vague(content, cuts)) and hasattr(meaning, "types_at_cut"):
-        content = _refined_by(content, meaning.types_at_cut(content, vague))
+    if vague := _vague(content, cuts):
+        content = _refined_by(content, dialect.types_at_cut(content, vague))
     part = _part(content, nodes, given, results)
     if vague := _vague(part, (*cuts, *results)):
         typed = inferred_if_possible(part)
@@ -144,6 +146,4 @@ def _part(content: Content, nodes: list[NodeRecord], given: Names, results: Name
         inputs=new_inputs,
         outputs=results,
     )
-    if dialect.data_ops:
-        part = module_of(content.dialect, "cutting").with_data_nodes(part, nodes)
-    return part
+    return dialect.completed_part(part, nodes)

@@ -6,20 +6,23 @@ from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.dialect import HUB
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
+from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.ranks import implied_ranks, with_ranks
 from sdgraph.tools.resizing import require_open_dims, review_new_sizes
-from sdgraph.tools.translating import HUB, has_rules, lowered, lowering_of
+from sdgraph.tools.translating import lowered, lowering_of
 
 
-def infer(graph: Graph, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
+def infer(graph: Model, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
     """The graph with all that can be known of its values' types and shapes.
 
     `shapes` and `dtypes` are for inputs. They add to what the model says, or override it: a name,
     None or -1 opens a dim. Types that a node does not take are refused.
     """
-    origin = origin_of(require_graph(graph))
+    graph = as_graph(graph)
+    origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         return graph_from(inferred_with(content_of(graph), shapes, dtypes), origin)
 
@@ -43,7 +46,7 @@ def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None
 def _inferred_strictly(content: Content) -> Content:
     """Also tests the graph's translation, since ONNX's checks find faults that the rules pass on."""
     result = inferred(content)
-    if content.dialect != HUB and has_rules(content.dialect, "to_onnx"):
+    if content.dialect != HUB and dialect_named(content.dialect).to_onnx():
         try:
             in_onnx, _ = lowered(content, HUB, None)
         except Error:
@@ -66,12 +69,11 @@ def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
 
 
 def inferred(content: Content) -> Content:
-    meaning = module_of(content.dialect, "checker")
+    dialect = dialect_named(content.dialect)
     content = in_running_order(with_ranks(content, _input_ranks(content)))
-    if hasattr(meaning, "infer"):
-        result: Content = meaning.infer(content, ErrorsOnly(""))
+    if (result := dialect.infer(content, ErrorsOnly(""))) is not None:
         return result
-    return _through_translation(content) if has_rules(content.dialect, "to_onnx") else content
+    return _through_translation(content) if dialect.to_onnx() else content
 
 
 def in_running_order(content: Content) -> Content:
@@ -118,9 +120,8 @@ def peak_memory(graph: Graph) -> int | None:
     content = content_of(require_graph(graph))
     if not 0 < len(content.nodes) <= len(content.declared) + len(content.tensors):
         return None
-    traits = module_of(content.dialect, "ops")
     try:
         ordered = in_order(list(content.nodes.records()))
     except Error:
         return None
-    return peak_bytes(content, ordered, getattr(traits, "TRAITS", getattr(traits, "OPS", {})))
+    return peak_bytes(content, ordered, dialect_named(content.dialect).traits())

@@ -9,7 +9,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import values_read
 from sdgraph.core.shapes import Dim
 from sdgraph.core.value import Value, element_in, refined
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named
 
 T = TypeVar("T")
 Shapes = Mapping[str, Sequence[Dim]]
@@ -120,11 +120,9 @@ def with_types_stated(
     stale_dtypes: Collection[str] = (),
 ) -> Content:
     """Brings the attributes and nested graphs in which a dialect repeats types up to date."""
-    meaning = module_of(content.dialect, "checker")
-    if not hasattr(meaning, "with_types_stated"):
-        return content
-    stated: Content = meaning.with_types_stated(content, inputs, stale_shapes, stale_dtypes)
-    return stated
+    return dialect_named(content.dialect).with_types_stated(
+        content, inputs, stale_shapes, stale_dtypes
+    )
 
 
 def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Value:

@@ -12,6 +12,8 @@ from sdgraph.tools.detect import input_format
 from sdgraph.tools.near_misses import refuse_saved_model
 
 PathLike = str | os.PathLike[str]
+# What the tools take: a graph, or whatever `open` takes.
+Model = Graph | PathLike
 
 
 def path_text(path: object) -> str:
@@ -37,6 +39,11 @@ def open(
     if source.missing_data:
         raise _MissingData(f"{source.path}: {source.missing_data}", graph)
     return graph
+
+
+def as_graph(model: Model) -> Graph:
+    """Open a model, unless it is a Graph already."""
+    return model if isinstance(model, Graph) else open(model)
 
 
 class _MissingData(FormatError):

@@ -4,21 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sdgraph.core.errors import Error, naming
-from sdgraph.frameworks.registry import DIALECTS, module_of
+from sdgraph.core.errors import naming
+from sdgraph.frameworks.registry import DIALECTS, op_list_bytes, read_op_list
 from sdgraph.storage.mapping import MappedFile
 from sdgraph.tools.opening import PathLike, path_text
+from sdgraph.tools.translating import require_dialect
 
 if TYPE_CHECKING:
     from sdgraph.ops.definition import Arg, Attr, OpDef
 
 
 def _definitions(dialect: str) -> Mapping[str, "OpDef"]:
-    module = module_of(dialect, "ops") if isinstance(dialect, str) else None
-    if module is None:
-        raise Error(f"there is no dialect {dialect!r}; there are {', '.join(DIALECTS)}")
-    ops: Mapping[str, OpDef] = getattr(module, f"{dialect.upper()}_OPS", None) or module.OPS
-    return ops
+    require_dialect(dialect)
+    return DIALECTS[dialect].operators()
 
 
 def operators(dialect: str) -> dict[str, dict[str, Any]]:
@@ -65,24 +63,17 @@ def _described_attr(attr: "Attr") -> dict[str, Any]:
 
 def export_operators(dialect: str, path: PathLike) -> Path:
     """Write a dialect's operators as a TensorFlow OpList; as text if the name ends in txt."""
-    from sdgraph.encodings.protobuf.messages import to_text
-    from sdgraph.frameworks.tensorflow.op_list import op_list_of
     from sdgraph.storage.output import Output
 
     ops, target = _definitions(dialect), path_text(path)
-    listed = op_list_of(ops[name] for name in sorted(ops))
+    data = op_list_bytes([ops[name] for name in sorted(ops)], target.lower().endswith("txt"))
     with Output(target, {}) as output:
-        is_text = target.lower().endswith("txt")
-        output.model.write(
-            to_text(listed, utf8=False) if is_text else listed.SerializeToString(deterministic=True)
-        )
+        output.model.write(data)
     return Path(target)
 
 
 def custom_operators(path: PathLike | None) -> Mapping[str, "OpDef"]:
     if path is None:
         return {}
-    from sdgraph.frameworks.tensorflow.op_list import read_op_list
-
     with naming(path_text(path)):
         return read_op_list(MappedFile(path_text(path)))

@@ -8,7 +8,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.core.value import Value, element_in
 from sdgraph.fb.generated.enums import OpClass, OpType
-from sdgraph.frameworks.registry import module_of
+from sdgraph.frameworks.registry import dialect_named
 
 _BROADCASTING = (OpType.BROADCAST, OpType.BROADCAST_BOOL)
 
@@ -22,8 +22,8 @@ def unranked(content: Content, names: tuple[str, ...]) -> list[str]:
 def implied_ranks(content: Content) -> dict[str, int]:
     """The only rank that each input or output of unknown rank can have, where there is one."""
     wanted = [n for n in (*content.inputs, *content.outputs) if content.type_of(n).shape is None]
-    meaning = module_of(content.dialect, "checker")
-    if not wanted or not hasattr(meaning, "needed_ranks"):
+    dialect = dialect_named(content.dialect)
+    if not wanted or not (needed_ranks := dialect.rank_rule()):
         return {}
     pending = ancestors(list(content.nodes.records()), content.outputs)
     producers = {name: node for node in pending for name in node.outputs}
@@ -44,11 +44,10 @@ def implied_ranks(content: Content) -> dict[str, int]:
         if len(candidates) == 1:
             yield candidates.pop(), rank
 
-    ops = module_of(content.dialect, "ops")
-    traits = getattr(ops, "TRAITS", ops.OPS)
+    traits = dialect.traits()
     while pending:
         node = pending.pop()
-        for name, rank in (*meaning.needed_ranks(node, rank_of), *of_elementwise(node)):
+        for name, rank in (*needed_ranks(node, rank_of), *of_elementwise(node)):
             if name and rank is not None and rank_of(name) is None:
                 found[name] = rank
                 pending += [producers[name]] if name in producers else []

@@ -10,10 +10,10 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order, values_read
 from sdgraph.core.value import UNKNOWN, Value, element_in, is_vague, refined
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.dialect import HUB
+from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
 from sdgraph.tools.inferring import inferred
 from sdgraph.tools.input_types import dependents, with_types_stated
-from sdgraph.tools.translating import HUB
 
 
 def renew_types(content: Content, edit: Edit) -> Content:
@@ -24,7 +24,7 @@ def renew_types(content: Content, edit: Edit) -> Content:
     """
     dialect = dialect_named(content.dialect)
     # SMAUG's shapes are parameters of its nodes, and its writer refuses those that do not fit.
-    if not dialect.package or dialect.data_ops:
+    if dialect is UNKNOWN_DIALECT or dialect.data_ops:
         return content
     # Only ONNX needs the types of outputs.
     wanted = [
@@ -90,7 +90,7 @@ def _input_types(content: Content, changed: list[NodeRecord], edit: Edit) -> dic
     edited = [node for node in changed if node.op in input_ops and node.outputs]
     if not edited or edit.old_nodes is None:
         return {}
-    type_stated_by = module_of(content.dialect, "reader").type_stated_by
+    type_stated_by = dialect_named(content.dialect).input_type
     before = {n.outputs: n for n in edit.old_nodes.records() if n.op in input_ops}
     types = {}
     for node in edited:

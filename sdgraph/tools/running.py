@@ -7,21 +7,23 @@ import numpy as np
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, naming, some_of
-from sdgraph.core.graph import Graph, content_of, origin_of, require_graph
+from sdgraph.core.graph import content_of, origin_of
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import as_tensor
 from sdgraph.core.value import Value, element_in, refined
-from sdgraph.frameworks.registry import module_of
+from sdgraph.frameworks.dialect import HUB
 from sdgraph.tools.input_types import by_input, with_input_types
-from sdgraph.tools.translating import HUB, through_hub
+from sdgraph.tools.opening import Model, as_graph
+from sdgraph.tools.translating import through_hub
 
 
-def run(graph: Graph, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
+def run(graph: Model, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
     """The outputs, by name: from onnxruntime if it is installed, and else from onnx.reference.
 
     An input that has a stored value, as SMAUG's have, need not be fed.
     """
-    origin = origin_of(require_graph(graph))
+    graph = as_graph(graph)
+    origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         if origin:
             origin.require_sound()
@@ -36,8 +38,9 @@ def run(graph: Graph, feeds: Mapping[str, Any] | None = None) -> dict[str, Array
             name for name in content.inputs if name not in arrays and name not in content.tensors
         ]:
             raise Error(f"input {some_of(missing)} needs a value")
-        results: dict[str, Array] = module_of(HUB, "runtime").run(content, arrays)
-        return results
+        from sdgraph.frameworks.onnx import runtime
+
+        return runtime.run(content, arrays)
 
 
 def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.registry import Format
+from sdgraph.frameworks.format import Format
 from sdgraph.tools.detect import output_format
 from sdgraph.tools.opening import PathLike, path_text
 from sdgraph.tools.translating import translated

@@ -1,42 +1,35 @@
 """Saying a graph in another dialect, with the same numbers. ONNX's operators are the hub."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, naming
-from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
+from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.registry import DIALECTS, dialect_named, module_of
+from sdgraph.frameworks.dialect import HUB, FromOnnx, ToOnnx
+from sdgraph.frameworks.registry import DIALECTS, dialect_named
+from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.ranks import implied_ranks, unranked, warn_of_unknown_ranks, with_ranks
 
 if TYPE_CHECKING:
     from sdgraph.translation.lowering import Lowering
 
-HUB = "onnx"
-
 
 def translate(
-    graph: Graph, dialect: str, *, opset: int | None = None, backend: str | None = None
+    graph: Model, dialect: str, *, opset: int | None = None, backend: str | None = None
 ) -> Graph:
     """The graph in another dialect's operators. Weights stay views, or become lazy transforms of them.
 
     `opset` is for ONNX. `backend`, "reference" or "smv", is for SMAUG.
     """
-    origin = origin_of(require_graph(graph))
+    graph = as_graph(graph)
+    origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         if origin:
             origin.require_sound()
         content = translated(content_of(graph), dialect, opset, backend)
     return graph if content is content_of(graph) else graph_from(content, origin)
-
-
-def has_rules(dialect: str | None, direction: str) -> bool:
-    package = dialect_named(dialect).package
-    return bool(
-        package and dialect != "tvm" and find_spec(f"sdgraph.frameworks.{package}.{direction}")
-    )
 
 
 def translated(
@@ -51,7 +44,9 @@ def translated(
     if is_translated:
         content = through_hub(content, dialect, backend)
     if opset is not None:
-        content = module_of(HUB, "opsets").at_opset(content, opset)
+        from sdgraph.frameworks.onnx.opsets import at_opset
+
+        content = at_opset(content, opset)
     if is_translated and dialect == HUB:
         warn_of_unknown_ranks(content)
     return content
@@ -67,8 +62,9 @@ def require_options(dialect: str | None, opset: int | None, backend: str | None)
     result = dialect or "weights alone"
     if opset is not None and dialect != HUB:
         raise Error(f"an opset is for onnx, but the result is {result}; leave out --opset")
-    if backend is not None and dialect != "smaug":
-        raise Error(f"a backend is for smaug, but the result is {result}; leave out --backend")
+    if backend is not None and not dialect_named(dialect).backends:
+        takers = " or ".join(name for name, entry in DIALECTS.items() if entry.backends)
+        raise Error(f"a backend is for {takers}, but the result is {result}; leave out --backend")
     if opset is not None and type(opset) is not int:
         raise Error(f"there is no opset {opset!r}; give a whole number")
     if backend is not None and not (isinstance(backend, str) and backend):
@@ -76,22 +72,27 @@ def require_options(dialect: str | None, opset: int | None, backend: str | None)
 
 
 def require_rules(source: str | None, target: str) -> None:
-    if source == "tvm":
-        raise UnsupportedError(
-            "is a compiled TVM graph: its arithmetic lies in a separate library, so it cannot be "
-            "translated"
-        )
-    if not has_rules(source, "to_onnx"):
-        raise UnsupportedError(
-            f"sdgraph cannot translate from {source}"
-            if source
-            else "it has no dialect to translate from"
-        )
-    if target != HUB and not has_rules(target, "from_onnx"):
-        targets = ", ".join(
-            name for name in DIALECTS if name == HUB or has_rules(name, "from_onnx")
-        )
+    """Refuse a pair of dialects between which nothing translates."""
+    _rules_to_onnx(source)
+    _rules_from_onnx(target)
+
+
+def _rules_to_onnx(source: str | None) -> ToOnnx:
+    dialect = dialect_named(source)
+    if rules := dialect.to_onnx():
+        return rules
+    if not source:
+        raise UnsupportedError("it has no dialect to translate from")
+    raise UnsupportedError(dialect.why_no_rules or f"sdgraph cannot translate from {source}")
+
+
+def _rules_from_onnx(target: str) -> FromOnnx | None:
+    """The target's rules; None for the hub, which needs none."""
+    rules = DIALECTS[target].from_onnx()
+    if rules is None and target != HUB:
+        targets = ", ".join(name for name in DIALECTS if name == HUB or DIALECTS[name].from_onnx())
         raise UnsupportedError(f"sdgraph cannot translate to {target}, only to {targets}")
+    return rules
 
 
 def _most_steps(content: Content) -> int:
@@ -104,11 +105,10 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
     from sdgraph.translation.lowering import Lowering
     from sdgraph.translation.rules import Rules
 
-    wanted, compositions = Rules(), kernel_fixes.rules
-    if dialect != HUB:
-        target = module_of(dialect, "from_onnx")
-        wanted, compositions = target.rules | target.compositions, target.compositions
-    frontend = module_of(content.dialect, "to_onnx").frontend(content, wanted)
+    source, wanted, compositions = _rules_to_onnx(content.dialect), Rules(), kernel_fixes.rules
+    if target := _rules_from_onnx(dialect):
+        wanted, compositions = Rules(target.rules | target.compositions), target.compositions
+    frontend = source.frontend(content, wanted)
     return Lowering(frontend, Builder(dialect == HUB, _most_steps(content), compositions), dialect)
 
 
@@ -140,7 +140,8 @@ def lowered(
     """The translation, and the nodes that each of its warnings is about."""
     from sdgraph.translation.assembly import Assembler, schedule
 
-    target = None if dialect == HUB else module_of(dialect, "from_onnx").target(backend)
+    rules = _rules_from_onnx(dialect)
+    target = rules.target(backend) if rules else None
     lowering = lowering_of(content, dialect)
     outputs, scope = lowering.run(also=target)
     if target:
@@ -152,6 +153,6 @@ def lowered(
         result = Assembler(HUB, "Identity", scope).content(lowering.inputs, steps, outputs)
         result.opsets = {"": lowering.b.opset_needed}
     warnings = lowering.b.warnings | (target.warnings if target else {})
-    own = ("backend", "mem_policy") if "smaug" in (content.dialect, dialect) else ()
+    own = {*dialect_named(content.dialect).own_metadata, *DIALECTS[dialect].own_metadata}
     kept = {key: text for key, text in content.metadata.items() if key not in own}
     return result.changed(name=content.name, metadata={**kept, **result.metadata}), warnings

@@ -11,8 +11,8 @@ from support.paths import TINY
 
 import sdgraph
 from sdgraph.frameworks.registry import FORMATS
+from sdgraph_cli.choices import FORMAT
 from sdgraph_cli.main import commands
-from sdgraph_cli.options import FORMAT
 
 
 @pytest.fixture

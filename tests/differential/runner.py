@@ -12,8 +12,8 @@ from pathlib import Path
 import sdgraph
 from differential.draws import Draw
 from differential.verdicts import Invalid, Wrong
+from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import DIALECTS
-from sdgraph.tools.translating import HUB, has_rules
 from sdgraph.translation.rules import MISFIT
 
 # How many draws the judge may reject for each one that it takes.
@@ -25,10 +25,10 @@ _NARROWED = "so it is computed in"
 
 def suite_names():
     """One for each table of rules that sdgraph has, and one for changes of opset."""
-    others = [dialect for dialect in DIALECTS if dialect != HUB]
+    others = [dialect for dialect in DIALECTS.own.values() if dialect.name != HUB]
     return [
-        *(f"{dialect}_to_onnx" for dialect in others if has_rules(dialect, "to_onnx")),
-        *(f"onnx_to_{dialect}" for dialect in others if has_rules(dialect, "from_onnx")),
+        *(f"{dialect.name}_to_onnx" for dialect in others if dialect.to_onnx()),
+        *(f"onnx_to_{dialect.name}" for dialect in others if dialect.from_onnx()),
         "opsets",
     ]
 

@@ -16,7 +16,7 @@ from support.specimens import MAKERS, specimens
 from support.translation import quietly
 
 import sdgraph
-from sdgraph.frameworks.registry import module_of
+from sdgraph.frameworks.registry import DIALECTS
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -49,6 +49,6 @@ def test_the_cpp_verifier_accepts_what_ours_does(tmp_path, cpp_verifier, kind):
 def test_a_miswired_graph_gives_success_or_our_error(kind, tmp_path):
     graph = quietly(sdgraph.open, laid_out(specimens(kind, tmp_path)[0], tmp_path / "case"))
     graph = graph.replace(outputs=["y:0"]) if kind == "tensorflow" else graph
-    ops, random = sorted(module_of(kind, "to_onnx").rules), Random(0)
+    ops, random = sorted(DIALECTS[kind].to_onnx().ops), Random(0)
     written = [bool(exercise_meaning(miswired(graph, ops, random), tmp_path)) for _ in range(100)]
     assert any(written) and not all(written)

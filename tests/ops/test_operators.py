@@ -9,9 +9,8 @@ from support.paths import corpus
 
 import sdgraph
 from sdgraph import Graph, Node, Value
-from sdgraph.frameworks.registry import DIALECTS, FORMATS
+from sdgraph.frameworks.registry import DIALECTS
 from sdgraph.frameworks.tensorflow.messages import pb
-from sdgraph_cli import options
 
 FLOATS = Value("float32", [2, 3])
 
@@ -308,10 +307,3 @@ def test_one_operator_is_described(cli):
     assert norm["traits"] == {"visible_outputs": 1, "mutated_inputs": [3, 4], "shape_rule": True}
     assert "did you mean 'Conv'" in cli("ops", "onnx", "conv").stderr
     assert len(sdgraph.operators("smaug")) == 29
-
-
-def test_the_command_lines_choices_are_the_tables():
-    assert (list(options.FORMAT.choices), list(options.DIALECT.choices)) == (
-        list(FORMATS),
-        list(DIALECTS),
-    )

@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import sdgraph
-from sdgraph.frameworks.registry import module_of
+from sdgraph.frameworks.registry import DIALECTS
 from support import nnvm_files, tensorflow_files
 from support.paths import ROOT
 
@@ -115,7 +115,7 @@ def tally(dialect, folder, run, **options):
 
     `run` gets a graph and its feeds.
     """
-    found, target = {"right": [], "refused": {}, "wrong": []}, module_of(dialect, "from_onnx")
+    found, target = {"right": [], "refused": {}, "wrong": []}, DIALECTS[dialect].from_onnx()
     for name, graphs, given, expected in cases_for(target.rules | target.compositions, folder):
         name, agreements = name.removeprefix("test_"), []
         for graph in graphs:

@@ -1,1 +1,40 @@
 """safetensors files, whole or in shards."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sdgraph.frameworks.format import Format
+from sdgraph.frameworks.framework import Framework
+
+if TYPE_CHECKING:
+    from sdgraph.core.content import Content
+    from sdgraph.storage.mapping import MappedFile
+    from sdgraph.storage.output import Output
+    from sdgraph.storage.source import Source
+
+
+class Safetensors(Format):
+    """One file, or an index and its shards."""
+
+    name = "safetensors"
+    endings = (".safetensors", ".index.json")
+    examples = (("X.safetensors", "the weights alone (X.safetensors.index.json for shards)"),)
+
+    def recognises(self, file: MappedFile) -> bool:
+        from sdgraph.frameworks.safetensors.recognise import recognises
+
+        return recognises(file)
+
+    def read(self, source: Source) -> Content:
+        from sdgraph.frameworks.safetensors.reader import read
+
+        return read(source)
+
+    def write(self, content: Content, output: Output) -> None:
+        from sdgraph.frameworks.safetensors.writer import write
+
+        write(content, output)
+
+
+FRAMEWORK = Framework([Safetensors()])

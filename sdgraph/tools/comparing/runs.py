@@ -15,13 +15,14 @@ from sdgraph.core.payload import Array
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value
+from sdgraph.frameworks.dialect import HUB
 from sdgraph.tools.comparing.difference import Difference, Kind
 from sdgraph.tools.comparing.seeded_inputs import common_types, draws, shape_choices, symbol_sizes
 from sdgraph.tools.comparing.structure import unmatched
 from sdgraph.tools.comparing.tensors import compared
 from sdgraph.tools.input_types import value_named, with_input_types
 from sdgraph.tools.running import run
-from sdgraph.tools.translating import HUB, lowering_of, require_rules
+from sdgraph.tools.translating import lowering_of, require_rules
 
 # Without tolerances, values may differ by this much of their largest element, by their dtypes' width.
 _ROUNDING = {2: 2e-2, 4: 1e-4, 8: 1e-9}

@@ -11,11 +11,11 @@ from sdgraph.core.node import NodeRecord, same_record
 from sdgraph.core.payload import decode_text
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.dialect import HUB
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.comparing.difference import Difference, Kind
 from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
 from sdgraph.tools.comparing.tensors import compared
-from sdgraph.tools.translating import HUB
 
 _ABSENT = object()
 
@@ -75,7 +75,9 @@ def _nested_changes(first: Content, second: Content, mains: tuple[Content, Conte
         opsets = first.opsets or mains[0].opsets, second.opsets or mains[1].opsets
         changes += [f"opset {change}" for change in _changes(*opsets)]
     if format_of(first.residue) == format_of(second.residue) == HUB:
-        changes += _changes(*map(module_of(HUB, "residue_facts").of_function, (first, second)))
+        from sdgraph.frameworks.onnx import residue_facts
+
+        changes += _changes(*map(residue_facts.of_function, (first, second)))
     return changes
 
 
@@ -95,8 +97,9 @@ def _ends(kind: Kind, prefix: str, first: Content, second: Content) -> Iterator[
 def _type_of(content: Content, name: str) -> Value | str:
     if format_of(content.value_residues.get(name)) != HUB:
         return content.type_of(name)
-    container: str | None = module_of(HUB, "residue_facts").container_type(content, name)
-    return container or content.type_of(name)
+    from sdgraph.frameworks.onnx import residue_facts
+
+    return residue_facts.container_type(content, name) or content.type_of(name)
 
 
 def _nodes(
@@ -113,9 +116,9 @@ def _nodes(
         ):
             changes += _changes(_facts(a), _facts(b)) + _changes(*map(_settled, (a, b), mains))
         if HUB in (format_of(a.residue), format_of(b.residue)) and a.residue != b.residue:
-            changes += _changes(
-                *map(module_of(HUB, "residue_facts").of_node, (a.residue, b.residue))
-            )
+            from sdgraph.frameworks.onnx import residue_facts
+
+            changes += _changes(*map(residue_facts.of_node, (a.residue, b.residue)))
         if has_typed_nodes and a.outputs == b.outputs:
             changes += _changes(
                 *({n: str(c.type_of(n)) for n in a.outputs} for c in (first, second))
@@ -137,9 +140,8 @@ def _facts(node: NodeRecord) -> dict[str, Any]:
 
 def _settled(node: NodeRecord, main: Content) -> Mapping[str, Any]:
     """The attributes as the dialect understands them, with its defaults."""
-    settle = getattr(module_of(main.dialect, "checker"), "attrs_with_defaults", None)
     try:
-        attrs: Mapping[str, Any] = settle(node, main.opsets) if settle else node.attrs
+        attrs = dialect_named(main.dialect).attrs_with_defaults(node, main.opsets)
     except Error:
         return node.attrs
     return {name: value for name, value in attrs.items() if value is not None}

@@ -12,7 +12,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.graph import content_of, nested_in_nodes
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
-from sdgraph.frameworks.registry import dialect_named, module_of
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.ops.definition import spread
 from sdgraph.tools.inferring import inferred_if_possible
 
@@ -56,7 +56,7 @@ class Picture:
         self.boxes: list[Box] = []
         self.inputs: list[Edge] = []
         self._numbers = count()
-        self._ops = getattr(module_of(main.dialect, "ops"), "OPS", {})
+        self._ops = self.dialect.operators()
         self.outputs = self._add(inferred_if_possible(main), "", {}, 0)
         for name, function in main.functions.items():
             self.outputs += self._add(content_of(function), f"{name}/", {}, 1)

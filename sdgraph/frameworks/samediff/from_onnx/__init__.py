@@ -10,5 +10,5 @@ __all__ = ["compositions", "rules", "target"]
 rules = Rules(nn.rules | math.rules | shape.rules)
 
 
-def target(backend: None) -> SameDiff:
+def target(backend: str | None) -> SameDiff:
     return SameDiff(rules)
