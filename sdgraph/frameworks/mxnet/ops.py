@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from sdgraph.frameworks.mxnet import nn_ops, tensor_ops
-from sdgraph.frameworks.mxnet.to_onnx import recurrent
+from sdgraph.frameworks.mxnet import nn_ops, recurrent_ops, tensor_ops
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS, VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.ops import TVM_OPS
 
-OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops, **recurrent.ops}
+OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops, **recurrent_ops.ops}
 
 # Older names, and those of the Python functions.
 ALIASES = {

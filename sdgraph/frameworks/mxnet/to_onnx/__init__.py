@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from sdgraph.core.content import Content
-from sdgraph.core.node import NodeRecord
+from sdgraph.core.node import NodeRecord as NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.mxnet.to_onnx import math, nn, recurrent, shape
 from sdgraph.frameworks.nnvm.notes import Notes
 from sdgraph.frameworks.nnvm.to_onnx import shared
-from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
-from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32
+from sdgraph.frameworks.nnvm.to_onnx.shared.frontend import frontend_for
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32 as as_float32
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 
@@ -33,22 +33,9 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     ]
     labels = labels.difference(content.outputs, *(node.inputs for node in nodes))
     if Notes(content.residue).get("map", "") == "param":
-        nodes = list(map(_of_first_era, nodes))
-    nodes = list(map(_with_epsilon, nodes))
+        nodes = list(map(nn.with_unstated_convention, nodes))
+    nodes = list(map(nn.with_default_epsilon, nodes))
     nodes = recurrent.with_states_of_one_row(nodes, content.outputs)
     inputs = tuple(name for name in content.inputs if name not in labels)
     result.content = result.content.changed(nodes=RecordTable(nodes), inputs=inputs)
     return result
-
-
-def _with_epsilon(node: NodeRecord) -> NodeRecord:
-    """BatchNorm's is a double if it is stated, but its default is a float32."""
-    if ALIASES.get(node.op, node.op) != "BatchNorm" or "eps" in node.attrs:
-        return node
-    return node._replace(attrs={**node.attrs, "eps": as_float32(0.001)})
-
-
-def _of_first_era(node: NodeRecord) -> NodeRecord:
-    if node.op != "Pooling" or "pooling_convention" in node.attrs:
-        return node
-    return node._replace(attrs={**node.attrs, "pooling_convention": nn.UNSTATED})

@@ -1,17 +1,20 @@
-"""MXNet's element-wise operators in ONNX.
+"""MXNet's arithmetic and reductions in ONNX.
 
-MXNet has most of them only for floats. It converts an integer to a float or a double, and the result
-back, which rounds a large one. These rules do the same.
+MXNet has most element-wise ops only for floats. It converts an integer to a float or a double, and
+the result back, which rounds a large one. These rules do the same.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
-from sdgraph.frameworks.nnvm.to_onnx import shared
-from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted
-from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY
+from sdgraph.frameworks.nnvm import geometry
+from sdgraph.frameworks.nnvm.to_onnx.shared import math as shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.math import BINARY
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
@@ -164,3 +167,43 @@ def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
     if high < as_float32(arithmetic.extreme(x, 1)):
         x = b.Where(b.Greater(compared, high), converted(b, high, x.element), x)
     return x
+
+
+@rules.op("norm")
+def _norm(
+    b: Builder, x: Ref, *, ord: int, axis: Ints | None, keepdims: bool, out_dtype: Any
+) -> Ref:
+    """As in MXNet, the terms are scaled by the largest, and two infinite ones give NaN."""
+    axes = geometry.reduced_axes(x.rank, axis, False)
+    x = b.cast(x, "float32") if x.is_float and x.element.bits < 32 else x
+    # MXNet's `abs` takes an integer through a double.
+    sizes = b.Abs(x) if x.is_float else b.cast(b.Abs(b.cast(x, "float64")), x)
+    if ord == 1:
+        return arithmetic.reduced(b, "Sum", sizes, axes, keepdims)
+    require(x.is_float, "on integers MXNet rounds each term in turn, which ONNX cannot say")
+    largest = b.Max(arithmetic.reduced(b, "Max", sizes, axes, True), 0)
+    ratios = b.Where(b.Equal(sizes, largest), 1, b.Div(sizes, largest))
+    total = arithmetic.reduced(b, "Sum", b.Mul(ratios, ratios), axes, True)
+    total = b.Where(b.And(b.IsInf(largest), b.Greater(total, 1)), math.nan, total)
+    result = b.Mul(largest, b.Sqrt(total))
+    return result if keepdims or not axes else b.Squeeze(result, axes)
+
+
+@rules.op("argmax argmin")
+def _place(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
+    return shared.place_of_extreme(
+        b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims, finds_nan=True
+    )
+
+
+@rules.op("dot")
+def _dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
+    """A transpose moves one axis to the other end."""
+    x = b.Transpose(x, perm=[*range(1, x.rank), 0]) if transpose_a else x
+    y = b.Transpose(y, perm=[y.rank - 1, *range(y.rank - 1)]) if transpose_b else y
+    return shared.contract(b, x, y)
+
+
+@rules.op("batch_dot")
+def _batch_dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
+    return b.MatMul(arithmetic.swapped(b, x, transpose_a), arithmetic.swapped(b, y, transpose_b))

@@ -6,11 +6,13 @@ from operator import add
 from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
-from sdgraph.frameworks.nnvm.to_onnx import layers
-from sdgraph.frameworks.nnvm.to_onnx.layers import Ints, relaid
-from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32
-from sdgraph.frameworks.nnvm.to_onnx.shared import take
+from sdgraph.frameworks.mxnet.ops import ALIASES
+from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.nn import relaid
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints, take
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
@@ -33,7 +35,7 @@ rules["Activation"] = lambda b, x, *, act_type: b.add(
 rules["SoftmaxActivation"] = lambda b, x, *, mode: b.Softmax(x, axis=1 if mode == "channel" else -1)
 rules["Embedding"] = lambda b, x, w, *, dtype: take(b, w, x, axis=0, mode="clip")
 rules["InstanceNorm"] = lambda b, x, *affine, eps: b.InstanceNormalization(x, *affine, epsilon=eps)
-rules["LRN"] = lambda b, x, *, nsize, alpha, beta, knorm: layers.lrn(
+rules["LRN"] = lambda b, x, *, nsize, alpha, beta, knorm: shared.lrn(
     b, x, nsize, alpha, beta, knorm
 )
 
@@ -93,7 +95,7 @@ def _softmax_output(b: Builder, x: Ref, *, multi_output: bool, preserve_shape: b
 
 @rules.op("FullyConnected")
 def _fully_connected(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, flatten: bool) -> Ref:
-    return layers.dense(b, b.Flatten(x) if flatten and len(x.dims or ()) != 2 else x, w, bias)
+    return shared.dense(b, b.Flatten(x) if flatten and len(x.dims or ()) != 2 else x, w, bias)
 
 
 @rules.op("Convolution Deconvolution")
@@ -148,7 +150,7 @@ def _batch_norm(
     if variance.element.name == "float64":
         # ONNX's attribute is only a float32.
         variance, eps = b.Add(variance, eps), 0.0
-    return layers.batch_norm(b, x, [gamma, beta, mean, variance], axis, eps)
+    return shared.batch_norm(b, x, [gamma, beta, mean, variance], axis, eps)
 
 
 @rules.op("LayerNorm")
@@ -200,7 +202,7 @@ def _pooling(
     if not global_pool:
         y = _pooled(b, image, window, pool_type, pooling_convention, count_include_pad is not False)
     elif pool_type == "max":
-        y = layers.global_max_pool(b, image)
+        y = shared.global_max_pool(b, image)
     elif pool_type == "avg":
         y = b.GlobalAveragePool(image)
     else:
@@ -214,7 +216,7 @@ def _pooled(
     b: Builder, x: Ref, window: Window, kind: str, convention: str, counts_pads: bool
 ) -> Ref:
     kernel, strides, none = window.kernel, window.stride, [0] * len(window.kernel)
-    pads, extra = window.pad * 2, layers.overhang(x, kernel, strides, window.pad * 2)
+    pads, extra = window.pad * 2, shared.overhang(x, kernel, strides, window.pad * 2)
     if convention == UNSTATED and any(extra):
         b.warn(
             "its output size is rounded down, as MXNet has done since 0.8; before, it was rounded up"
@@ -223,12 +225,12 @@ def _pooled(
     beyond = none + (extra if convention == "full" else none)
     whole = list(map(add, pads, beyond))
     if kind == "max":
-        return layers.max_pool(b, x, kernel, strides, whole)
+        return shared.max_pool(b, x, kernel, strides, whole)
     if kind == "avg":
-        return layers.average_pool(
+        return shared.average_pool(
             b, x, kernel, strides, *((pads, beyond) if counts_pads else (none * 2, whole))
         )
-    return b.Mul(layers.average_pool(b, x, kernel, strides, whole, none * 2), math.prod(kernel))
+    return b.Mul(shared.average_pool(b, x, kernel, strides, whole, none * 2), math.prod(kernel))
 
 
 @rules.op("UpSampling")
@@ -268,3 +270,16 @@ def _crop(
         b.Div(b.Sub(b.Shape(ranked(b, x, 4), start=2), size), 2) if center_crop else b.ints(offset)
     )
     return b.Slice(x, start, b.Add(start, size), [2, 3])
+
+
+def with_default_epsilon(node: NodeRecord) -> NodeRecord:
+    """BatchNorm's is a double if it is stated, but its default is a float32."""
+    if ALIASES.get(node.op, node.op) != "BatchNorm" or "eps" in node.attrs:
+        return node
+    return node._replace(attrs={**node.attrs, "eps": as_float32(0.001)})
+
+
+def with_unstated_convention(node: NodeRecord) -> NodeRecord:
+    if node.op != "Pooling" or "pooling_convention" in node.attrs:
+        return node
+    return node._replace(attrs={**node.attrs, "pooling_convention": UNSTATED})

@@ -1,17 +1,15 @@
-"""MXNet's operators that make, move and reduce tensors in ONNX, where they are not nnvm.top's too."""
+"""MXNet's shape operators in ONNX. nnvm/to_onnx/shared has those that nnvm.top has too."""
 
-import math
 from typing import Any
 
 from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
 from sdgraph.frameworks.nnvm import geometry
-from sdgraph.frameworks.nnvm.to_onnx import shared
-from sdgraph.frameworks.nnvm.to_onnx.scalars import converted, filled
-from sdgraph.frameworks.nnvm.to_onnx.shared import Ints, split_at
+from sdgraph.frameworks.nnvm.to_onnx.shared import shape as shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import converted, filled
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints, split_at
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import reduced, swapped
 from sdgraph.translation.vocabulary.nn import END, flipped, python_slice, stacked
 
 rules = Rules()
@@ -46,33 +44,6 @@ def _arange(
     # MXNet takes float16 for an unsigned integer here.
     first, stride = (converted(b, int(n) if dtype == "float16" else n, dtype) for n in numbers)
     return b.Add(b.Mul(b.cast(counts, dtype), stride), first)
-
-
-@rules.op("norm")
-def _norm(
-    b: Builder, x: Ref, *, ord: int, axis: Ints | None, keepdims: bool, out_dtype: Any
-) -> Ref:
-    """As in MXNet, the terms are scaled by the largest, and two infinite ones give NaN."""
-    axes = geometry.reduced_axes(x.rank, axis, False)
-    x = b.cast(x, "float32") if x.is_float and x.element.bits < 32 else x
-    # MXNet's `abs` takes an integer through a double.
-    sizes = b.Abs(x) if x.is_float else b.cast(b.Abs(b.cast(x, "float64")), x)
-    if ord == 1:
-        return reduced(b, "Sum", sizes, axes, keepdims)
-    require(x.is_float, "on integers MXNet rounds each term in turn, which ONNX cannot say")
-    largest = b.Max(reduced(b, "Max", sizes, axes, True), 0)
-    ratios = b.Where(b.Equal(sizes, largest), 1, b.Div(sizes, largest))
-    total = reduced(b, "Sum", b.Mul(ratios, ratios), axes, True)
-    total = b.Where(b.And(b.IsInf(largest), b.Greater(total, 1)), math.nan, total)
-    result = b.Mul(largest, b.Sqrt(total))
-    return result if keepdims or not axes else b.Squeeze(result, axes)
-
-
-@rules.op("argmax argmin")
-def _place(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
-    return shared.place_of_extreme(
-        b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims, finds_nan=True
-    )
 
 
 @rules.op("Reshape")
@@ -160,16 +131,3 @@ def _one_hot(
 ) -> Ref:
     is_on = b.Equal(b.Unsqueeze(b.cast(x, INT64), [-1]), b.count_to(b.const(depth)))
     return b.Where(is_on, converted(b, on_value, dtype), converted(b, off_value, dtype))
-
-
-@rules.op("dot")
-def _dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
-    """A transpose moves one axis to the other end."""
-    x = b.Transpose(x, perm=[*range(1, x.rank), 0]) if transpose_a else x
-    y = b.Transpose(y, perm=[y.rank - 1, *range(y.rank - 1)]) if transpose_b else y
-    return shared.contract(b, x, y)
-
-
-@rules.op("batch_dot")
-def _batch_dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
-    return b.MatMul(swapped(b, x, transpose_a), swapped(b, y, transpose_b))

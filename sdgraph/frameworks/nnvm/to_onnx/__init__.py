@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from sdgraph.core.content import Content
 from sdgraph.frameworks.nnvm.ops import NNVM
-from sdgraph.frameworks.nnvm.to_onnx import nn, shared, tensor
-from sdgraph.frameworks.nnvm.to_onnx.frontend import frontend_for
+from sdgraph.frameworks.nnvm.to_onnx import math, nn, shape, shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.frontend import frontend_for
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 
-rules = Rules(shared.rules | tensor.rules | nn.rules)
+rules = Rules(shared.rules | math.rules | shape.rules | nn.rules)
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:

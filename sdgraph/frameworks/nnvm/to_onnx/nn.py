@@ -5,10 +5,11 @@ from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
-from sdgraph.frameworks.nnvm.to_onnx import layers
-from sdgraph.frameworks.nnvm.to_onnx.layers import Ints, relaid
-from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted
-from sdgraph.frameworks.nnvm.to_onnx.shared import integer_mean
+from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.math import integer_mean
+from sdgraph.frameworks.nnvm.to_onnx.shared.nn import relaid
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32, converted
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
@@ -20,7 +21,7 @@ rules = Rules()
 rules["softmax"] = lambda b, x, *, axis: b.Softmax(x, axis=axis)
 rules["log_softmax"] = lambda b, x, *, axis: b.LogSoftmax(x, axis=axis)
 rules["dropout"] = lambda b, x, *, rate: x
-rules["dense"] = lambda b, x, w, bias=None: layers.dense(b, x, w, bias)
+rules["dense"] = lambda b, x, w, bias=None: shared.dense(b, x, w, bias)
 rules["__layout_transform__"] = lambda b, x, *, src_layout, dst_layout: relaid(
     b, x, src_layout, dst_layout
 )
@@ -96,7 +97,7 @@ def _batch_norm(
 ) -> Ref:
     gamma = gamma if scale else b.fill(b.Shape(gamma), 1, gamma)
     beta = beta if center else b.fill(b.Shape(beta), 0, beta)
-    return layers.batch_norm(b, x, [gamma, beta, *statistics], axis, epsilon)
+    return shared.batch_norm(b, x, [gamma, beta, *statistics], axis, epsilon)
 
 
 @rules.op("max_pool2d avg_pool2d")
@@ -113,13 +114,13 @@ def _pool(
 ) -> Ref:
     image, pads = relaid(b, x, layout, "NCHW"), list(pool_pads(padding))
     if ceil_mode:
-        pads[2:] = map(add, pads[2:], layers.overhang(image, pool_size, strides, pads))
+        pads[2:] = map(add, pads[2:], shared.overhang(image, pool_size, strides, pads))
     if b.node_op == "max_pool2d":
-        y = layers.max_pool(b, image, pool_size, strides, pads)
+        y = shared.max_pool(b, image, pool_size, strides, pads)
     else:
         require(x.is_float, "ONNX cannot average integers")
         counted, passed = (pads, [0] * 4) if count_include_pad else ([0] * 4, pads)
-        y = layers.average_pool(b, image, pool_size, strides, counted, passed)
+        y = shared.average_pool(b, image, pool_size, strides, counted, passed)
     return relaid(b, y, "NCHW", layout)
 
 
@@ -127,7 +128,7 @@ def _pool(
 def _global_pool(b: Builder, x: Ref, *, layout: str) -> Ref:
     image = relaid(b, x, layout, "NCHW")
     if b.node_op == "global_max_pool2d":
-        y = layers.global_max_pool(b, image)
+        y = shared.global_max_pool(b, image)
     else:
         y = b.GlobalAveragePool(image) if x.is_float else integer_mean(b, image, [2, 3], True)
     return relaid(b, y, "NCHW", layout)
@@ -181,7 +182,7 @@ def _pad(b: Builder, x: Ref, *, pad_width: Any, pad_value: float) -> Ref:
 def _lrn(
     b: Builder, x: Ref, *, size: int, axis: int, alpha: float, beta: float, bias: float
 ) -> Ref:
-    return layers.on_second_axis(b, x, axis, lambda y: layers.lrn(b, y, size, alpha, beta, bias))
+    return shared.on_second_axis(b, x, axis, lambda y: shared.lrn(b, y, size, alpha, beta, bias))
 
 
 @rules.op("l2_normalize")

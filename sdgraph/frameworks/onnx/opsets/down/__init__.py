@@ -1,5 +1,5 @@
 """The steps to the opset before. After each, what the older op lacks must be at its default."""
 
-from sdgraph.frameworks.onnx.opsets.down import arithmetic, axes, images, shapes
+from sdgraph.frameworks.onnx.opsets.down import axes, math, nn, shape
 
-STEPS = arithmetic.STEPS | axes.STEPS | images.STEPS | shapes.STEPS
+STEPS = math.STEPS | axes.STEPS | nn.STEPS | shape.STEPS

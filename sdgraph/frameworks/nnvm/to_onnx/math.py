@@ -1,13 +1,14 @@
-"""nnvm.top's tensor operators in ONNX, where they are not MXNet's too."""
+"""nnvm.top's arithmetic and reductions in ONNX. shared/math.py has those that MXNet has too."""
 
 from functools import partial, reduce
 from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
-from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds, ops
-from sdgraph.frameworks.nnvm.to_onnx import shared
-from sdgraph.frameworks.nnvm.to_onnx.scalars import as_float32, converted, filled, fits
-from sdgraph.frameworks.nnvm.to_onnx.shared import BINARY, Ints
+from sdgraph.frameworks.nnvm.tensor_ops import ops
+from sdgraph.frameworks.nnvm.to_onnx.shared import math as shared
+from sdgraph.frameworks.nnvm.to_onnx.shared.math import BINARY
+from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32, converted, fits
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
@@ -18,10 +19,8 @@ from sdgraph.translation.vocabulary.arithmetic import (
     shifted_right,
     truncate_mod,
 )
-from sdgraph.translation.vocabulary.nn import flipped, python_slice
 
 rules = Rules()
-_constant = partial(converted, through="int64")
 
 _BINARY = BINARY | {"mod": truncate_mod, "left_shift": shifted_left, "right_shift": shifted_right}
 for _name, _rule in _BINARY.items():
@@ -32,7 +31,7 @@ rules.update({name: BINARY[name] for name in ("greater", "less", "logical_and", 
 
 def _with_scalar(name: str, is_reversed: bool, b: Builder, x: Ref, *, scalar: float) -> Ref:
     """The scalar is rounded to float32, whatever the tensor's dtype."""
-    other = _constant(b, as_float32(scalar), x.element)
+    other = converted(b, as_float32(scalar), x.element, "int64")
     return _BINARY[name](b, other, x) if is_reversed else _BINARY[name](b, x, other)
 
 
@@ -43,21 +42,9 @@ for _name in ("sub", "div", "pow"):
 rules["__lshift_scalar__"] = partial(_with_scalar, "left_shift", False)
 rules["__rshift_scalar__"] = partial(_with_scalar, "right_shift", False)
 
-rules.same_as("copy=Identity block_grad=Identity flatten=Flatten")
+rules.same_as("copy=Identity block_grad=Identity")
 rules["elemwise_sum"] = lambda b, *parts, num_args: reduce(b.Add, parts)
 rules["cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
-rules["zeros"] = lambda b, *, shape, dtype: filled(b, shape, b.const(0, dtype))
-rules["ones"] = lambda b, *, shape, dtype: filled(b, shape, b.const(1, dtype))
-rules["full"] = lambda b, *, shape, dtype, fill_value: filled(
-    b, shape, _constant(b, fill_value, dtype)
-)
-rules["full_like"] = lambda b, x, *, fill_value: b.fill(
-    b.Shape(x), _constant(b, fill_value, x.element)
-)
-rules["reshape"] = lambda b, x, *, shape: shared.reshape(b, x, shape)
-rules["reshape_like"] = lambda b, x, like: b.reshape(x, [b.Shape(like)])
-rules["concatenate"] = lambda b, *parts, axis: b.Concat(*parts, axis=axis)
-rules["flip"] = lambda b, x, *, axis: flipped(b, x, [axis])
 
 
 @rules.op("clip")
@@ -69,24 +56,6 @@ def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
         f"a bound is outside the range of {x.element}, which is undefined",
     )
     return b.Clip(x, low, max(low, high))
-
-
-@rules.op("split")
-def _split(b: Builder, x: Ref, *, indices_or_sections: int | Ints, axis: int) -> list[Ref]:
-    return shared.split_at(b, x, indices_or_sections, axis)
-
-
-@rules.op("take")
-def _take(b: Builder, x: Ref, indices: Ref, *, axis: int | None) -> Ref:
-    x = b.reshape(x, [-1]) if axis is None else x
-    return shared.take(b, x, indices, axis or 0, "clip")
-
-
-@rules.op("strided_slice")
-def _strided_slice(b: Builder, x: Ref, *, begin: Any, end: Any, stride: Any) -> Ref:
-    rank = max(map(len, (begin, end, stride)))
-    cuts = geometry.slices(rank, *filled_bounds(rank, begin, end, stride))
-    return python_slice(b, x, [slice(*cut) for cut in cuts])
 
 
 @rules.op("argmax argmin")
@@ -113,13 +82,6 @@ def _extreme(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, d
 def _mask(b: Builder, x: Ref, *, axis: Ints, exclude: bool) -> Ref:
     axes = geometry.reduced_axes(x.rank, axis, exclude)
     return b.Equal(x, reduced(b, b.node_op[1:4].title(), x, axes, True))
-
-
-@rules.op("expand_like")
-def _expand_like(b: Builder, x: Ref, like: Ref, *, axis: Ints, exclude: bool) -> Ref:
-    added = geometry.reduced_axes(like.rank, axis, exclude)
-    is_whole = x.rank == like.rank or len(added) == like.rank
-    return b.Expand(x if is_whole else b.Unsqueeze(x, added), b.Shape(like))
 
 
 @rules.op("collapse_sum")

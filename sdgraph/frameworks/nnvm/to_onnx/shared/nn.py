@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import Any
 
+from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.ops.dims import Open
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
@@ -11,8 +12,6 @@ from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import require
 from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
 from sdgraph.translation.vocabulary.nn import is_guarded, ranked
-
-Ints = Sequence[int]
 
 
 def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
