@@ -1,6 +1,6 @@
 """The formats, dialects and backends that options offer. They come from the registry."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 import click
 
@@ -16,11 +16,11 @@ class _LazyChoice(click.Choice[str]):
         self._own, self._every, self.case_sensitive = own, every, False
 
     @property
-    def choices(self) -> Sequence[str]:
+    def choices(self) -> tuple[str, ...]:
         return tuple(self._every())
 
     @choices.setter
-    def choices(self, choices: Sequence[str]) -> None:
+    def choices(self, choices: tuple[str, ...]) -> None:
         self._every = lambda: choices
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
