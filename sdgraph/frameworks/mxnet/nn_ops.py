@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.mxnet.tensor_ops import DTYPE
 from sdgraph.frameworks.nnvm import geometry, shape_rules
-from sdgraph.frameworks.nnvm.geometry import per_axis, relaid, window_count
+from sdgraph.frameworks.nnvm.geometry import per_axis, to_layout, window_count
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import Dims, are_known, require_fit
 from sdgraph.ops.inference import Slot, alike
@@ -84,7 +84,7 @@ ops.add(
     "LinearRegressionOutput MAERegressionOutput LogisticRegressionOutput",
     "data, label",
     "grad_scale: float = 1",
-    shape_rule=shape_rules.first,
+    shape_rule=shape_rules.like_first,
     **kinds.UNARY,
     **kinds.IGNORES_SECOND,
 )
@@ -158,7 +158,7 @@ ops.add(
     **kinds.UNARY,
 )
 def _leaky_relu(data: Slot, *gamma: Slot, **_: Any) -> Dims:
-    """A stored slope may also be one for all, or have the data's rank."""
+    """The slopes are one for each channel. Stored ones may also be one, or have the data's rank."""
     for slope in gamma:
         if data.rank > 1 and (slope.dims is None or (slope.rank == 1 and slope.dims != (1,))):
             slope.expect(data.shape[1])
@@ -207,7 +207,7 @@ def _fully_connected(
 
 
 def _embedding_types(data: Slot, weight: Slot, output: Slot, *, dtype: str, **_: Any) -> None:
-    """The attribute counts only where nothing else gives the weight's dtype."""
+    """Give the weight and the output one dtype. The attribute counts only if neither has one."""
     element = weight.element or output.element or ELEMENTS[dtype]
     weight.expect_element(element)
     output.expect_element(element)
@@ -239,6 +239,7 @@ class Window(NamedTuple):
     def of(
         cls, kernel: Dims, stride: Dims, pad: Dims, layout: str | None, dilate: Dims = (), **_: Any
     ) -> "Window":
+        """Build a window from a node's attributes, with defaults for the lists that are empty."""
         count = len(kernel)
         require_fit(1 <= count <= 3, f"its kernel {kernel} must have 1 to 3 axes")
         standard = "NC" + "DHW"[-count:]
@@ -246,6 +247,7 @@ class Window(NamedTuple):
         return cls(kernel, *lists, layout or standard, standard)
 
     def axes(self) -> Any:
+        """Return the kernel size, stride, padding and dilation of each spatial axis."""
         return zip(self.kernel, self.stride, self.pad, self.dilate, strict=True)
 
 
@@ -254,13 +256,15 @@ def _convolution(
     data: Slot, weight: Slot, *bias: Slot, num_filter: int, num_group: int, **attrs: Any
 ) -> Dims:
     window = Window.of(**attrs)
-    batch, channels, *sizes = relaid(data.shape, window.layout, window.standard)
+    batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
     require_fit(
         not channels % num_group and not num_filter % num_group,
         f"its channels do not divide into {num_group} groups",
     )
     weight.expect(
-        *relaid((num_filter, channels // num_group, *window.kernel), window.standard, window.layout)
+        *to_layout(
+            (num_filter, channels // num_group, *window.kernel), window.standard, window.layout
+        )
     )
     for each in bias:
         each.expect(num_filter)
@@ -268,13 +272,13 @@ def _convolution(
         window_count(n, k, s, 2 * p, d)
         for n, (k, s, p, d) in zip(sizes, window.axes(), strict=True)
     ]
-    return relaid((batch, num_filter, *sizes), window.standard, window.layout)
+    return to_layout((batch, num_filter, *sizes), window.standard, window.layout)
 
 
 def deconvolution_margins(
     window: Window, sizes: Any, adj: Dims, target_shape: Dims
 ) -> tuple[Dims, Dims]:
-    """The padding and the output padding. A target shape overrides both."""
+    """Return the padding and the output padding. A target shape overrides both."""
     if not any(target_shape):
         return window.pad, per_axis(adj, len(sizes), 0)
     targets = per_axis(target_shape, len(sizes), 0)
@@ -298,16 +302,18 @@ def _deconvolution(
     data: Slot, weight: Slot, *bias: Slot, num_filter: int, num_group: int, **attrs: Any
 ) -> Dims:
     window = Window.of(**attrs)
-    batch, channels, *sizes = relaid(data.shape, window.layout, window.standard)
+    batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
     weight.expect(
-        *relaid((channels, num_filter // num_group, *window.kernel), window.standard, window.layout)
+        *to_layout(
+            (channels, num_filter // num_group, *window.kernel), window.standard, window.layout
+        )
     )
     for each in bias:
         each.expect(num_filter)
     margins = deconvolution_margins(window, sizes, attrs["adj"], attrs["target_shape"])
     axes = zip(sizes, window.axes(), *margins, strict=True)
     sizes = [s * (n - 1) + d * (k - 1) + 1 - 2 * pad + adj for n, (k, s, _, d), pad, adj in axes]
-    return relaid((batch, num_filter, *sizes), window.standard, window.layout)
+    return to_layout((batch, num_filter, *sizes), window.standard, window.layout)
 
 
 @ops.define(
@@ -322,14 +328,14 @@ def _deconvolution(
 def _pooling(data: Slot, *, global_pool: bool, pooling_convention: str, **attrs: Any) -> list[Dims]:
     whole: Any = {"kernel": (1,) * (data.rank - 2), "stride": (), "pad": ()} if global_pool else {}
     window = Window.of(**attrs | whole)
-    batch, channels, *sizes = relaid(data.shape, window.layout, window.standard)
+    batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
     for axis, (k, s, p, _) in enumerate(window.axes()):
         if global_pool:
             sizes[axis] = 1
         else:
             k = 1 if pooling_convention == "same" else k
             sizes[axis] = window_count(sizes[axis], k, s, 2 * p, ceil=pooling_convention == "full")
-    return [relaid((batch, channels, *sizes), window.standard, window.layout)]
+    return [to_layout((batch, channels, *sizes), window.standard, window.layout)]
 
 
 @ops.define(

@@ -8,7 +8,7 @@ from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
 
-# ONNX's op, and the place among MXNet's gates of each of its own.
+# By mode: ONNX's op, and for each of its gates, the index of that gate in MXNet.
 CELLS = {
     "lstm": ("LSTM", [0, 3, 1, 2]),
     "gru": ("GRU", [1, 0, 2]),
@@ -29,13 +29,13 @@ CELLS = {
     "output...",
     output_count=lambda attrs: 1 + attrs["state_outputs"] * (1 + (attrs["mode"] == "lstm")),
 )
-def _shapes(data: Slot, weights: Slot, *states: Slot, **attrs: Any) -> list[Dims]:
+def _rnn(data: Slot, weights: Slot, *states: Slot, **attrs: Any) -> list[Dims]:
     if attrs["projection_size"] or attrs["use_sequence_length"]:
         return []
     (steps, batch, width), size = data.ranked(3), attrs["state_size"]
-    ways, layers = 1 + attrs["bidirectional"], attrs["num_layers"]
-    columns = width + (layers - 1) * ways * size + layers * (size + 2)
-    weights.expect(ways * len(CELLS[attrs["mode"]][1]) * size * columns)
+    directions, layers = 1 + attrs["bidirectional"], attrs["num_layers"]
+    columns = width + (layers - 1) * directions * size + layers * (size + 2)
+    weights.expect(directions * len(CELLS[attrs["mode"]][1]) * size * columns)
     for state in states:
-        state.expect(layers * ways, batch, size)
-    return [(steps, batch, ways * size), *(state.shape for state in states)]
+        state.expect(layers * directions, batch, size)
+    return [(steps, batch, directions * size), *(state.shape for state in states)]

@@ -24,11 +24,15 @@ _DOT = "transpose_a: bool = false; transpose_b: bool = false; forward_stype: str
 
 
 def _each(pattern: str, *words: str) -> str:
+    """Return the op names that the pattern gives for these words, separated by spaces."""
     return " ".join(map(pattern.format, words))
 
 
 def scalar_result(element: Element, is_int: bool) -> Element:
-    """The dtype in which a tensor meets a scalar. Unless a file says otherwise, that `is_int`."""
+    """Return the dtype in which an op on a tensor and a scalar is computed.
+
+    `is_int` is the node's attribute, which is true unless the file says otherwise.
+    """
     if "float" in element.name:
         return element
     if not is_int:
@@ -130,7 +134,7 @@ ops.add(
     "",
     f"shape: list(int) = []; {_INIT}",
     "output: dtype",
-    shape_rule=shape_rules.given,
+    shape_rule=shape_rules.from_attribute,
     **kinds.SOURCE,
 )
 ops.add(
@@ -138,7 +142,7 @@ ops.add(
     "",
     f"shape: list(int) = null; {_INIT}; value: float",
     "output: dtype",
-    shape_rule=shape_rules.given,
+    shape_rule=shape_rules.from_attribute,
     **kinds.SOURCE,
 )
 
@@ -216,6 +220,7 @@ for _name, _graphs, _more, _lists, _traits in (
 
 
 def arange_count(start: float, stop: float | None, step: float) -> int:
+    """Return the length of a range. Without `stop`, it goes from 0 to `start`."""
     span = (start if stop is None else stop - start) / (step or math.nan)
     require_fit(math.isfinite(span), "its range has no end")
     return max(0, math.ceil(span))
@@ -246,11 +251,11 @@ def _reshape(
     data: Slot, *, shape: Dims, reverse: bool, target_shape: Dims, keep_highest: bool
 ) -> Dims:
     if not shape:
-        # In the old spelling, 0 is what is left over.
+        # In the older attribute, 0 stands for the size that is left over.
         codes = [dim or -1 for dim in target_shape]
-        return geometry.reshaped(data.shape, [0, *codes[1:]] if keep_highest else codes)
+        return geometry.reshaped_shape(data.shape, [0, *codes[1:]] if keep_highest else codes)
     order = -1 if reverse else 1
-    return geometry.reshaped(data.shape[::order], shape[::order])[::order]
+    return geometry.reshaped_shape(data.shape[::order], shape[::order])[::order]
 
 
 @ops.define(
@@ -280,7 +285,7 @@ def _swap_axis(data: Slot, *, dim1: int, dim2: int) -> Dims:
 
 @ops.define("Concat", "data: num_args * T", "num_args: int >= 1; dim: int = 1", **kinds.MOVING)
 def _concat(*data: Slot, dim: int, **_: Any) -> Dims:
-    return geometry.joined([each.shape for each in data], dim)
+    return geometry.concatenated_shape([each.shape for each in data], dim)
 
 
 @ops.define("stack", "data: num_args * T", "num_args: int >= 1; axis: int = 0", **kinds.MOVING)
@@ -290,8 +295,8 @@ def _stack(*data: Slot, axis: int, **_: Any) -> Dims:
     return (*shape[:axis], len(data), *shape[axis:])
 
 
-def split_sizes(size: Any, attrs: dict[str, Any]) -> list[Any]:
-    """`_split_v2` lists where each part starts, so its first index is 0."""
+def _split_sizes(size: Any, attrs: dict[str, Any]) -> list[Any]:
+    """Return the sizes of a split's parts. `_split_v2` lists the start of each, so 0 comes first."""
     if count := attrs.get("num_outputs") or attrs["sections"]:
         return geometry.equal_parts(size, count)
     require_fit(attrs["indices"][:1] == (0,), "its first index must be 0")
@@ -319,7 +324,7 @@ _SPLIT = "axis: int = 1; squeeze_axis: bool = false"
 def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[Dims]:
     shapes = [
         replaced(data.shape, axis, n)
-        for n in split_sizes(data.shape[axis_in(axis, data.rank)], attrs)
+        for n in _split_sizes(data.shape[axis_in(axis, data.rank)], attrs)
     ]
     if not squeeze_axis:
         return shapes
@@ -338,7 +343,7 @@ def _slice(data: Slot, *, begin: Dims, end: Dims, step: Dims) -> Dims:
 @ops.define("slice_axis", "data", "axis: int; begin: int; end: int?", **kinds.MOVING)
 def _slice_axis(data: Slot, *, axis: int, begin: int, end: int | None) -> Dims:
     return replaced(
-        data.shape, axis, geometry.sliced(data.shape[axis_in(axis, data.rank)], begin, end, 1)
+        data.shape, axis, geometry.sliced_size(data.shape[axis_in(axis, data.rank)], begin, end, 1)
     )
 
 
@@ -350,7 +355,7 @@ def _slice_axis(data: Slot, *, axis: int, begin: int, end: int | None) -> Dims:
     **kinds.IGNORES_SECOND,
 )
 def _slice_like(data: Slot, like: Slot, *, axes: Dims) -> Dims:
-    return geometry.sliced_like(data.shape, like.shape, axes)
+    return geometry.slice_like_shape(data.shape, like.shape, axes)
 
 
 @ops.define("broadcast_axis", "data", "axis: list(int) = []; size: list(int) = []", **kinds.MOVING)
@@ -364,7 +369,7 @@ def _broadcast_axis(data: Slot, *, axis: Dims, size: Dims) -> Dims:
 def like_pairs(
     rank: int, other_rank: int, lhs_axes: Dims | None, rhs_axes: Dims | None
 ) -> dict[int, int]:
-    """For each axis that grows, the other input's axis that gives its size."""
+    """Map each axis that broadcast_like grows to the second input's axis that gives its size."""
     ours = axes_in(lhs_axes or range(rank), rank)
     theirs = [axis_in(axis, other_rank) for axis in rhs_axes or range(other_rank)]
     require_fit(len(ours) == len(theirs), "its two inputs have different numbers of axes")

@@ -1,4 +1,4 @@
-"""Checking and inferring a graph, for any of the container's dialects."""
+"""Checking graphs and inferring their types, for nnvm.top, TVM and MXNet alike."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -14,8 +14,8 @@ from sdgraph.ops.inference import Inference, Step
 from sdgraph.ops.signatures import Signatures, without_neutral
 
 
-def settings_of(op: OpDef, attrs: Mapping[str, Any], main: Content) -> dict[str, Any]:
-    """The typed attributes with their defaults, as they are meant in the era of the graph's file."""
+def node_attrs(op: OpDef, attrs: Mapping[str, Any], main: Content) -> dict[str, Any]:
+    """Return a node's typed attributes with their defaults, as the file's version means them."""
     settings = op.with_defaults(typed_attrs(op, attrs))
     # Before MXNet 0.9.5, -1 stood for no axis. Only a file of 0.8 or earlier states no version.
     is_old = main.dialect == "mxnet" and main.residue and main.opsets.get("", 800) < 905
@@ -25,12 +25,15 @@ def settings_of(op: OpDef, attrs: Mapping[str, Any], main: Content) -> dict[str,
 
 
 class Checker:
+    """Checks nodes against their definitions, and that their shapes and dtypes fit together."""
+
     def __init__(self, flavour: Flavour, main: Content, custom: Mapping[str, OpDef]) -> None:
         self._main = main
         self._ops = {**custom, **flavour.ops}
         self._signatures = Signatures(lambda op, _: self._ops.get(op), typed_attrs)
 
     def check(self, content: Content, nodes: NodeColumns, report: Report) -> Inference:
+        """Report the problems of the nodes, and return the types that were inferred."""
         faulty = self._signatures.check(nodes, report)
         self._check_traits(nodes, report)
         inference = Inference(content, self._steps(nodes, faulty), report)
@@ -38,6 +41,7 @@ class Checker:
         return inference
 
     def _steps(self, nodes: NodeColumns, faulty: Collection[int]) -> Iterator[Step]:
+        """Yield the nodes that inference can use: known ops that fit their definitions."""
         for row, name in enumerate(nodes.ops):
             if (
                 name in self._ops
@@ -46,12 +50,13 @@ class Checker:
                 and all(nodes.inputs[row])
             ):
                 op = self._ops[name]
-                attrs = settings_of(op, nodes.attrs[row], self._main)
+                attrs = node_attrs(op, nodes.attrs[row], self._main)
                 yield Step(
                     f"node {nodes.names[row]!r}", op, attrs, nodes.inputs[row], nodes.outputs[row]
                 )
 
     def _check_traits(self, nodes: NodeColumns, report: Report) -> None:
+        """Report writes to computed values, and reads of outputs that only training fills."""
         computed, hidden = set[str](), set[str]()
         for name, outputs in zip(nodes.ops, nodes.outputs, strict=True):
             op = self._ops.get(name)
@@ -71,6 +76,7 @@ class Checker:
 
 
 def infer(flavour: Flavour, content: Content, report: Report) -> Content:
+    """Return the graph with every shape and dtype that can be inferred."""
     inference = Checker(flavour, content, {}).check(content, content.nodes.all_columns(), report)
     # As in both frameworks, a variable that nothing gives a type is float32.
     for name in content.inputs:
@@ -86,6 +92,10 @@ def infer(flavour: Flavour, content: Content, report: Report) -> Content:
 def attrs_with_defaults(
     flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]
 ) -> dict[str, Any]:
+    """Return a node's attributes in a form to compare: typed, and with their defaults.
+
+    Lists that change nothing, such as strides of 1, are left out.
+    """
     attrs = {name: untyped_value(value) for name, value in node.attrs.items()}
     if op := flavour.ops.get(node.op):
         typed = op.with_defaults(typed_attrs(op, node.attrs))

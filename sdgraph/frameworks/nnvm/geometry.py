@@ -8,40 +8,47 @@ from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, diff
 
 
 def at_least_1d(dims: Dims) -> Dims:
-    """Where a scalar would result, there is a vector of one."""
+    """Return the dims, or (1,) for a scalar: most ops give a vector of one instead."""
     return dims or (1,)
 
 
 def reduced_axes(rank: int, axis: Sequence[int] | None, exclude: bool) -> list[int]:
+    """Return the axes to reduce: those listed, or all others with `exclude`. No list means all."""
     listed = axes_in(axis or (), rank)
     return [n for n in range(rank) if not listed or (n in listed) != exclude]
 
 
-def reduced(shape: Dims, axes: list[int], keepdims: bool) -> Dims:
+def reduced_shape(shape: Dims, axes: list[int], keepdims: bool) -> Dims:
+    """Return the shape after a reduction over `axes`."""
     kept = (1 if n in axes else dim for n, dim in enumerate(shape) if keepdims or n not in axes)
     return tuple(kept) if keepdims else at_least_1d(tuple(kept))
 
 
-def squeezed(shape: Dims, axis: Sequence[int] | None) -> Dims | None:
+def squeezed_shape(shape: Dims, axis: Sequence[int] | None) -> Dims | None:
+    """Return the shape without these axes, or without all dims of 1. None if it is not known."""
     if not axis and not are_known(*shape):
         return None
     axes = axes_in(axis, len(shape)) if axis else [n for n, dim in enumerate(shape) if dim == 1]
     require_fit(
         not any(differ(shape[n], 1) for n in axes), f"axis {axis} of {shape} is not of size 1"
     )
-    return reduced(shape, axes, keepdims=False)
+    return reduced_shape(shape, axes, keepdims=False)
 
 
 def permutation(rank: int, axes: Sequence[int]) -> list[int]:
+    """Return the order of axes for a transpose. An empty list reverses them."""
     order = axes_in(axes or range(rank)[::-1], rank)
     require_fit(len(order) == rank, f"axes {axes} do not fit rank {rank}")
     return order
 
 
-def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
-    """0 copies a dim, -1 is what is left, -2 copies the rest, -3 joins two, and -4 splits one."""
+def reshaped_shape(shape: Dims, codes: Sequence[int]) -> Dims:
+    """Return the shape that a reshape's codes give.
+
+    0 copies a dim, -1 is what is left, -2 copies the rest, -3 joins two, and -4 splits one.
+    """
     problem = f"shape {tuple(codes)} does not fit {shape}"
-    # Each open dim is told from the others, and from the product of two.
+    # Each open dim gets its own identity, to tell it from others and from a product of two.
     given = [Open() if dim is OPEN else dim for dim in shape]
     rest, pending, result = given, list(codes), list[Any]()
     require_fit(pending, problem)
@@ -61,7 +68,7 @@ def reshaped(shape: Dims, codes: Sequence[int]) -> Dims:
 
 
 def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims:
-    """With any -1 worked out. Open dims that both sides have cancel."""
+    """Return `new` with its -1 replaced by the size that is left. Shared open dims cancel."""
     opens = [dim for dim in old if isinstance(dim, Open)]
     for dim in new:
         if isinstance(dim, Open) and dim in opens:
@@ -81,7 +88,8 @@ def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims
     return tuple(leftover if dim == -1 else dim for dim in new)
 
 
-def sliced(size: Any, begin: int | None, end: int | None, step: int | None) -> Any:
+def sliced_size(size: Any, begin: int | None, end: int | None, step: int | None) -> Any:
+    """Return the size of an axis after Python's `[begin:end:step]`."""
     require_fit(step != 0, "a step cannot be 0")
     if not are_known(size):
         return size if not begin and end is None and step in (None, 1) else OPEN
@@ -91,6 +99,7 @@ def sliced(size: Any, begin: int | None, end: int | None, step: int | None) -> A
 def slices(
     rank: int, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
 ) -> list[tuple[Any, ...]]:
+    """Return the begin, end and step for each axis. None fills a list that is too short."""
     require_fit(
         max(map(len, (begin, end, step))) <= rank,
         f"it slices more than the {rank} axes that there are",
@@ -104,10 +113,11 @@ def sliced_shape(
     shape: Dims, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
 ) -> Dims:
     cuts = slices(len(shape), begin, end, step)
-    return tuple(sliced(size, *cut) for size, cut in zip(shape, cuts, strict=True))
+    return tuple(sliced_size(size, *cut) for size, cut in zip(shape, cuts, strict=True))
 
 
-def like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
+def slice_like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
+    """Return the axes that slice_like cuts. By default, those that both inputs have."""
     found = axes_in(axes, rank) or list(range(min(rank, other_rank)))
     require_fit(
         all(axis < other_rank for axis in found), f"axes {axes} do not fit the second input"
@@ -115,14 +125,16 @@ def like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int]:
     return found
 
 
-def sliced_like(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
-    found = like_axes(len(shape), len(other), axes)
+def slice_like_shape(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
+    """Return `shape` with the sizes of `other` on these axes."""
+    found = slice_like_axes(len(shape), len(other), axes)
     grows = (are_known(shape[n], other[n]) and other[n] > shape[n] for n in found)
     require_fit(not any(grows), f"{shape} cannot be sliced to {other}")
     return tuple(other[n] if n in found else dim for n, dim in enumerate(shape))
 
 
 def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
+    """Return `target`, after checking that `shape` broadcasts to it at the same rank."""
     fits = (
         not differ(old, 1) or not differ(old, new) for old, new in zip(shape, target, strict=False)
     )
@@ -132,7 +144,8 @@ def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
     return tuple(target)
 
 
-def joined(shapes: Sequence[Dims], axis: int) -> Dims:
+def concatenated_shape(shapes: Sequence[Dims], axis: int) -> Dims:
+    """Return the shape of a concatenation."""
     first = shapes[0]
     axis = axis_in(axis, len(first))
     for shape in shapes:
@@ -154,6 +167,7 @@ def equal_parts(size: Any, count: int) -> list[Any]:
 
 
 def parts_between(size: Any, cuts: Sequence[int]) -> list[Any]:
+    """Return the sizes of the parts of an axis that is cut at these places."""
     parts = [stop - start for start, stop in zip((0, *cuts), (*cuts, size), strict=True)]
     require_fit(
         all(part > 0 for part in parts if are_known(part)), f"size {size} cannot be cut at {cuts}"
@@ -164,7 +178,7 @@ def parts_between(size: Any, cuts: Sequence[int]) -> list[Any]:
 def window_count(
     size: Any, kernel: int, stride: int, padding: int, dilation: int = 1, ceil: bool = False
 ) -> Any:
-    """`padding` is that of both sides together."""
+    """Return how many windows fit along an axis. `padding` is that of both sides together."""
     require_fit(
         min(kernel, stride, dilation) > 0, "its kernel, strides and dilations must be positive"
     )
@@ -176,14 +190,15 @@ def window_count(
 
 
 def per_axis(values: Sequence[int], count: int, default: int) -> tuple[int, ...]:
+    """Return one value for each of `count` axes. An empty list gives the default."""
     require_fit(
         len(values) in (0, count), f"{values} does not have an entry for each of {count} axes"
     )
     return tuple(values) or (default,) * count
 
 
-def relaid(dims: Dims, layout: str, target: str) -> Dims:
-    """From one order of the same letters to another."""
+def to_layout(dims: Dims, layout: str, target: str) -> Dims:
+    """Return the dims in another layout of the same letters, such as NHWC for NCHW."""
     require_fit(
         len(dims) == len(layout) and sorted(layout) == sorted(target),
         f"layout {layout} does not fit {dims}",

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from sdgraph.frameworks.nnvm import shape_rules
-from sdgraph.frameworks.nnvm.geometry import per_axis, relaid, window_count
+from sdgraph.frameworks.nnvm.geometry import per_axis, to_layout, window_count
 from sdgraph.frameworks.nnvm.tensor_ops import DTYPES
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import Dims, require_fit
@@ -78,11 +78,12 @@ ops.add(
 
 
 def _is_blocked(*layouts: str) -> bool:
-    """Such as NCHW8c, whose shapes are not inferred."""
+    """Return whether a layout has blocks, as NCHW8c does. Such shapes are not inferred."""
     return not all(layout.isalpha() or layout == "__undef__" for layout in layouts)
 
 
 def _pairs(*values: Dims) -> Any:
+    """Return the lists' entries for the rows, and then those for the columns."""
     return zip(*(per_axis(pair or (0,), 2, 0) for pair in values), strict=True)
 
 
@@ -112,7 +113,7 @@ def _conv(
     out_layout = attrs.get("out_layout", layout).replace("__undef__", layout)
     if _is_blocked(layout, out_layout, attrs["kernel_layout"]):
         return None
-    batch, given, *sizes = relaid(data.shape, layout, "NCHW")
+    batch, given, *sizes = to_layout(data.shape, layout, "NCHW")
     require_fit(
         not given % groups and not channels % groups,
         f"its channels do not divide into {groups} groups",
@@ -129,14 +130,14 @@ def _conv(
         sizes = [
             window_count(n, k, s, 2 * p, d) for n, (k, s, p, d) in zip(sizes, windows, strict=True)
         ]
-    weight.expect(*relaid((*filters, *attrs["kernel_size"]), "OIHW", attrs["kernel_layout"]))
+    weight.expect(*to_layout((*filters, *attrs["kernel_size"]), "OIHW", attrs["kernel_layout"]))
     for each in bias:
         each.expect(channels)
-    return relaid((batch, channels, *sizes), "NCHW", out_layout)
+    return to_layout((batch, channels, *sizes), "NCHW", out_layout)
 
 
 def pool_pads(padding: Dims) -> Dims:
-    """Top, left, bottom and right."""
+    """Return a pool's padding as top, left, bottom and right."""
     require_fit(len(padding) in (1, 2, 4), f"padding {padding} must have 1, 2 or 4 entries")
     return padding * (4 // len(padding))
 
@@ -163,10 +164,11 @@ def _pool(
 
 
 def _resized(data: Slot, layout: str, rows: Any, columns: Any) -> Dims | None:
+    """Return an image's shape, with its height and its width mapped by `rows` and `columns`."""
     if _is_blocked(layout):
         return None
-    batch, channels, height, width = relaid(data.shape, layout, "NCHW")
-    return relaid((batch, channels, rows(height), columns(width)), "NCHW", layout)
+    batch, channels, height, width = to_layout(data.shape, layout, "NCHW")
+    return to_layout((batch, channels, rows(height), columns(width)), "NCHW", layout)
 
 
 @ops.define("global_max_pool2d global_avg_pool2d", "data", _LAYOUT, **kinds.REDUCING)

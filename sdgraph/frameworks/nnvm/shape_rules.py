@@ -8,15 +8,18 @@ from sdgraph.ops.dims import Dims, axis_in, broadcast, differ, replaced, require
 from sdgraph.ops.inference import Slot
 
 
-def first(data: Slot, *_: Slot, **__: Any) -> Dims:
+def like_first(data: Slot, *_: Slot, **__: Any) -> Dims:
+    """Return the first input's shape."""
     return data.shape
 
 
-def second(data: Slot, like: Slot, **_: Any) -> Dims:
+def like_second(data: Slot, like: Slot, **_: Any) -> Dims:
+    """Return the second input's shape."""
     return like.shape
 
 
-def given(*, shape: Dims | None, **_: Any) -> Dims | None:
+def from_attribute(*, shape: Dims | None, **_: Any) -> Dims | None:
+    """Return the attribute `shape`, unless it is empty or has open dims."""
     return shape if shape and min(shape) > 0 else None
 
 
@@ -39,11 +42,11 @@ def reshape_like(data: Slot, like: Slot) -> Dims:
 
 def reduce(data: Slot, *, axis: Any, keepdims: bool, exclude: bool = False, **_: Any) -> Dims:
     axes = geometry.reduced_axes(data.rank, (axis,) if isinstance(axis, int) else axis, exclude)
-    return geometry.reduced(data.shape, axes, keepdims)
+    return geometry.reduced_shape(data.shape, axes, keepdims)
 
 
 def squeeze(data: Slot, *, axis: Dims | None) -> Dims | None:
-    return geometry.squeezed(data.shape, axis)
+    return geometry.squeezed_shape(data.shape, axis)
 
 
 def transpose(data: Slot, *, axes: Dims) -> Dims:
@@ -56,7 +59,7 @@ def expand_dims(data: Slot, *, axis: int, num_newaxis: int = 1) -> Dims:
 
 
 def broadcast_to(data: Slot, *, shape: Dims) -> Dims:
-    """0 keeps a size."""
+    """Return the attribute `shape`, in which 0 keeps the input's size."""
     require_fit(len(shape) == data.rank, f"{data.shape} does not broadcast to {shape}")
     sizes = [new or old for old, new in zip(data.shape, shape, strict=True)]
     return geometry.broadcast_to(data.shape, sizes)
@@ -67,13 +70,14 @@ def take(data: Slot, indices: Slot, *, axis: int | None, **_: Any) -> Dims:
 
 
 def along_axis(data: Slot, *_: Slot, axis: int | Dims, **__: Any) -> Dims:
+    """Return the input's shape, after checking that it has these axes."""
     for each in (axis,) if isinstance(axis, int) else axis:
         axis_in(each, data.rank)
     return data.shape
 
 
 def where(condition: Slot, x: Slot, y: Slot) -> Dims:
-    """The condition has the others' shape, or one entry for each of their rows."""
+    """Return the shape of `x` and `y`. The condition has that too, or one entry for each row."""
     y.expect(*x.shape)
     condition.expect(*(y.shape[:1] if condition.rank == 1 else y.shape))
     return y.shape
@@ -90,7 +94,7 @@ def gather_nd(data: Slot, indices: Slot) -> Dims | None:
 
 
 def per_channel(data: Slot, *parameters: Slot, axis: int = 1, **_: Any) -> list[Dims]:
-    """For normalisations: the data, and then statistics for each channel."""
+    """Return a normalisation's shapes: the data's, and two statistics for each channel."""
     channels = data.shape[axis_in(axis, data.rank)]
     for parameter in parameters:
         parameter.expect(channels)

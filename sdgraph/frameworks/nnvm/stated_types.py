@@ -1,4 +1,4 @@
-"""Stating an input's type in its variable's attributes, which is all that graph JSON has for it."""
+"""Writing an input's type into its variable's attributes, the only place for it in graph JSON."""
 
 from collections.abc import Collection
 
@@ -17,6 +17,10 @@ def with_types_stated(
     stale_shapes: Collection[str],
     stale_dtypes: Collection[str],
 ) -> Content:
+    """Return the graph with a variable for each of `inputs` that states its type.
+
+    A compiled node is refused if the shape or the dtype of one of its outputs has changed.
+    """
     nodes = list(content.nodes.records())
     for node in nodes:
         if node.op == "tvm_op" and any(
@@ -26,7 +30,7 @@ def with_types_stated(
     produced = {name for node in nodes for name in node.outputs}
     variables = [NodeRecord(name, VARIABLE, (), (name,)) for name in inputs if name not in produced]
     stated = [
-        _stating(flavour, node, content.type_of(node.outputs[0]))
+        _with_type(flavour, node, content.type_of(node.outputs[0]))
         if node.op == VARIABLE and node.outputs and node.outputs[0] in inputs
         else node
         for node in variables + nodes
@@ -34,7 +38,7 @@ def with_types_stated(
     return content.changed(nodes=RecordTable(stated))
 
 
-def _stating(flavour: Flavour, variable: NodeRecord, value: Value) -> NodeRecord:
+def _with_type(flavour: Flavour, variable: NodeRecord, value: Value) -> NodeRecord:
     attrs = dict(variable.attrs)
     if value.shape is not None:
         # 0 is an open dim.

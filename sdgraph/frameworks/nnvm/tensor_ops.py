@@ -21,6 +21,7 @@ _SCALAR_OPS = "add sub rsub mul div rdiv pow rpow lshift rshift"
 
 
 def _each(pattern: str, words: str) -> str:
+    """Return the op names that the pattern gives for these words, separated by spaces."""
     return " ".join(map(pattern.format, words.split()))
 
 
@@ -67,13 +68,15 @@ ops.add(
     **kinds.BROADCAST_COMPARING,
 )
 
-ops.add("zeros ones", "", _INIT, "output: dtype", shape_rule=shape_rules.given, **kinds.SOURCE)
+ops.add(
+    "zeros ones", "", _INIT, "output: dtype", shape_rule=shape_rules.from_attribute, **kinds.SOURCE
+)
 ops.add(
     "full",
     "",
     f"{_INIT}; fill_value: float",
     "output: dtype",
-    shape_rule=shape_rules.given,
+    shape_rule=shape_rules.from_attribute,
     **kinds.SOURCE,
 )
 ops.add("zeros_like ones_like", "data", shape_rule=alike, ignored_inputs=(0,), **kinds.CONVERTING)
@@ -107,7 +110,7 @@ ops.add(
     "collapse_sum",
     "data, like",
     _REDUCE,
-    shape_rule=shape_rules.second,
+    shape_rule=shape_rules.like_second,
     **kinds.REDUCING,
     **kinds.IGNORES_SECOND,
 )
@@ -123,7 +126,7 @@ ops.add(
     "expand_like",
     "input, shape_like",
     _INDICATOR,
-    shape_rule=shape_rules.second,
+    shape_rule=shape_rules.like_second,
     **kinds.MOVING,
     **kinds.IGNORES_SECOND,
 )
@@ -166,15 +169,15 @@ ops.add("gather_nd", "data, indices: U", shape_rule=shape_rules.gather_nd, **kin
 
 @ops.define("reshape", "data", "shape: list(int) >= 1", **kinds.RESHAPING)
 def _reshape(data: Slot, *, shape: Dims) -> Dims:
-    return geometry.reshaped(data.shape, shape)
+    return geometry.reshaped_shape(data.shape, shape)
 
 
 @ops.define("concatenate", "data...", "axis: int = 1", **kinds.MOVING)
 def _concatenate(*data: Slot, axis: int) -> Dims:
-    return geometry.joined([each.shape for each in data], axis)
+    return geometry.concatenated_shape([each.shape for each in data], axis)
 
 
-def split_sizes(size: Any, indices_or_sections: int | Dims) -> list[Any]:
+def _split_sizes(size: Any, indices_or_sections: int | Dims) -> list[Any]:
     if isinstance(indices_or_sections, int):
         return geometry.equal_parts(size, indices_or_sections)
     return geometry.parts_between(size, indices_or_sections)
@@ -194,7 +197,7 @@ def _split_count(attrs: Any) -> int:
     **kinds.MOVING,
 )
 def _split(data: Slot, *, indices_or_sections: int | Dims, axis: int) -> list[Dims]:
-    sizes = split_sizes(data.shape[axis_in(axis, data.rank)], indices_or_sections)
+    sizes = _split_sizes(data.shape[axis_in(axis, data.rank)], indices_or_sections)
     return [replaced(data.shape, axis, size) for size in sizes]
 
 
@@ -211,7 +214,10 @@ def _strided_slice(data: Slot, *, begin: Dims, end: Dims, stride: Dims) -> Dims:
 
 
 def filled_bounds(rank: int, begin: Dims, end: Dims, stride: Dims) -> tuple[Dims, Dims, Dims]:
-    """A short list is filled with 0, or with the size, even where the stride is negative."""
+    """Return strided_slice's begin, end and stride, filled up to the rank.
+
+    The begin is filled with 0 and the end with the size, even where the stride is negative.
+    """
     ends = (
         *end,
         *(None if step > 0 else (1 << 63) - 1 for step in (*stride, *(1,) * rank)[len(end) : rank]),
@@ -227,7 +233,7 @@ def filled_bounds(rank: int, begin: Dims, end: Dims, stride: Dims) -> tuple[Dims
     **kinds.IGNORES_SECOND,
 )
 def _slice_like(data: Slot, like: Slot, *, axis: Dims) -> Dims:
-    return geometry.sliced_like(data.shape, like.shape, axis)
+    return geometry.slice_like_shape(data.shape, like.shape, axis)
 
 
 @ops.define("matmul", "lhs, rhs", "transpose_a: bool = false; transpose_b: bool = false")

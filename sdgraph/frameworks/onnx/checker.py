@@ -36,33 +36,34 @@ class Checker:
 
     def check(self, content: Content, nodes: NodeColumns, report: Report) -> None:
         opsets = self._opsets(content)
-        if unimported := {_short(domain) for domain in set(nodes.domains)} - opsets.keys():
+        if unimported := {_normal_domain(domain) for domain in set(nodes.domains)} - opsets.keys():
             report.add(
                 "", f"its nodes use the domain {min(unimported)!r}, for which it has no opset"
             )
         types = self.check_types(content, nodes, report)
-        self._tell_unknown(types.unknown, opsets, nodes, report)
+        self._report_unknown(types.unknown, opsets, nodes, report)
         model_faults.check_names(nodes, report)
         ends = {*content.inputs, *content.outputs} if content is self._main else ()
         model_faults.check_declarations(content, ends, report)
         if content is not self._main:
             return
         model_faults.check_header(content, report)
-        model_faults.check_ends(content, report)
-        odd = model_faults.oddly_spelled(nodes)
+        model_faults.check_inputs_and_outputs(content, report)
+        unusual = model_faults.rows_with_unusual_attributes(nodes)
         # onnx.checker stops at its first fault, which would be one that is listed already.
-        is_sound = isinstance(report, ProblemList) and not report.errors
-        if is_sound and (odd or types.has_deferred or content.functions):
-            rows = {*odd, *types.skipped} - self._custom_rows(nodes)
+        has_no_errors = isinstance(report, ProblemList) and not report.errors
+        if has_no_errors and (unusual or types.has_deferred or content.functions):
+            rows = {*unusual, *types.skipped} - self._custom_rows(nodes)
             model_faults.check_with_onnx(content, nodes, rows, types.type_of, report)
 
     def check_types(
         self, content: Content, nodes: NodeColumns, report: Report, is_inferred: bool = False
     ) -> NodeTypes:
+        """Check each node against its schema, and return the types that were inferred on the way."""
         opsets = self._opsets(content)
 
         def schema(op: str, domain: str) -> OpSchema | None:
-            found: OpSchema | None = schema_of(op, domain, opsets.get(_short(domain), 0))
+            found: OpSchema | None = schema_of(op, domain, opsets.get(_normal_domain(domain), 0))
             return found
 
         def find(op: str, domain: str) -> OpDef | None:
@@ -70,16 +71,19 @@ class Checker:
                 return definition_of(found)
             return self._custom.get(op) or self._function(op, domain)
 
-        signatures = Signatures(find, _without_annotations, version=1 << 30)
+        signatures = Signatures(find, _attrs_to_check, version=1 << 30)
         types = NodeTypes(content, signatures, schema, model_faults.opaque_values(content), report)
         types.check(nodes, is_inferred)
         return types
 
     def _opsets(self, content: Content) -> dict[str, int]:
-        return {_short(d): n for d, n in (content.opsets or self._main.opsets).items()}
+        return {_normal_domain(d): n for d, n in (content.opsets or self._main.opsets).items()}
 
     def _function(self, op: str, domain: str) -> OpDef | None:
-        """A caller may leave out inputs and outputs, and its attributes are the function's affair."""
+        """Return a definition for a call of a local function, if there is one of this name.
+
+        A caller may leave out inputs and outputs, and its attributes are not checked.
+        """
         functions = self._main.functions
         if (body := functions.get(f"{domain}::{op}") or functions.get(op)) is None:
             return None
@@ -93,21 +97,21 @@ class Checker:
         return OpDef(op, inputs, outputs, **CALL)
 
     def _custom_rows(self, nodes: NodeColumns) -> set[int]:
-        """The caller's own ops in ONNX's domain, which onnx.checker would not know."""
+        """Return the rows of custom ops in ONNX's domain, which onnx.checker would not know."""
         pairs = enumerate(zip(nodes.ops, nodes.domains, strict=True)) if self._custom else ()
         return {row for row, (op, d) in pairs if op in self._custom and d in DEFAULT_DOMAINS}
 
-    def _tell_unknown(
+    def _report_unknown(
         self,
         first_rows: Mapping[tuple[str, str], int],
         opsets: Mapping[str, int],
         nodes: NodeColumns,
         report: Report,
     ) -> None:
-        """ONNX's own domains have no ops but those that it defines."""
+        """Report ops without a definition: as errors in ONNX's own domains, and else as unchecked."""
         unchecked, versions = [], onnx.defs.C.schema_version_map()
         for (op, domain), row in first_rows.items():
-            opset, known = opsets.get(_short(domain)), versions.get(_short(domain))
+            opset, known = opsets.get(_normal_domain(domain)), versions.get(_normal_domain(domain))
             if op in self._overloaded or opset is None or (op and (not known or opset > known[1])):
                 unchecked.append(op)
                 continue
@@ -118,12 +122,16 @@ class Checker:
         report_unknown_ops(unchecked, report)
 
 
-def _short(domain: str) -> str:
+def _normal_domain(domain: str) -> str:
+    """Return "" for either name of ONNX's default domain."""
     return "" if domain in DEFAULT_DOMAINS else domain
 
 
-def _without_annotations(op: OpDef, attrs: Attrs) -> dict[str, Any]:
-    """A Constant's value is among the graph's tensors."""
+def _attrs_to_check(op: OpDef, attrs: Attrs) -> dict[str, Any]:
+    """Return the attributes to check against the op's definition.
+
+    A Constant gets a placeholder for its value, which is among the graph's tensors.
+    """
     if op.op_type == CALL["op_type"]:
         return {}
     own = {k: v for k, v in plain_attrs(op, attrs).items() if not k.startswith("__")}
@@ -134,15 +142,16 @@ def _without_annotations(op: OpDef, attrs: Attrs) -> dict[str, Any]:
 
 
 def infer(content: Content, report: Report) -> Content:
+    """Return the graph with every shape and dtype that onnx can infer."""
     try:
-        return _inferred(content, ErrorsOnly(""))
+        return _run_inference(content, ErrorsOnly(""))
     except FormatError:
         # The fault may lie in a declared shape that an earlier edit has outdated.
         given = {*content.inputs, *content.tensors}
         unshaped = {
             n: v if n in given else Value(element_in(v)) for n, v in content.declared.items()
         }
-        fresh = _inferred(content.changed(declared=unshaped), report)
+        fresh = _run_inference(content.changed(declared=unshaped), report)
     # An output keeps its rank where inference does not reach it.
     ranked = {
         name: Value(element_in(fresh.type_of(name)), [None] * len(shape))
@@ -152,7 +161,7 @@ def infer(content: Content, report: Report) -> Content:
     return fresh.changed(declared={**fresh.declared, **ranked})
 
 
-def _inferred(content: Content, report: Report) -> Content:
+def _run_inference(content: Content, report: Report) -> Content:
     try:
         data = restated_for_inference(BareModel.of(content).data)
         model = onnx.shape_inference.infer_shapes(data, data_prop=True)
@@ -180,7 +189,10 @@ def _inferred(content: Content, report: Report) -> Content:
 
 
 def _without_negative_dims(kind: onnx.TypeProto) -> onnx.TypeProto:
-    """A window that is larger than its input gives one. Checking the node then names it."""
+    """Make negative dims open. A window that is larger than its input gives one.
+
+    Checking the nodes then names the node.
+    """
     for dim in kind.tensor_type.shape.dim:
         if dim.dim_value < 0:
             dim.Clear()
@@ -188,6 +200,10 @@ def _without_negative_dims(kind: onnx.TypeProto) -> onnx.TypeProto:
 
 
 def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    """Return a node's attributes with their defaults, in a form to compare.
+
+    Lists that change nothing, such as strides of 1, are left out.
+    """
     schema = schema_of(node.op, node.domain, opsets.get(node.domain) or opsets.get("ai.onnx", 0))
     if schema is None:
         return node.attrs

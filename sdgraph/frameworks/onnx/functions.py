@@ -25,6 +25,8 @@ _PLAIN_FIELDS = (None, "f", "i", "s", "floats", "ints", "strings")
 
 
 class LocalFunctions:
+    """A model's own functions, for finding the one that a node calls."""
+
     def __init__(self, content: Content) -> None:
         # By domain, name and overload. One that was built in memory takes its caller's domain.
         self._bodies: dict[tuple[str | None, str, str], list[Content]] = {}
@@ -36,7 +38,10 @@ class LocalFunctions:
             self._bodies.setdefault((domain, name, rest.overload), []).append(body)
 
     def called_by(self, node: NodeRecord) -> Content | None:
-        """None for one of ONNX's own operators, which come before any function of their name."""
+        """Return the body of the function that the node calls.
+
+        It is None for one of ONNX's own operators, which come before any function of their name.
+        """
         if node.domain in DEFAULT_DOMAINS:
             return None
         overload = parse(pb.NodeResidue, residue_for(ONNX, node.residue)).rest.overload
@@ -55,6 +60,7 @@ class LocalFunctions:
 
 
 def default_attributes(body: Content) -> dict[str, Any]:
+    """Return the defaults of a local function's attributes."""
     defaults = {}
     for attribute in residue_of(body).function_rest.attribute_proto:
         if value_field(attribute) == "t":
@@ -70,16 +76,21 @@ def default_attributes(body: Content) -> dict[str, Any]:
 
 
 def schema_defaults(schema: Any) -> dict[str, Any]:
+    """Return the defaults of an operator's attributes."""
     return {
         name: plain_value(pb.AttributeProto.FromString(a.default_value.SerializeToString()))
         for name, a in schema.attributes.items()
     }
 
 
-def definition(
+def defining_function(
     schema: Any, opset: int, inputs: Sequence[Ref | None], attrs: Mapping[str, Any], count: int
 ) -> Content | None:
-    """As of this opset, or else of the first that has one. A later one may need ops that it lacks."""
+    """Return ONNX's definition of an op in other ops, or None if it has none.
+
+    It is the newest up to `opset`, since a later one may need ops that the opset lacks. If there is
+    none that old, it is the first.
+    """
     is_contextual = schema.has_context_dependent_function
     versions = (
         schema.context_dependent_function_opset_versions

@@ -1,4 +1,4 @@
-"""The faults of an ONNX model as a whole: its versions, its ends, and what needs all of it to find."""
+"""Checks of an ONNX model as a whole: its versions, names, inputs, outputs and functions."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -36,6 +36,7 @@ ONNX_FAILURES = (onnx.shape_inference.InferenceError, onnx.checker.ValidationErr
 
 
 def check_header(content: Content, report: Report) -> None:
+    """Check the model's name, IR version, metadata keys and opset."""
     residue = residue_of(content)
     model, newest = residue.model_rest, onnx.defs.onnx_opset_version()
     if residue.unnamed and not content.name:
@@ -74,7 +75,7 @@ def _check_dtypes(content: Content, version: int, report: Report) -> None:
 
 
 def check_names(nodes: NodeColumns, report: Report) -> None:
-    """onnxruntime refuses a repeated node name, except for Constants, which it makes weights."""
+    """Report repeated node names. onnxruntime allows them only for Constants, its weights."""
     if len(set(nodes.names)) == len(nodes.names):
         return
     computing = Counter(compress(nodes.names, (op != "Constant" for op in nodes.ops)))
@@ -85,14 +86,14 @@ def check_names(nodes: NodeColumns, report: Report) -> None:
 
 
 def check_declarations(content: Content, ends: Collection[str], report: Report) -> None:
-    """A type may be left out between nodes, but not half of one."""
+    """Report the values between nodes that are declared with a shape but no dtype."""
     for name, value in content.declared.items():
         if value.shape is not None and not element_in(value) and name not in ends:
             report.add(f"value {name!r}", "has a shape but no dtype, which onnxruntime refuses")
 
 
 def opaque_values(content: Content) -> set[str]:
-    """Those whose declarations a `Value` cannot hold: of another kind of type, or contradictory."""
+    """Return the values whose declared type a `Value` cannot hold: no tensor, or contradictory."""
     residues = content.value_residues
     return {name for name in residues if _is_opaque(residue_for(ONNX, residues[name]))}
 
@@ -103,8 +104,8 @@ def _is_opaque(residue: bytes) -> bool:
     return any(kind.WhichOneof("value") != "tensor_type" or kind != types[0] for kind in types)
 
 
-def check_ends(content: Content, report: Report) -> None:
-    """A model must state the dtype and the rank of its inputs and outputs."""
+def check_inputs_and_outputs(content: Content, report: Report) -> None:
+    """Check that the model states the dtype and the rank of its inputs and outputs."""
     listed = (entry.name for entry in residue_of(content).extra_inputs)
     inputs = (*content.inputs, *(name for name in listed if name in content.tensors))
     for end, names in (("input", inputs), ("output", content.outputs)):
@@ -122,13 +123,17 @@ def check_ends(content: Content, report: Report) -> None:
                 )
 
 
-def oddly_spelled(nodes: NodeColumns) -> list[int]:
-    """The rows whose attributes the file spells in an unusual way, such as with another type."""
+def rows_with_unusual_attributes(nodes: NodeColumns) -> list[int]:
+    """Return the rows whose attributes are stored in an unusual way, such as with another type."""
     residues = nodes.residues
-    return [row for row in compress(count(), residues) if _is_odd(residue_for(ONNX, residues[row]))]
+    return [
+        row
+        for row in compress(count(), residues)
+        if _has_unusual_attributes(residue_for(ONNX, residues[row]))
+    ]
 
 
-def _is_odd(residue: bytes) -> bool:
+def _has_unusual_attributes(residue: bytes) -> bool:
     attributes = parse(pb.NodeResidue, residue).attributes
     return any(attribute.untyped or not attribute.tensors for attribute in attributes)
 
@@ -136,7 +141,7 @@ def _is_odd(residue: bytes) -> bool:
 def check_with_onnx(
     content: Content, nodes: NodeColumns, rows: Iterable[int], type_of: TypeOf, report: Report
 ) -> None:
-    """Has onnx.checker judge some of the nodes, and the functions."""
+    """Run onnx.checker on the nodes in `rows`, and on the functions."""
     try:
         model = _model_of(content, nodes, rows, type_of)
         # The values between nodes need not have a rank, as the inputs of a model must.
@@ -157,7 +162,7 @@ def check_with_onnx(
 def require_inferable(
     content: Content, nodes: NodeColumns, rows: Iterable[int], type_of: TypeOf
 ) -> None:
-    """Raises if the types of some of the nodes, or of the graphs that they run, do not fit."""
+    """Raise if the types of the nodes in `rows`, or of the graphs that they run, do not fit."""
     model = restated_for_inference(_model_of(content, nodes, rows, type_of))
     try:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
@@ -170,7 +175,7 @@ def _one_line(error: Exception) -> str:
 
 
 def _model_of(content: Content, nodes: NodeColumns, rows: Iterable[int], type_of: TypeOf) -> bytes:
-    """A model of some nodes, whose inputs are the values that they read from the others."""
+    """Serialise a model of some nodes. Its inputs are the values that they read from the others."""
     columns = in_record_order(nodes)
     records = {row: NodeRecord(*(column[row] for column in columns)) for row in sorted(rows)}
     produced = set(chain.from_iterable(node.outputs for node in records.values()))
@@ -195,7 +200,7 @@ def _model_of(content: Content, nodes: NodeColumns, rows: Iterable[int], type_of
 def _shadowed(
     content: Content, nodes: NodeColumns, records: dict[int, NodeRecord]
 ) -> Iterator[str]:
-    """The values of the main graph whose names a later node's graphs use again."""
+    """Yield the values of the main graph whose names a later node's graphs use again."""
     rows = dict.fromkeys(chain(content.inputs, content.tensors), -1)
     rows |= {name: row for row, names in enumerate(nodes.outputs) for name in names if name}
     for row, record in records.items():

@@ -1,4 +1,4 @@
-"""The faults of one ONNX node that the onnx package's inference passes over."""
+"""The faults of one ONNX node that the onnx package's inference does not find."""
 
 import math
 from collections import Counter
@@ -88,7 +88,10 @@ def omitted_outputs(schema: OpSchema, names: Sequence[str]) -> Iterator[Fault]:
 
 
 def reshape_faults(source: Value, result: Value) -> Iterator[Fault]:
-    """An open dim can stand for any whole number, and one on both sides cancels."""
+    """Yield an error if a Reshape changes the number of elements.
+
+    An open dim can stand for any whole number, and one on both sides cancels.
+    """
     if source.shape is None or result.shape is None:
         return
     old, new = (math.prod(d for d in v.shape or () if isinstance(d, int)) for v in (source, result))
@@ -108,7 +111,7 @@ def reshape_faults(source: Value, result: Value) -> Iterator[Fault]:
 
 
 def value_faults(call: Call) -> Iterator[Fault]:
-    """Attributes whose values the operator's documentation rules out, though its schema does not."""
+    """Yield the attribute values that the op's documentation rules out, but not its schema."""
     schema = call.schema
     if schema.domain:
         return
@@ -135,7 +138,10 @@ def value_faults(call: Call) -> Iterator[Fault]:
 
 
 def shape_faults(call: Call) -> Iterator[Fault]:
-    """Inputs that do not fit one another. Inference looks only at those that shape the result."""
+    """Yield the inputs that do not fit one another.
+
+    Inference looks only at those that decide the result's shape.
+    """
     op = "" if call.schema.domain else call.schema.name
     shapes = [value and value.shape for value in call.types]
     if len(shapes) < 2 or not (data := shapes[0]):
@@ -164,7 +170,7 @@ def shape_faults(call: Call) -> Iterator[Fault]:
 
 
 def runtime_limits(call: Call, results: Sequence[Value]) -> Iterator[Fault]:
-    """What ONNX allows and onnxruntime lacks: above all, kernels for many dtypes."""
+    """Yield warnings for what ONNX allows and onnxruntime lacks, mostly kernels for a dtype."""
     schema = call.schema
     if schema.domain.startswith("ai.onnx.preview"):
         yield f"onnxruntime does not have the ops of {schema.domain}", "warning"

@@ -32,6 +32,8 @@ _Kind = tuple[str, str, int, int]
 
 
 class _Finding(NamedTuple):
+    """The result of checking one case: a kind of node, with the types of its inputs."""
+
     faults: list[Fault]
     # The numbers of the outputs' types; None if the node could not be inferred on its own.
     outputs: list[int] | None = None
@@ -40,7 +42,9 @@ class _Finding(NamedTuple):
 
 
 class NodeTypes:
-    """Types are numbered, so that a repeated case costs one look-up.
+    """Checks nodes in order, and keeps the types that it infers.
+
+    Types are numbered, so that a repeated case costs one look-up.
 
     `opaque` names the values whose declared type a `Value` cannot hold, such as a sequence's.
     """
@@ -60,7 +64,7 @@ class NodeTypes:
         # The rows that were not inferred, and whether onnx's checker could tell more of any.
         self.skipped: list[int] = []
         self.has_deferred = any(name in content.tensors for name in opaque)
-        # A type, and the tensor if it is small enough to tell a shape.
+        # A type, and the tensor if it is small enough to hold a shape.
         self._types: list[tuple[Value | None, Tensor | None]] = [(None, None)]
         self._numbers: dict[tuple[Value, bytes | None], int] = {}
         self._declared = dict(content.declared)
@@ -85,6 +89,7 @@ class NodeTypes:
         return self._types[self._number_of.get(name, 0)][0] or UNKNOWN
 
     def _number(self, value: Value, tensor: Tensor | None = None) -> int:
+        """Return the number of a type, and give it one if it is new."""
         key = value, None if tensor is None else b"".join(tensor.chunks())
         if key not in self._numbers:
             self._numbers[key] = len(self._types)
@@ -92,7 +97,10 @@ class NodeTypes:
         return self._numbers[key]
 
     def check(self, nodes: NodeColumns, is_inferred: bool) -> None:
-        """With `is_inferred`, the declared types are what inference found, and cannot be mistaken."""
+        """Check the nodes.
+
+        `is_inferred` says that the declared types come from inference, so are right.
+        """
         numbers, number_of = self._number_of, self._number_of.get
         # The usual result is a bare number: no faults, and one output.
         results: dict[tuple[object, ...], int | _Finding] = {}
@@ -114,6 +122,7 @@ class NodeTypes:
                 self._record(nodes, row, finding, is_inferred)
 
     def _record(self, nodes: NodeColumns, row: int, found: _Finding, is_inferred: bool) -> None:
+        """Report a finding's faults for one node, and keep the types of its outputs."""
         op, outputs, faults = nodes.ops[row], nodes.outputs[row], found.faults
         if "" in outputs and (schema := self._schema(op, nodes.domains[row])):
             faults = [*faults, *omitted_outputs(schema, outputs)]
@@ -137,6 +146,7 @@ class NodeTypes:
             self._report.add(node_label(nodes.names[row], op, row), *fault)
 
     def _examine(self, row: int, kind: _Kind, attrs: Attrs, numbers: list[int | None]) -> _Finding:
+        """Check one case and infer its outputs. `numbers` are those of its inputs' types."""
         op, domain, _, outputs = kind
         faults = self._signatures.faults(op, domain, attrs, len(numbers), outputs)
         schema = self._schema(op, domain)
@@ -176,6 +186,7 @@ class NodeTypes:
         return _Finding(faults, list(map(self._number, results)))
 
     def _merged(self, name: str, number: int) -> int:
+        """Combine a value's declared and inferred types, and report it if they conflict."""
         declared, inferred = self._declared[name], self._types[number][0] or UNKNOWN
         if both := refined(declared, inferred):
             return self._number(both)

@@ -47,22 +47,24 @@ _KINDS = kinds.by_name(
     (kinds.CONDITIONAL, "If"),
     (kinds.LOOP | {"graph_inputs": "body"}, "Loop Scan SequenceMap"),
 )
-# The traits alone, for those who need no signature.
+# The traits without the signatures, which need no import of onnx.
 TRAITS = {name: OpDef(name, **traits) for name, traits in _KINDS.items()}
 
 _ATTR_TYPES = {"sparse_tensor": "tensor", "type_proto": "any"}
 
 
 @cache
-def type_name(spelled: str) -> str:
-    """From such as "tensor(float)". A sequence's or an optional's stays as it is."""
+def type_name(type_string: str) -> str:
+    """Return the dtype's name for a type such as "tensor(float)". Other types stay as they are."""
     import onnx
 
     from sdgraph.ops.onnx_types import element_of_code
 
-    inner = spelled.removeprefix("tensor(").removesuffix(")").upper()
+    inner = type_string.removeprefix("tensor(").removesuffix(")").upper()
     is_tensor = inner in onnx.TensorProto.DataType.keys()  # noqa: SIM118
-    return str(element_of_code(onnx.TensorProto.DataType.Value(inner))) if is_tensor else spelled
+    return (
+        str(element_of_code(onnx.TensorProto.DataType.Value(inner))) if is_tensor else type_string
+    )
 
 
 def _arg(formal: Any, ties: Mapping[str, Attr]) -> Arg:
@@ -88,7 +90,7 @@ def _attr(attribute: Any) -> Attr:
 
 @cache
 def definition_of(schema: Any) -> OpDef:
-    """Each type constraint is an attribute that is never set."""
+    """Convert an ONNX schema to an OpDef. Each type constraint is an attribute that is never set."""
     ties = {
         tie.type_param_str: Attr(
             tie.type_param_str, "type", False, allowed=tuple(map(type_name, tie.allowed_type_strs))
@@ -105,7 +107,9 @@ def definition_of(schema: Any) -> OpDef:
     )
 
 
-class _Newest(Mapping[str, OpDef]):
+class _NewestOps(Mapping[str, OpDef]):
+    """The newest definition of each op, loaded on first use."""
+
     @cached_property
     def _definitions(self) -> dict[str, OpDef]:
         from onnx import defs
@@ -122,4 +126,4 @@ class _Newest(Mapping[str, OpDef]):
         return len(self._definitions)
 
 
-OPS = _Newest()
+OPS = _NewestOps()

@@ -1,4 +1,4 @@
-"""Running an ONNX graph, with its weights handed over from where they are."""
+"""Running an ONNX graph on onnxruntime, or else on onnx.reference, without copying its weights."""
 
 import warnings
 from importlib import import_module
@@ -26,7 +26,10 @@ _NEW_SOFTMAX = 13
 
 
 def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
-    """Large weights are fed as inputs, which runtimes read in place; they copy an initializer."""
+    """Run the graph, and return its outputs by name.
+
+    Large weights are fed as inputs, which runtimes read in place; they copy an initializer.
+    """
     nodes = [
         n
         for n in content.nodes.records()
@@ -66,7 +69,8 @@ def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
 def _on_onnxruntime(content: Content, feeds: dict[str, Array]) -> list[Any]:
     runtime = import_module("onnxruntime")
 
-    def taken(name: str, array: Array) -> Any:
+    def as_feed(name: str, array: Array) -> Any:
+        """Wrap an array whose dtype numpy lacks, such as bfloat16, for onnxruntime."""
         element = element_in(content.type_of(name))
         if not isinstance(array, np.ndarray) or not element or element.in_numpy or element.bits < 8:
             return array
@@ -78,7 +82,7 @@ def _on_onnxruntime(content: Content, feeds: dict[str, Array]) -> list[Any]:
     options.log_severity_level = 4
     model = BareModel.of(content, whole=True).data
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return list(session.run(list(content.outputs), {n: taken(n, a) for n, a in feeds.items()}))
+    return list(session.run(list(content.outputs), {n: as_feed(n, a) for n, a in feeds.items()}))
 
 
 def _on_reference(content: Content, feeds: dict[str, Array]) -> list[Any]:

@@ -23,7 +23,7 @@ _LOOP_SCALARS = 2
 def needed_ranks(
     node: NodeRecord, rank_of: Callable[[str], int | None]
 ) -> Iterator[tuple[str, int | None]]:
-    """The ranks that the node's inputs must have."""
+    """Yield the node's inputs with the ranks that they must have. None is no requirement."""
     if node.domain not in DEFAULT_DOMAINS or not node.inputs or not node.outputs:
         return
     first, op = node.inputs[0], node.op
@@ -45,7 +45,7 @@ def needed_ranks(
 
 
 def types_at_cut(content: Content, names: Collection[str]) -> dict[str, Value]:
-    """The dtypes that the nodes which read some values need them to have."""
+    """Return the dtypes that these values must have, for the nodes that read them."""
     found = dict.fromkeys(names, UNKNOWN)
     for node in content.nodes.records():
         if found.keys().isdisjoint(node.inputs):
@@ -78,22 +78,25 @@ def with_types_stated(
     stale_shapes: Collection[str],
     stale_dtypes: Collection[str],
 ) -> Content:
-    """Drops what nested graphs and functions say of types that may have changed."""
+    """Return the graph without the types in nested graphs and functions that may be outdated.
+
+    Each of `inputs` must have a dtype.
+    """
     for name in inputs:
         if not element_in(content.type_of(name)):
             raise Error(f"input {name!r}: is no tensor of a known dtype; give --dtype {name}=DTYPE")
     if not stale_shapes and not stale_dtypes:
         return content
-    forgetting = _Forgetting(bool(stale_shapes), bool(stale_dtypes))
+    eraser = _TypeEraser(bool(stale_shapes), bool(stale_dtypes))
     stale = {*stale_shapes, *stale_dtypes}
     nodes = [
-        node if stale.isdisjoint(node.outputs) else forgetting.node(node, 0)
+        node if stale.isdisjoint(node.outputs) else eraser.node(node, 0)
         for node in content.nodes.records()
     ]
     return content.changed(
         nodes=RecordTable(nodes),
         declared={n: v for n, v in content.declared.items() if element_in(v) or n not in stale},
-        functions={name: forgetting.graph(body, 0, 1) for name, body in content.functions.items()},
+        functions={name: eraser.graph(body, 0, 1) for name, body in content.functions.items()},
     )
 
 
@@ -101,7 +104,9 @@ def _is_graph(value: object) -> bool:
     return isinstance(value, Graph)
 
 
-class _Forgetting:
+class _TypeEraser:
+    """Removes the declared shapes, or whole types, from nested graphs."""
+
     def __init__(self, shapes: bool, dtypes: bool) -> None:
         self._shapes, self._dtypes = shapes, dtypes
 
@@ -119,7 +124,7 @@ class _Forgetting:
         body = content_of(graph)
         kept = {*body.inputs[:fixed_inputs], *body.tensors}
         declared = {
-            name: value if name in kept else self._rest_of(value)
+            name: value if name in kept else self._erased(value)
             for name, value in body.declared.items()
         }
         nodes = [self.node(node, depth) for node in body.nodes.records()]
@@ -132,7 +137,7 @@ class _Forgetting:
             )
         )
 
-    def _rest_of(self, value: Value) -> Value:
+    def _erased(self, value: Value) -> Value:
         if self._dtypes:
             return UNKNOWN
         return Value(element_in(value), None if self._shapes else value.shape)

@@ -13,8 +13,10 @@ from sdgraph.ops.signatures import Signatures
 
 
 class Checker:
+    """Checks nodes against their definitions, and that SameDiff has each input's and weight's dtype."""
+
     def __init__(self, main: Content, custom: Mapping[str, OpDef]) -> None:
-        # SameDiff passes over a property that it does not know.
+        # SameDiff ignores a property that it does not know.
         self._signatures = Signatures(
             lambda op, _: OPS.get(op) or custom.get(op), unknown_attrs=None
         )

@@ -1,4 +1,7 @@
-"""SameDiff's core operators. Their parameters are positional, so each gives the least of each slot."""
+"""SameDiff's core operators.
+
+Their parameters are positional lists, so a definition gives the least length of each list.
+"""
 
 from dataclasses import replace
 
@@ -113,5 +116,5 @@ OPS.add("merge", "a, b?", "", "output, index?: U", **kinds.CONDITIONAL)
 OPS.add("enter", "x", "frameName: string; isConstant: bool = false", **kinds.LOOP)
 OPS.add("exit next_iteration loop_cond", "x", **kinds.LOOP)
 
-# Here an op's family is no description: it is what SameDiff finds the op by.
+# SameDiff looks an op up by its op type, so that must be SameDiff's own.
 OPS.update({name: replace(op, op_type=OpType(op_identity(name)[0])) for name, op in OPS.items()})

@@ -11,15 +11,18 @@ from sdgraph.frameworks.smaug.shapes import as_nchw
 from sdgraph.frameworks.smaug.tiling import LANES, padded
 from sdgraph.ops.signatures import Fault
 
-# Each one's arithmetic dtype and alignment.
+# Each backend's arithmetic dtype and alignment.
 BACKENDS = {"Reference": ("float32", 0), "SMV": ("float16", LANES)}
 
-_MOVERS = ("Data", "Concat", "Split", "Reshape", "Repeat", "Switch", "Merge", "Reorder")
+_DATA_MOVING_OPS = ("Data", "Concat", "Split", "Reshape", "Repeat", "Switch", "Merge", "Reorder")
 SPOILED_ROWS = "with fewer than 8 columns, a far larger value just before a row spoils that row"
 
 
 def faults_of(call: Call, backend: str) -> Iterator[Fault]:
-    """For a call whose shapes are right. A warning is for what goes wrong only with some data."""
+    """Yield what the backend cannot run or gets wrong in a node whose shapes are right.
+
+    A warning is for what goes wrong only with some data.
+    """
     errors = list(_storage_errors(call, backend))
     if backend == "SMV" and not errors and (fault := _tiling_fault(call)):
         errors.append(fault)
@@ -31,6 +34,7 @@ def faults_of(call: Call, backend: str) -> Iterator[Fault]:
 
 
 def _storage_errors(call: Call, backend: str) -> Iterator[str]:
+    """Yield the errors in the sizes, dtypes, alignments and layouts of a node's tensors."""
     dtype, alignment = BACKENDS[backend]
     for tensor in (*call.inputs, *call.outputs):
         *rows, width = tensor.dims
@@ -42,7 +46,7 @@ def _storage_errors(call: Call, backend: str) -> Iterator[str]:
     args = [*definition.inputs, *definition.inputs[-1:] * len(call.inputs)][: len(call.inputs)]
     args += definition.outputs[-1:] * len(call.outputs)
     for arg, tensor in zip(args, (*call.inputs, *call.outputs), strict=True):
-        wanted = arg.type or (str(data.element) if call.op in _MOVERS else dtype)
+        wanted = arg.type or (str(data.element) if call.op in _DATA_MOVING_OPS else dtype)
         if str(tensor.element) != wanted:
             yield f"{tensor.name!r} is {tensor.element}, but on {backend} it must be {wanted}"
         if tensor.alignment != alignment:
@@ -67,18 +71,27 @@ def _reference_errors(call: Call) -> Iterator[str]:
 
 
 def smv_scrambles(old: int, new: int) -> bool:
-    """Between last dims that need the same padding, its Reshape copies the padding too."""
+    """Return whether SMV scrambles a Reshape from `old` columns to `new`.
+
+    If both widths need the same padding, it copies the padding too.
+    """
     return old != new and 0 != padded(old) - old == padded(new) - new
 
 
 def smv_concat_overruns(widths: Sequence[int]) -> bool:
-    """On the last axis each piece is copied with its padding, which may reach into the next row."""
+    """Return whether SMV's Concat of these widths, on the last axis, writes into the next row.
+
+    It copies each piece with its padding.
+    """
     pieces, end = zip(accumulate(widths, initial=0), widths, strict=False), padded(sum(widths))
     return any(start + padded(width) > end for start, width in pieces)
 
 
 def smv_repeat_overruns(old: int, new: int) -> bool:
-    """A Repeat doubles what it has, and then adds the rest."""
+    """Return whether SMV's Repeat from `old` columns to `new` writes into the next row.
+
+    It doubles what it has, and then adds the rest.
+    """
     widths = [old]
     while (done := sum(widths)) < new:
         widths.append(min(done, new - done))
@@ -86,6 +99,7 @@ def smv_repeat_overruns(old: int, new: int) -> bool:
 
 
 def _tiling_fault(call: Call) -> str:
+    """Return why SMV cannot tile the node, or "" if it can."""
     if not call.inputs:
         return ""
     data, weights = call.inputs[0].dims, call.inputs[-1]
@@ -129,7 +143,7 @@ def _smv_errors(call: Call) -> Iterator[str]:
 
 
 def _warnings(call: Call, backend: str) -> Iterator[str]:
-    yield from surprises(call)
+    yield from deviations(call)
     if call.op == "Softmax" and backend == "SMV":
         yield "SMV does not subtract the maximum, so large or very negative inputs give wrong results"
     elif is_short_softmax(call):
@@ -141,11 +155,12 @@ def _warnings(call: Call, backend: str) -> Iterator[str]:
 
 
 def is_short_softmax(call: Call) -> bool:
+    """Return whether the node is a Softmax of fewer than 8 columns."""
     return call.op == "Softmax" and call.inputs[0].dims[1] < 8
 
 
-def surprises(call: Call) -> Iterator[str]:
-    """Where SMAUG computes something else than the node says."""
+def deviations(call: Call) -> Iterator[str]:
+    """Yield a message for each way in which SMAUG computes something other than the node says."""
     for name, fixed in FIXED_PARAMETERS.get(call.op, {}).items():
         if name in call.node.attrs and abs(call.attrs[name] - fixed) > 1e-6:
             said = f"says {name}={call.attrs[name]:g}"

@@ -11,7 +11,9 @@ from sdgraph.frameworks.smaug.ops import OPS
 from sdgraph.ops.signatures import plain_attrs
 
 
-class Described(NamedTuple):
+class TensorInfo(NamedTuple):
+    """A tensor as SMAUG describes it: its dtype, dims, layout and alignment."""
+
     name: str
     element: Element | None
     dims: tuple[Any, ...]
@@ -24,18 +26,22 @@ class Described(NamedTuple):
 
 
 class Call(NamedTuple):
+    """A node with its row, its attributes and their defaults, and its tensors' descriptions."""
+
     row: int
     node: NodeRecord
     attrs: dict[str, Any]
-    inputs: list[Described]
-    outputs: list[Described]
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
 
     @property
     def op(self) -> str:
         return self.node.op
 
 
-def described_outputs(content: Content, node: NodeRecord) -> list[Described]:
+def describe_outputs(content: Content, node: NodeRecord) -> list[TensorInfo]:
+    """Describe a node's outputs. Its layout and alignment are one for all, or one for each."""
+
     def setting(name: str, index: int, default: Any) -> Any:
         value = node.attrs.get(name, default)
         own = (*value, default)[min(index, len(value))] if isinstance(value, tuple) else value
@@ -43,7 +49,7 @@ def described_outputs(content: Content, node: NodeRecord) -> list[Described]:
 
     values = map(content.type_of, node.outputs)
     return [
-        Described(
+        TensorInfo(
             name,
             element_in(v),
             v.shape or (),
@@ -56,8 +62,8 @@ def described_outputs(content: Content, node: NodeRecord) -> list[Described]:
 
 
 def calls_of(content: Content, nodes: list[NodeRecord]) -> Iterator[Call]:
-    """Of the nodes whose op is known, and whose inputs all exist."""
-    outputs = [described_outputs(content, node) for node in nodes]
+    """Yield a call for each node whose op is known and whose inputs all exist."""
+    outputs = [describe_outputs(content, node) for node in nodes]
     by_name = {output.name: output for described in outputs for output in described}
     for row, node in enumerate(nodes):
         inputs = () if node.op == "Data" else node.inputs
@@ -70,7 +76,10 @@ def calls_of(content: Content, nodes: list[NodeRecord]) -> Iterator[Call]:
 
 
 def _sets_padding(call: Call) -> bool:
-    """SMV applies an activation to whole vectors, and copies rows in whole vectors."""
+    """Return whether the node may write other values than zero into the padding of its rows.
+
+    SMV applies an activation to whole vectors, and copies rows in whole vectors.
+    """
     activation = call.attrs.get("activation")
     if "Sigmoid" in (call.op, activation):
         return True

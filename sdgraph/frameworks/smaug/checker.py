@@ -31,6 +31,8 @@ _READ_THEIR_INPUTS = (
 
 
 class Checker:
+    """Reports what SMAUG would not load, would abort on, or would compute wrongly."""
+
     def __init__(self, main: Content, custom: Mapping[str, OpDef]) -> None:
         self._signatures = Signatures(
             lambda op, _: OPS.get(op) or custom.get(op), unknown_attrs="warning"
@@ -73,6 +75,7 @@ def _is_dangling(record: NodeRecord) -> bool:
 
 
 def _require_descriptions(maker: NodeMaker, record: NodeRecord) -> None:
+    """Raise unless the node's stored input_tensors match the outputs of its parents."""
     kept, made = (
         [(t.shape, t.data_type) for t in node(record).input_tensors]
         for node in (maker.restore, maker.make)
@@ -82,7 +85,10 @@ def _require_descriptions(maker: NodeMaker, record: NodeRecord) -> None:
 
 
 def infer(content: Content, report: Report) -> Content:
-    """A file states every shape, and some of them are its operators' only parameters."""
+    """Return the graph unchanged, or refuse it if an input's type was changed.
+
+    A file states every shape, and some shapes are their operators' only parameters.
+    """
     for record in content.nodes.records():
         if record.op == DATA and record.inputs and record.outputs:
             stored, result = (
@@ -97,4 +103,5 @@ def infer(content: Content, report: Report) -> Content:
 
 
 def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+    """Return a node's attributes with their defaults, in a form to compare."""
     return OPS[node.op].with_defaults(node.attrs) if node.op in OPS else node.attrs

@@ -1,4 +1,4 @@
-"""Giving each input of a part of a graph its Data node."""
+"""Adding a Data node for each new input, when a part is cut out of a graph."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value
-from sdgraph.frameworks.smaug.calls import described_outputs
+from sdgraph.frameworks.smaug.calls import describe_outputs
 
 
 def zeros(value: Value) -> Tensor:
-    """What a new input holds, since SMAUG has no other way to be fed."""
+    """Return the zeros that a new input holds. SMAUG reads its inputs as stored tensors."""
     if value.nbytes is None or value.nbytes >= 1 << 31:
         raise UnsupportedError(
             f"SMAUG needs every input's shape in full, and below 2 GiB, but one is {value}"
@@ -22,13 +22,14 @@ def zeros(value: Value) -> Tensor:
 
 
 def with_data_nodes(part: Content, whole: list[NodeRecord]) -> Content:
+    """Return `part` with a Data node for each input that a node of `whole` used to produce."""
     nodes = list(part.nodes.records())
     stored = {name for node in nodes if node.op == "Data" for name in node.inputs}
     described = {
         d.name: d
         for node in whole
         if set(node.outputs) & set(part.inputs)
-        for d in described_outputs(part, node)
+        for d in describe_outputs(part, node)
     }
     unique = UniqueNames()
     for name in (*part.declared, *(node.name for node in nodes)):

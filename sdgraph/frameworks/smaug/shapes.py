@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from sdgraph.frameworks.smaug.calls import Call, Described
+from sdgraph.frameworks.smaug.calls import Call, TensorInfo
 from sdgraph.frameworks.smaug.ops import ACTIVATIONS
 from sdgraph.ops.dims import Dims, axis_in, replaced, require_fit
 
@@ -18,18 +18,20 @@ REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
 }
 
 
-def as_nchw(image: Described) -> Dims:
+def as_nchw(image: TensorInfo) -> Dims:
+    """Return an image's dims in the order NCHW, whatever its layout."""
     require_fit(len(image.dims) == 4, f"{image.name!r} has shape {image.dims}, but needs rank 4")
     return tuple(
         image.dims[axis] for axis in ((0, 3, 1, 2) if image.layout == "NHWC" else range(4))
     )
 
 
-def _require_shape(tensor: Described, *dims: int) -> None:
+def _require_shape(tensor: TensorInfo, *dims: int) -> None:
     require_fit(tensor.dims == dims, f"{tensor.name!r} has shape {tensor.dims}, but needs {dims}")
 
 
-def _windows(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> Dims:
+def _window_result(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> Dims:
+    """Return the shape that a convolution or a pool gives."""
     data, stride = call.inputs[0], call.attrs["stride"]
     require_fit(min(*stride, *kernel) > 0, "its stride and its window must be positive")
     require_fit(
@@ -54,7 +56,7 @@ def _convolution(call: Call) -> Dims:
         depth == channels and (filters == 1 or not is_depthwise),
         f"{weights.name!r} has shape {weights.dims}, which does not fit {channels} channels",
     )
-    return _windows(
+    return _window_result(
         call,
         channels if is_depthwise else filters,
         tuple(kernel),
@@ -121,7 +123,8 @@ def _repeat(call: Call) -> Dims:
     return new
 
 
-def _joined(parts: list[Described], axis: int) -> Dims:
+def _concatenated_shape(parts: list[TensorInfo], axis: int) -> Dims:
+    """Return the shape of the parts when they are concatenated."""
     first = parts[0].dims
     for part in parts:
         _require_shape(part, *replaced(first, axis, part.dims[axis_in(axis, len(part.dims))]))
@@ -129,7 +132,7 @@ def _joined(parts: list[Described], axis: int) -> Dims:
 
 
 def _split(call: Call) -> None:
-    _require_shape(call.inputs[0], *_joined(call.outputs, call.attrs["split_axis"]))
+    _require_shape(call.inputs[0], *_concatenated_shape(call.outputs, call.attrs["split_axis"]))
 
 
 def _padding(call: Call) -> Dims:
@@ -156,7 +159,7 @@ _RULES: dict[str, Callable[[Call], Dims | None]] = {
     **dict.fromkeys(("Convolution3d", "ConvolutionDepthwise"), _convolution),
     **dict.fromkeys(
         ("MaxPooling", "AveragePooling"),
-        lambda call: _windows(call, as_nchw(call.inputs[0])[1], call.attrs["pool_size"]),
+        lambda call: _window_result(call, as_nchw(call.inputs[0])[1], call.attrs["pool_size"]),
     ),
     **dict.fromkeys(
         (*ACTIVATIONS, "EltwiseAdd", "EltwiseMul", "Less", "LessEqual", "Greater", "GreaterEqual"),
@@ -169,7 +172,7 @@ _RULES: dict[str, Callable[[Call], Dims | None]] = {
     "Reorder": _reorder,
     "Reshape": _reshape,
     "Repeat": _repeat,
-    "Concat": lambda call: _joined(call.inputs, call.attrs["concat_axis"]),
+    "Concat": lambda call: _concatenated_shape(call.inputs, call.attrs["concat_axis"]),
     "Split": _split,
     "Padding": _padding,
     "Switch": _switch,
@@ -178,10 +181,11 @@ _RULES: dict[str, Callable[[Call], Dims | None]] = {
 
 
 def require_shapes(call: Call) -> None:
+    """Raise unless the node's shapes are static and fit its op."""
     for tensor in (*call.outputs, *call.inputs):
-        is_whole = tensor.dims and all(isinstance(dim, int) and dim > 0 for dim in tensor.dims)
+        is_static = tensor.dims and all(isinstance(dim, int) and dim > 0 for dim in tensor.dims)
         require_fit(
-            is_whole,
+            is_static,
             f"{tensor.name!r} has shape {tensor.dims}, but SMAUG has no scalars, and no empty or "
             f"open dims",
         )

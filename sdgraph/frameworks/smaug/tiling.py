@@ -44,16 +44,20 @@ _CUTS = (
 
 
 def padded(width: int) -> int:
+    """Return the width of a row with its padding: the next multiple of LANES."""
     return width + -width % LANES
 
 
 def _size(tile: Shape, whole: Shape = ()) -> int:
-    """SMAUG counts a tile of weights or of results with the padding of the `whole` tensor."""
+    """Count a tile's values, with padding.
+
+    For weights and results, SMAUG uses that of the `whole`.
+    """
     return math.prod(tile[:-1]) * (tile[-1] + -(whole or tile)[-1] % LANES)
 
 
 def _cut_axes(shape: Shape, least: Shape) -> Shape | None:
-    """The axes that SMV cuts, given the smallest tile that the op can use. None if it gives up."""
+    """Return the axes that SMV cuts, given the op's smallest tile. None if SMV gives up."""
     if _size(shape) <= SCRATCHPAD:
         return ()
     one = _size(shape[1:])
@@ -67,28 +71,31 @@ def _cut_axes(shape: Shape, least: Shape) -> Shape | None:
     return None
 
 
-def _with(shape: Shape, axis: int, size: int) -> Shape:
+def _with_dim(shape: Shape, axis: int, size: int) -> Shape:
     dims = list(shape)
     dims[axis] = size
     return tuple(dims)
 
 
 def _tiles(shape: Shape, cut: Shape, least: Shape, steps: Shape, whole: Shape = ()) -> list[Shape]:
-    """All the tiles that fit, in the order in which SMAUG breaks ties."""
+    """Return all the tiles that fit, in the order in which SMAUG breaks ties."""
     smallest = shape
     for axis in cut:
-        smallest = _with(smallest, axis, min(least[axis], shape[axis]))
+        smallest = _with_dim(smallest, axis, min(least[axis], shape[axis]))
     tiles = [smallest] if _size(smallest, whole) <= SCRATCHPAD else []
     for axis in cut:
         sizes = range(smallest[axis], shape[axis] + 1, steps[axis])
-        rows = (map(partial(_with, tile, axis), sizes) for tile in tiles)
+        rows = (map(partial(_with_dim, tile, axis), sizes) for tile in tiles)
         tiles = [t for row in rows for t in takewhile(lambda t: _size(t, whole) <= SCRATCHPAD, row)]
     return tiles
 
 
 def _weight_tiles(weights: Shape, cut: Shape, depth: int, is_depth_set: bool) -> list[Shape]:
-    """Those that go with a tile of data. If the data is cut along its `depth`, they must match."""
-    matching = _with(weights, _CHANNELS, depth)
+    """Return the tiles of weights that go with a tile of data.
+
+    If the data is cut along its `depth`, they must have the same depth.
+    """
+    matching = _with_dim(weights, _CHANNELS, depth)
     steps = (LANES, *weights[1:-1], _DEPTH)
     is_recounted = len(weights) == 2 and cut == (_BATCH,)
     return _tiles(
@@ -99,7 +106,10 @@ def _weight_tiles(weights: Shape, cut: Shape, depth: int, is_depth_set: bool) ->
 def _fullest(
     choices: Iterable[tuple[Shape, ...]], *sizes: Callable[[Shape], int]
 ) -> Sequence[Shape]:
-    """The first choice with the most values, of those whose last tile, the result's, fits too."""
+    """Return the first choice of tiles with the most values.
+
+    Its last tile, the result's, must fit.
+    """
     return max(
         (tiles for tiles in choices if sizes[-1](tiles[-1]) <= SCRATCHPAD),
         key=lambda tiles: sum(size(tile) for size, tile in zip(sizes, tiles, strict=True)),
@@ -110,7 +120,7 @@ def _fullest(
 def _spans(
     size: int, tile: int, kernel: int, stride: int, before: int = 0
 ) -> list[tuple[int, int]]:
-    """The start and the length of each tile along an axis. Empty if there is no end to them."""
+    """Return the start and the length of each tile along an axis. Empty if they would never end."""
     spans, start, length = list[tuple[int, int]](), 0, tile
     if tile < size and (steps := (tile + before - kernel) // stride) > 0:
         length = kernel + steps * stride - before
@@ -130,7 +140,7 @@ def window_count(size: int, kernel: int, stride: int) -> int:
 def convolution_fault(
     image: Shape, weights: Shape, strides: Shape, is_same: bool, is_stored: bool
 ) -> str:
-    """`is_stored` says that the weights come straight from a Data node."""
+    """Return a convolution's fault. `is_stored` says that its weights come from a Data node."""
     if image[_BATCH] > 1:
         return FIRST_IMAGE_ONLY
     filters, *kernel, _ = weights
@@ -175,7 +185,7 @@ def convolution_fault(
 def _result_rows(
     spans: list[tuple[int, int]], kernel: int, stride: int, top: int, bottom: int
 ) -> list[int]:
-    """The rows that each tile of a convolution gives, up to the first tile that is misplaced."""
+    """Return how many rows each tile of a convolution gives. Empty if a tile is misplaced."""
     used = spans[:-1] if spans and spans[-1][1] + bottom < kernel else spans
     heights, done = [], 0
     for place, (start, length) in enumerate(used):
@@ -192,7 +202,7 @@ def _result_rows(
 
 @lru_cache(4096)
 def product_fault(rows: int, units: int, depth: int, is_stored: bool) -> str:
-    """For an InnerProduct, whose result must be one tile."""
+    """Return an InnerProduct's fault. Its result must be one tile."""
     data, weights, result, least = (rows, depth), (units, depth), (rows, units), (1, _DEPTH)
     data_cut, weights_cut = _cut_axes(data, least), _cut_axes(weights, (LANES, _DEPTH))
     if data_cut is None or weights_cut is None or _size(result) > SCRATCHPAD:
@@ -253,7 +263,7 @@ def pool_fault(image: Shape, kernel: Shape, strides: Shape) -> str:
 
 
 def batch_norm_fault(data: Shape) -> str:
-    """Its four parameters share one scratchpad."""
+    """Return a BatchNorm's fault. Its four parameters share one scratchpad."""
     do_parameters_fit = _size((4, data[-1])) <= SCRATCHPAD
     if len(data) == 2:
         if data[0] > 1 or data[1] % LANES:

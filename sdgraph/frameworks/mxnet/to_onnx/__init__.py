@@ -3,14 +3,12 @@
 from collections.abc import Collection
 
 from sdgraph.core.content import Content
-from sdgraph.core.node import NodeRecord as NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.mxnet.to_onnx import math, nn, recurrent, shape
 from sdgraph.frameworks.nnvm.notes import Notes
 from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.frontend import frontend_for
-from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32 as as_float32
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules
 
@@ -18,14 +16,19 @@ rules = Rules(shared.rules | math.rules | shape.rules | nn.rules | recurrent.rul
 rules.update({alias: rules[name] for alias, name in ALIASES.items()})
 
 # These choose kernels, say what the inputs' shapes are, or matter only in training.
-_HARMLESS = """workspace cudnn_tune cudnn_off ctx forward_stype num_filter num_hidden no_bias num_args
+_IGNORED_ATTRS = """
+    workspace cudnn_tune cudnn_off ctx forward_stype num_filter num_hidden no_bias num_args
     input_dim output_dim sparse_grad momentum use_global_stats output_mean_var grad_scale ignore_label
     use_ignore normalization out_grad smooth_alpha valid_thresh min_calib_range max_calib_range"""
 _LOSSES = {name for name in rules if name.endswith("Output")} | {"Softmax"}
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
-    result = frontend_for(MXNET, content, rules, _HARMLESS.split())
+    """Return the frontend that translates this graph to ONNX.
+
+    Loss layers lose their labels, which inference does not read.
+    """
+    result = frontend_for(MXNET, content, rules, _IGNORED_ATTRS.split())
     nodes = list(content.nodes.records())
     labels = {name for node in nodes if node.op in _LOSSES for name in node.inputs[1:]}
     nodes = [

@@ -25,7 +25,10 @@ rules = Rules()
 
 
 def _through_float32(rule: Rule) -> Rule:
-    """The work is done in float64, so that the float32 is correctly rounded."""
+    """Make a rule convert integers to float32, as MXNet does.
+
+    The rule itself computes in float64, so that the float32 is correctly rounded.
+    """
 
     def wrapped(b: Builder, *inputs: Ref) -> Ref:
         if inputs[0].is_float:
@@ -37,7 +40,10 @@ def _through_float32(rule: Rule) -> Rule:
 
 
 def _through_float64(rule: Rule, exact_bits: int = 0) -> Rule:
-    """Integers of up to `exact_bits` give the same result as they are."""
+    """Make a rule convert integers to float64, as MXNet does.
+
+    Integers of up to `exact_bits` are not converted, since their result is the same.
+    """
 
     def wrapped(b: Builder, *inputs: Ref) -> Ref:
         is_plain = inputs[0].is_float or inputs[0].element.bits <= exact_bits
@@ -47,12 +53,13 @@ def _through_float64(rule: Rule, exact_bits: int = 0) -> Rule:
 
 
 def _modulo(b: Builder, x: Ref, y: Ref) -> Ref:
+    """Compute a remainder with the sign of `y`. It is 0 where `y` is 0."""
     is_zero = b.Equal(y, 0)
     return b.Where(is_zero, 0, arithmetic.floor_mod(b, x, b.Where(is_zero, 1, y)))
 
 
 def _hypot(b: Builder, x: Ref, y: Ref) -> Ref:
-    """Scaled by the longer side, since a square can overflow or vanish."""
+    """Compute the hypotenuse, scaled by the longer side, since a square can overflow or vanish."""
     x, y = b.Abs(x), b.Abs(y)
     longer = b.Max(x, y)
     ratio = b.Div(b.Min(x, y), b.Where(b.Equal(longer, 0), 1, longer))
@@ -75,10 +82,10 @@ _BINARY["mod"] = _through_float64(_modulo, exact_bits=16)
 _BINARY["power"] = _through_float32(BINARY["pow"])
 _BINARY["hypot"] = _through_float32(_hypot)
 for _name, _rule in _BINARY.items():
-    _spellings = dict.fromkeys((f"broadcast_{_name}", f"elemwise_{_name}", f"_{_name}"), _rule)
-    _spellings[f"_{_name}_scalar"] = partial(_with_scalar, _rule, False)
-    _spellings[f"_r{_name}_scalar"] = partial(_with_scalar, _rule, True)
-    rules.update({name: rule for name, rule in _spellings.items() if name in ops})
+    _by_op_name = dict.fromkeys((f"broadcast_{_name}", f"elemwise_{_name}", f"_{_name}"), _rule)
+    _by_op_name[f"_{_name}_scalar"] = partial(_with_scalar, _rule, False)
+    _by_op_name[f"_r{_name}_scalar"] = partial(_with_scalar, _rule, True)
+    rules.update({name: rule for name, rule in _by_op_name.items() if name in ops})
 rules["_rdiv_scalar"] = partial(_with_scalar, _through_float32(BINARY["div"]), True)
 
 rules.same_as(
@@ -95,7 +102,8 @@ rules["hard_sigmoid"] = lambda b, x, *, alpha, beta: b.HardSigmoid(x, alpha=alph
 rules["Cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
 
 
-def _halves_down(b: Builder, x: Ref) -> Ref:
+def _rint(b: Builder, x: Ref) -> Ref:
+    """Round to the nearest integer, with halves rounded down."""
     if not x.is_float:
         return x
     above = b.Ceil(x)
@@ -105,7 +113,7 @@ def _halves_down(b: Builder, x: Ref) -> Ref:
 for _name, _rule in {
     **{name: shared.rules[name] for name in ("abs", "ceil", "floor", "round", "trunc")},
     "fix": shared.rules["trunc"],
-    "rint": _halves_down,
+    "rint": _rint,
 }.items():
     rules[_name] = _through_float64(_rule, exact_bits=32)
 
@@ -125,38 +133,41 @@ def _softsign(b: Builder, x: Ref) -> Ref:
 
 @rules.op("sigmoid")
 def _sigmoid(b: Builder, x: Ref) -> Ref:
-    """A double's is first 1 at 37, and less is cut down to 0."""
+    """For integers, the result is truncated. In float64 it first reaches 1 at 37."""
     return b.Sigmoid(x) if x.is_float else b.Greater(b.cast(x, "float64"), 36)
 
 
 @rules.op("erf")
 def _erf(b: Builder, x: Ref) -> Ref:
-    """A double's is first 1 at 6, and less is cut down to 0."""
+    """For integers, the result is truncated. In float64 it first reaches 1 at 6."""
     if x.is_float:
         return b.Erf(x)
     x = b.cast(x, "float64")
     return b.Where(b.Less(b.Abs(x), 6), 0, b.Sign(x))
 
 
-def _real(b: Builder, x: Ref) -> Ref:
-    """For a function whose whole part, for a wide integer, would hang on a double's last bit."""
+def _as_float(b: Builder, x: Ref) -> Ref:
+    """Convert integers to float64. Those of more than 32 bits are refused.
+
+    For them, the truncated result would depend on the last bit of a double.
+    """
     require(x.is_float or x.element.bits <= 32, f"ONNX runtimes cannot match it for {x.element}")
     return x if x.is_float else b.cast(x, "float64")
 
 
-rules["expm1"] = lambda b, x: arithmetic.expm1(b, _real(b, x))
+rules["expm1"] = lambda b, x: arithmetic.expm1(b, _as_float(b, x))
 
 
 @rules.op("log2 log10")
 def _logarithm(b: Builder, x: Ref) -> Ref:
-    result = b.Div(b.Log(_real(b, x)), math.log(2 if b.node_op == "log2" else 10))
+    result = b.Div(b.Log(_as_float(b, x)), math.log(2 if b.node_op == "log2" else 10))
     # For a power of the base, the quotient may fall just short of the whole number.
     return result if x.is_float else b.Add(result, 1e-12)
 
 
 @rules.op("clip")
 def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
-    """The bounds are float32, and so is an integer while it is compared. The upper one goes first."""
+    """The bounds are float32, and so is an integer while it is compared. The upper bound wins."""
     low, high = as_float32(a_min), as_float32(a_max)
     if x.is_float and low <= high:
         return b.Clip(x, low, high)
@@ -190,8 +201,8 @@ def _norm(
 
 
 @rules.op("argmax argmin")
-def _place(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
-    return shared.place_of_extreme(
+def _argmax_or_argmin(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -> Ref:
+    return shared.index_of_extreme(
         b, x, range(x.rank) if axis is None else [axis % x.rank], keepdims, finds_nan=True
     )
 

@@ -10,7 +10,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
 from sdgraph.frameworks.mxnet.ops import ALIASES
 from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
-from sdgraph.frameworks.nnvm.to_onnx.shared.nn import relaid
+from sdgraph.frameworks.nnvm.to_onnx.shared.nn import to_layout
 from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32
 from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints, take
 from sdgraph.translation.builder import Builder
@@ -68,7 +68,7 @@ def _leaky_relu(
 
 @rules.op("softmax log_softmax")
 def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> Ref:
-    """MXNet takes off the largest number and divides in the input's dtype, whatever the result's."""
+    """MXNet subtracts the maximum and divides in the input's dtype, whatever the result's is."""
     is_log, is_wider = b.node_op == "log_softmax", dtype and ELEMENTS[dtype].bits > x.element.bits
     if is_wider or temperature not in (None, 1):
         x = b.Sub(x, reduced(b, "Max", x, [axis], True))
@@ -115,7 +115,7 @@ def _convolution(
     target_shape: Any = (),
 ) -> Ref:
     window = Window.of(kernel, stride, pad, layout, dilate)
-    image, filters = (relaid(b, each, window.layout, window.standard) for each in (x, w))
+    image, filters = (to_layout(b, each, window.layout, window.standard) for each in (x, w))
     attrs = {"kernel_shape": kernel, "strides": window.stride, "dilations": window.dilate}
     if b.node_op == "Convolution":
         y = b.Conv(image, filters, bias, pads=window.pad * 2, group=num_group, **attrs)
@@ -130,7 +130,7 @@ def _convolution(
         ends = [max(0, p - e) for p, e in zip(pads, extra, strict=True)]
         attrs["output_padding"] = [max(0, e - p) for p, e in zip(pads, extra, strict=True)]
         y = b.ConvTranspose(image, filters, bias, pads=[*pads, *ends], group=num_group, **attrs)
-    return relaid(b, y, window.standard, window.layout)
+    return to_layout(b, y, window.standard, window.layout)
 
 
 @rules.op("BatchNorm")
@@ -170,7 +170,7 @@ def _group_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, num_groups: int, e
 
 
 @rules.op("L2Normalization")
-def _l2_normalise(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
+def _l2_normalization(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
     axes = [1] if mode == "channel" else range(1 if mode == "instance" else 2, x.rank)
     return b.Div(x, b.Sqrt(b.Add(reduced(b, "Sum", b.Mul(x, x), axes, True), as_float32(eps))))
 
@@ -198,9 +198,11 @@ def _pooling(
         if global_pool
         else Window.of(kernel, stride, pad, layout)
     )
-    image = relaid(b, x, window.layout, window.standard)
+    image = to_layout(b, x, window.layout, window.standard)
     if not global_pool:
-        y = _pooled(b, image, window, pool_type, pooling_convention, count_include_pad is not False)
+        y = _windowed_pool(
+            b, image, window, pool_type, pooling_convention, count_include_pad is not False
+        )
     elif pool_type == "max":
         y = shared.global_max_pool(b, image)
     elif pool_type == "avg":
@@ -209,12 +211,13 @@ def _pooling(
         y = reduced(b, "Sum", image, range(2, x.rank), True)
     if power > 1:
         y = b.Sqrt(y) if power == 2 else b.Mul(b.Sign(y), b.Pow(b.Abs(y), 1 / 3))
-    return relaid(b, y, window.standard, window.layout)
+    return to_layout(b, y, window.standard, window.layout)
 
 
-def _pooled(
+def _windowed_pool(
     b: Builder, x: Ref, window: Window, kind: str, convention: str, counts_pads: bool
 ) -> Ref:
+    """Add a pool that is not global, on an image with its channels first."""
     kernel, strides, none = window.kernel, window.stride, [0] * len(window.kernel)
     pads, extra = window.pad * 2, shared.overhang(x, kernel, strides, window.pad * 2)
     if convention == UNSTATED and any(extra):
@@ -273,13 +276,14 @@ def _crop(
 
 
 def with_default_epsilon(node: NodeRecord) -> NodeRecord:
-    """BatchNorm's is a double if it is stated, but its default is a float32."""
+    """Give a BatchNorm its default `eps`, which is a float32. A stated one is a double."""
     if ALIASES.get(node.op, node.op) != "BatchNorm" or "eps" in node.attrs:
         return node
     return node._replace(attrs={**node.attrs, "eps": as_float32(0.001)})
 
 
 def with_unstated_convention(node: NodeRecord) -> NodeRecord:
+    """Mark a Pooling that has no convention, in a file of MXNet's first JSON format."""
     if node.op != "Pooling" or "pooling_convention" in node.attrs:
         return node
     return node._replace(attrs={**node.attrs, "pooling_convention": UNSTATED})

@@ -66,7 +66,7 @@ def _reshape_like(
 
 
 @rules.op("SwapAxis")
-def _swap(b: Builder, x: Ref, *, dim1: int, dim2: int) -> Ref:
+def _swap_axis(b: Builder, x: Ref, *, dim1: int, dim2: int) -> Ref:
     order = list(range(x.rank))
     order[dim1], order[dim2] = order[dim2], order[dim1]
     return b.Transpose(x, perm=order)

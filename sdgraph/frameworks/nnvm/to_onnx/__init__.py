@@ -13,5 +13,6 @@ rules = Rules(shared.rules | math.rules | shape.rules | nn.rules)
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
-    # These only say what the weights' shapes are.
+    """Return the frontend that translates this graph to ONNX."""
+    # The rules ignore these attributes, which only give the weights' shapes.
     return frontend_for(NNVM, content, rules, ("units", "channels", "use_bias"))

@@ -24,13 +24,13 @@ rules = Rules()
 
 _BINARY = BINARY | {"mod": truncate_mod, "left_shift": shifted_left, "right_shift": shifted_right}
 for _name, _rule in _BINARY.items():
-    _spellings = (f"broadcast_{_name}", f"elemwise_{_name}", f"__{_name}_symbol__")
-    rules.update(dict.fromkeys((name for name in _spellings if name in ops), _rule))
+    _op_names = (f"broadcast_{_name}", f"elemwise_{_name}", f"__{_name}_symbol__")
+    rules.update(dict.fromkeys((name for name in _op_names if name in ops), _rule))
 rules.update({name: BINARY[name] for name in ("greater", "less", "logical_and", "logical_or")})
 
 
 def _with_scalar(name: str, is_reversed: bool, b: Builder, x: Ref, *, scalar: float) -> Ref:
-    """The scalar is rounded to float32, whatever the tensor's dtype."""
+    """Apply a binary op to a tensor and a scalar. The scalar is always rounded to float32 first."""
     other = converted(b, as_float32(scalar), x.element, "int64")
     return _BINARY[name](b, other, x) if is_reversed else _BINARY[name](b, x, other)
 
@@ -49,7 +49,7 @@ rules["cast"] = lambda b, x, *, dtype: b.cast(x, dtype)
 
 @rules.op("clip")
 def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
-    """The bounds are float32, and the lower one goes last."""
+    """The bounds are float32, and the lower one is applied last."""
     low, high = as_float32(a_min), as_float32(a_max)
     require(
         fits(low, x.element) and fits(high, x.element),
@@ -59,18 +59,22 @@ def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
 
 
 @rules.op("argmax argmin")
-def _place(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str) -> Ref:
-    """The search starts from the dtype's last finite number, at the place -1."""
+def _argmax_or_argmin(
+    b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str
+) -> Ref:
+    """The search starts from the dtype's lowest or highest finite number, at the index -1."""
     axes, is_max = geometry.reduced_axes(x.rank, axis, exclude), b.node_op == "argmax"
     start = extreme(x, -1 if is_max else 1, is_finite=True)
     loses = b.LessOrEqual(x, start) if is_max else b.GreaterOrEqual(x, start)
-    places = shared.place_of_extreme(b, x, axes, keepdims)
+    places = shared.index_of_extreme(b, x, axes, keepdims)
     return b.Where(reduced(b, "Min", loses, axes, keepdims), -1, places)
 
 
 @rules.op("max min")
-def _extreme(b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str) -> Ref:
-    """The search starts from the dtype's last finite number."""
+def _max_or_min(
+    b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str
+) -> Ref:
+    """The search starts from the dtype's lowest or highest finite number."""
     y = shared.reduce_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
     if not x.is_float:
         return y
@@ -85,8 +89,8 @@ def _mask(b: Builder, x: Ref, *, axis: Ints, exclude: bool) -> Ref:
 
 
 @rules.op("collapse_sum")
-def _collapse(b: Builder, x: Ref, like: Ref, **_: Any) -> Ref:
-    """Undoes a broadcast. It takes no notice of its attributes."""
+def _collapse_sum(b: Builder, x: Ref, like: Ref, **_: Any) -> Ref:
+    """Undo a broadcast by summing. The op ignores its attributes."""
     sizes = (1,) * (x.rank - like.rank) + like.static
     axes = [axis for axis, size in enumerate(sizes) if size == 1]
     return b.reshape(reduced(b, "Sum", x, axes, True), like.static)

@@ -7,7 +7,7 @@ from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
 from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.math import integer_mean
-from sdgraph.frameworks.nnvm.to_onnx.shared.nn import relaid
+from sdgraph.frameworks.nnvm.to_onnx.shared.nn import to_layout
 from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32, converted
 from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import Builder
@@ -22,13 +22,13 @@ rules["softmax"] = lambda b, x, *, axis: b.Softmax(x, axis=axis)
 rules["log_softmax"] = lambda b, x, *, axis: b.LogSoftmax(x, axis=axis)
 rules["dropout"] = lambda b, x, *, rate: x
 rules["dense"] = lambda b, x, w, bias=None: shared.dense(b, x, w, bias)
-rules["__layout_transform__"] = lambda b, x, *, src_layout, dst_layout: relaid(
+rules["__layout_transform__"] = lambda b, x, *, src_layout, dst_layout: to_layout(
     b, x, src_layout, dst_layout
 )
 
 
-def _sloped(b: Builder, x: Ref, slopes: Ref) -> Ref:
-    """PRelu, which runtimes have only in float32."""
+def _prelu_of_any_type(b: Builder, x: Ref, slopes: Ref) -> Ref:
+    """Add a PRelu, or its equivalent for the types in which runtimes lack it."""
     if x.is_float and x.element.bits <= 32:
         return b.PRelu(x, slopes)
     return b.Where(b.Greater(x, 0), x, b.Mul(x, slopes))
@@ -38,12 +38,12 @@ def _sloped(b: Builder, x: Ref, slopes: Ref) -> Ref:
 def _leaky_relu(b: Builder, x: Ref, *, alpha: float) -> Ref:
     if x.is_float and x.element.bits <= 32:
         return b.LeakyRelu(x, alpha=alpha)
-    return _sloped(b, x, converted(b, alpha, x.element, "int64"))
+    return _prelu_of_any_type(b, x, converted(b, alpha, x.element, "int64"))
 
 
 @rules.op("prelu")
 def _prelu(b: Builder, x: Ref, slopes: Ref, *, axis: int) -> Ref:
-    return _sloped(b, x, along(b, slopes, axis, x.rank))
+    return _prelu_of_any_type(b, x, along(b, slopes, axis, x.rank))
 
 
 @rules.op("conv2d conv2d_transpose")
@@ -66,7 +66,7 @@ def _conv(
 ) -> Ref:
     """The output padding is zeros, which NNVM puts around the finished result."""
     dtype = x.element if out_dtype == "same" else ELEMENTS[out_dtype]
-    image, filters = relaid(b, x, layout, "NCHW"), relaid(b, w, kernel_layout, "OIHW")
+    image, filters = to_layout(b, x, layout, "NCHW"), to_layout(b, w, kernel_layout, "OIHW")
     attrs = {"kernel_shape": kernel_size, "strides": strides, "pads": [*padding] * 2}
     attrs |= {"dilations": dilation}
     if "float" in dtype.name:
@@ -80,7 +80,7 @@ def _conv(
         y = b.cast(b.ConvInteger(image, filters, group=groups, **attrs), dtype)
         y = b.Add(y, along(b, b.cast(bias, dtype), 1, 4)) if bias else y
     y = b.Pad(y, [0] * 6 + list(output_padding)) if any(output_padding) else y
-    return relaid(b, y, "NCHW", out_layout.replace("__undef__", layout))
+    return to_layout(b, y, "NCHW", out_layout.replace("__undef__", layout))
 
 
 @rules.op("batch_norm")
@@ -112,7 +112,7 @@ def _pool(
     ceil_mode: bool,
     count_include_pad: bool = False,
 ) -> Ref:
-    image, pads = relaid(b, x, layout, "NCHW"), list(pool_pads(padding))
+    image, pads = to_layout(b, x, layout, "NCHW"), list(pool_pads(padding))
     if ceil_mode:
         pads[2:] = map(add, pads[2:], shared.overhang(image, pool_size, strides, pads))
     if b.node_op == "max_pool2d":
@@ -121,17 +121,17 @@ def _pool(
         require(x.is_float, "ONNX cannot average integers")
         counted, passed = (pads, [0] * 4) if count_include_pad else ([0] * 4, pads)
         y = shared.average_pool(b, image, pool_size, strides, counted, passed)
-    return relaid(b, y, "NCHW", layout)
+    return to_layout(b, y, "NCHW", layout)
 
 
 @rules.op("global_max_pool2d global_avg_pool2d")
 def _global_pool(b: Builder, x: Ref, *, layout: str) -> Ref:
-    image = relaid(b, x, layout, "NCHW")
+    image = to_layout(b, x, layout, "NCHW")
     if b.node_op == "global_max_pool2d":
         y = shared.global_max_pool(b, image)
     else:
         y = b.GlobalAveragePool(image) if x.is_float else integer_mean(b, image, [2, 3], True)
-    return relaid(b, y, "NCHW", layout)
+    return to_layout(b, y, "NCHW", layout)
 
 
 @rules.op("upsampling resize")
@@ -145,7 +145,7 @@ def _resize(
     size: Ints = (),
     align_corners: bool = False,
 ) -> Ref:
-    image = relaid(b, x, layout, "NCHW")
+    image = to_layout(b, x, layout, "NCHW")
     if method == "BILINEAR":
         require(x.is_float, "NNVM interpolates only floats")
         wanted = b.ints(size) if size else b.Mul(b.Shape(image, start=2), scale)
@@ -155,11 +155,14 @@ def _resize(
     else:
         require(not align_corners, "NNVM has no nearest neighbours with aligned corners")
         y = _nearest(b, image, size) if size else enlarged(b, image, [scale] * 2)
-    return relaid(b, y, "NCHW", layout)
+    return to_layout(b, y, "NCHW", layout)
 
 
 def _nearest(b: Builder, image: Ref, size: Ints) -> Ref:
-    """The places are worked out in integers, which Resize matches only for a whole factor."""
+    """Resize by nearest neighbours. NNVM finds their places in integer arithmetic.
+
+    ONNX's Resize matches that only for a whole factor.
+    """
     sizes = list(zip(size, image.shape[2:], strict=True))
     if all(isinstance(old, int) and not new % old for new, old in sizes):
         return enlarged(b, image, [new // old for new, old in sizes])

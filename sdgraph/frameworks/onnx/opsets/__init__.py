@@ -21,9 +21,9 @@ from sdgraph.frameworks.onnx.opsets.changes import (
 )
 from sdgraph.frameworks.onnx.opsets.pools import (
     SIZED_RIGHT_SINCE,
+    avoid_miscounted_window,
     correct_declared_sizes,
     may_be_miscounted,
-    without_miscounted_window,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Conversion, Site, graphs_in, standard_nodes
 from sdgraph.frameworks.onnx.versions import default_opset, ir_version_for
@@ -40,6 +40,7 @@ _REJECTIONS = (
 
 
 def at_opset(content: Content, opset: int) -> Content:
+    """Return the graph at another opset. A node whose meaning would change is refused."""
     old, newest = default_opset(content.opsets), onnx.defs.onnx_opset_version()
     if type(opset) is not int or not 1 <= opset <= newest:
         raise UnsupportedError(f"there is no opset {opset!r}; the installed onnx has 1 to {newest}")
@@ -84,7 +85,7 @@ def _convert(conversion: Conversion) -> None:
         unfold_definitions(conversion)
         _cross(conversion, conversion.opset - 1)
     if target < SIZED_RIGHT_SINCE and any(map(may_be_miscounted, standard_nodes(model.graph))):
-        _visit(conversion, POOLS, without_miscounted_window, target)
+        _visit(conversion, POOLS, avoid_miscounted_window, target)
     conversion.finish()
 
 
@@ -109,13 +110,14 @@ def _cross(conversion: Conversion, opset: int) -> None:
 def _visit(
     conversion: Conversion, ops: Container[str], step: Callable[[Site], None], opset: int
 ) -> None:
+    """Apply a step to every node of these ops, and name the node in any error."""
     for site in conversion.sites(ops, opset):
         with naming(site.failure), rule_errors():
             step(site)
 
 
 def _require_valid(conversion: Conversion, is_strict: Callable[[], bool]) -> None:
-    """Steps leave it to this to find a dtype that the opset's op does not take."""
+    """Check the result with onnx. This finds any dtype that the target opset's op does not take."""
     model = conversion.model
     context = onnx.checker.C.CheckerContext()
     context.ir_version = model.ir_version

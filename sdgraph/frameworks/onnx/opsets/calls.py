@@ -23,12 +23,12 @@ from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.rules import require, rule_errors
 
 _ACTIVATIONS = ("Gelu", "HardSwish", "Mish", "Swish")
-# Below their first opset, these are said as ONNX defines them in other ops.
+# Below their first opset, these are replaced by ONNX's definitions of them in other ops.
 UNFOLDED = {*_ACTIVATIONS, "CastLike", "GreaterOrEqual", "GroupNormalization", "LessOrEqual"}
 
 
 def unfold_functions(conversion: Conversion) -> None:
-    """A function's nodes have no types of their own, which steps need, so no call is kept."""
+    """Inline every call of a local function. Steps need types, which a function's nodes lack."""
     model = conversion.model
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     if len(functions) < len(model.functions):
@@ -47,7 +47,7 @@ def unfold_functions(conversion: Conversion) -> None:
                 if function := functions.get(_key(node)):
                     with naming(f"function {function.name!r}"):
                         _adopt_opsets(conversion, function)
-                        nodes += _instance(conversion, function, node, function.attribute_proto)
+                        nodes += _instantiate(conversion, function, node, function.attribute_proto)
                     count += function.ByteSize() // 64 + len(function.node)
                     limits.enforce("the number of nodes, with calls unfolded,", count, most)
                 else:
@@ -65,7 +65,7 @@ def _key(node: onnx.NodeProto) -> tuple[str, str, str]:
 
 
 def _adopt_opsets(conversion: Conversion, function: onnx.FunctionProto) -> None:
-    """The function's nodes are about to be read at the model's opsets."""
+    """Add a function's opsets to the model's. Refuse an op that the two define differently."""
     own = {entry.domain: entry.version for entry in function.opset_import}
     conversion.opset = conversion.opset or default_opset(own)
     imports = conversion.model.opset_import
@@ -88,7 +88,7 @@ def _adopt_opsets(conversion: Conversion, function: onnx.FunctionProto) -> None:
 
 
 def unfold_definitions(conversion: Conversion) -> None:
-    """Unfold the ops that the opset before the present one lacks."""
+    """Inline the definitions of the ops that the opset before the present one lacks."""
     opset = conversion.opset
     ops = {op for op in UNFOLDED & changed_ops(opset) if not is_defined(op, opset - 1)}
     while any(node.op_type in ops for node in standard_nodes(conversion.model.graph)):
@@ -96,7 +96,7 @@ def unfold_definitions(conversion: Conversion) -> None:
             with naming(site.failure), rule_errors():
                 schema = schema_of(site.node.op_type, "", opset)
                 defaults = [a.default_value for a in schema.attributes.values()]
-                site.nodes = _instance(conversion, _definition(site), site.node, defaults)
+                site.nodes = _instantiate(conversion, _definition(site), site.node, defaults)
 
 
 def _definition(site: Site) -> onnx.FunctionProto:
@@ -116,13 +116,13 @@ def _definition(site: Site) -> onnx.FunctionProto:
     return onnx.FunctionProto.FromString(data)
 
 
-def _instance(
+def _instantiate(
     conversion: Conversion,
     function: onnx.FunctionProto,
     call: onnx.NodeProto,
     defaults: Sequence[onnx.AttributeProto],
 ) -> list[onnx.NodeProto]:
-    """The function's nodes, with the call's values and attributes."""
+    """Return a copy of the function's nodes, with the call's values and attributes."""
     require(
         len(call.input) <= len(function.input) and len(call.output) <= len(function.output),
         "a call has more inputs or outputs than it has",
@@ -149,6 +149,7 @@ def _rename(
     attrs: Mapping[str, onnx.AttributeProto],
     label: str,
 ) -> None:
+    """Rename the values of a function's body in place, and resolve its attribute references."""
     for name in names_defined(graph):
         if name and name not in names.maps[0]:
             names[name] = conversion.fresh(f"{label}/{name}")

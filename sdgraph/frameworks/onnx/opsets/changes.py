@@ -20,9 +20,11 @@ Step = Callable[[Site], None]
 
 
 class Steps(dict[tuple[str, int], Step]):
-    """Each is listed under an op and the opset at which that changed, and edits the node in place."""
+    """A table of steps, by op and by the opset at which it changed. A step edits a node in place."""
 
     def at(self, since: int, ops: str) -> Callable[[Step], Step]:
+        """Register a step for the change at opset `since` of these ops, separated by spaces."""
+
         def register(step: Step) -> Step:
             self.update({(op, since): step for op in ops.split()})
             return step
@@ -32,7 +34,7 @@ class Steps(dict[tuple[str, int], Step]):
 
 @cache
 def changed_ops(opset: int) -> frozenset[str]:
-    """The ops that this opset adds, or defines anew."""
+    """Return the ops that this opset adds, or defines anew."""
     schemas = defs.get_all_schemas_with_history()
     return frozenset(s.name for s in schemas if not s.domain and s.since_version == opset)
 
@@ -49,7 +51,7 @@ def require_same_meaning(op: str, since: int) -> None:
 
 @cache
 def keeps_meaning(op: str, since: int) -> bool:
-    """Whether every node of the older op means the same as one of the newer."""
+    """Return whether every node of the older op means the same under the newer one."""
     old, new = schema_of(op, "", since - 1), schema_of(op, "", since)
     old_defaults, new_defaults = _defaults(old), _defaults(new)
     return (
@@ -71,12 +73,13 @@ def _defaults(schema: Any) -> dict[str, Any]:
 
 
 def _words(schema: Any) -> list[str]:
+    """Return the words of the op's description, and of its attributes' descriptions."""
     described = [a for name, a in sorted(schema.attributes.items()) if name != _HINT]
     return " ".join([schema.doc or "", *(a.description for a in described)]).split()
 
 
 def fit_to_older(site: Site, since: int) -> None:
-    """Drop what the older op lacks, where the node has it at its default."""
+    """Drop the attributes, inputs and outputs that the older op lacks. Refuse any that is in use."""
     node = site.node
     old, new = (schema_of(node.op_type, "", opset) for opset in (since - 1, since))
     for attribute in list(node.attribute):

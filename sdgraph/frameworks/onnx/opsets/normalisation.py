@@ -14,7 +14,8 @@ from sdgraph.translation.rules import require
 _AXES_AS_INPUT = 18
 
 
-def in_simpler_ops(site: Site) -> None:
+def expand_normalisation(site: Site) -> None:
+    """Replace a LayerNormalization or an RMSNormalization by the ops that compute it."""
     is_centred, stash_type = site.node.op_type == "LayerNormalization", site.get("stash_type", 1)
     require(stash_type == onnx.TensorProto.FLOAT, f"stash_type={stash_type} is not supported")
     wide = np.dtype(np.float64 if site.dtype() == np.float64 else np.float32)

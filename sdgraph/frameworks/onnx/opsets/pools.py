@@ -14,7 +14,7 @@ SIZED_RIGHT_SINCE = 22
 
 
 def _geometry(node: onnx.NodeProto) -> list[tuple[int, int, int, int]]:
-    """For each axis: the reach of the kernel, the stride, and the padding before and after."""
+    """Return for each axis the kernel's reach, the stride, and the padding before and after."""
     lists = {attribute.name: list(attribute.ints) for attribute in node.attribute}
     spans = reaches(lists.get("kernel_shape", []), lists.get("dilations", []))
     count = len(spans)
@@ -23,7 +23,7 @@ def _geometry(node: onnx.NodeProto) -> list[tuple[int, int, int, int]]:
 
 
 def may_be_miscounted(node: onnx.NodeProto) -> bool:
-    """Whether, at some size, rounding up would start a window in the padding."""
+    """Return whether, at some input size, rounding up would start a window in the padding."""
     return (
         node.op_type in POOLS
         and any(attribute.name == "ceil_mode" and attribute.i for attribute in node.attribute)
@@ -32,7 +32,10 @@ def may_be_miscounted(node: onnx.NodeProto) -> bool:
 
 
 def correct_declared_sizes(conversion: Conversion) -> None:
-    """A model may declare the sizes that onnx inferred for it, which are then wrong downstream too."""
+    """Clear the declared sizes between nodes, and correct those of the outputs.
+
+    A model may declare the sizes that onnx inferred for it, which are then wrong downstream too.
+    """
     graphs = list(graphs_in(conversion.model.graph))
     outputs = [info for graph in graphs for info in graph.output]
     declared = [[d.SerializeToString() for d in o.type.tensor_type.shape.dim] for o in outputs]
@@ -51,13 +54,14 @@ def correct_declared_sizes(conversion: Conversion) -> None:
                 dim.dim_value = new.dim_value
 
 
-def without_miscounted_window(site: Site) -> None:
+def avoid_miscounted_window(site: Site) -> None:
+    """Remove `ceil_mode` from a pool whose size onnx might infer wrongly."""
     if may_be_miscounted(site.node):
-        in_floor_mode(site)
+        to_floor_mode(site)
 
 
-def in_floor_mode(site: Site) -> None:
-    """The same windows, by more padding."""
+def to_floor_mode(site: Site) -> None:
+    """Replace `ceil_mode` by more padding, which gives the same windows."""
     if not site.pop("ceil_mode") or site.get("auto_pad", "").startswith("SAME"):
         return
     geometry, kernel = _geometry(site.node), site.get("kernel_shape")

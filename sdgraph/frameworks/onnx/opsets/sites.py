@@ -24,7 +24,7 @@ _CONSTANT_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_str
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """The graph and all that are nested in it, each after those inside it."""
+    """Yield the graph and all that are nested in it, each after those inside it."""
     for node in graph.node:
         for attribute in node.attribute:
             for inner in (attribute.g,) if attribute.HasField("g") else attribute.graphs:
@@ -33,6 +33,7 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 def standard_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Yield the nodes of ONNX's default domain, with those of nested graphs."""
     return (n for each in graphs_in(graph) for n in each.node if n.domain in DEFAULT_DOMAINS)
 
 
@@ -55,17 +56,20 @@ def replace_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> No
 
 
 def tensor_in(attribute: onnx.AttributeProto) -> onnx.TensorProto | None:
-    """What a Constant holds, unless that is sparse."""
+    """Return the tensor in a Constant's attribute, or None if it is sparse."""
     if dtype := _CONSTANT_DTYPES.get(attribute.name.removesuffix("s")):
         return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), dtype))
     return attribute.t if attribute.HasField("t") else None
 
 
 def inferred(model: bytes) -> onnx.ModelProto:
+    """Run onnx's shape inference on a serialised model."""
     return onnx.shape_inference.infer_shapes(restated_for_inference(model), data_prop=True)
 
 
 class Conversion:
+    """A model that is edited in place, from its present `opset` towards `target`."""
+
     def __init__(self, model: onnx.ModelProto, opset: int, target: int) -> None:
         self.model, self.opset, self.target = model, opset, target
         taken = (name for graph in graphs_in(model.graph) for name in names_defined(graph))
@@ -80,6 +84,7 @@ class Conversion:
         self._has_defaults, model.ir_version = model.ir_version >= 4, max(model.ir_version, 4)
 
     def fresh(self, name: str) -> str:
+        """Return a new name like this one, which nothing in the model has."""
         return self._names.claim(name)
 
     def serialized(self) -> bytes:
@@ -92,7 +97,10 @@ class Conversion:
             entry.version = self.opset
 
     def sites(self, ops: Container[str], opset: int) -> Iterator["Site"]:
-        """The nodes of these ops. What steps add is spelled at `opset`, and put in place afterwards."""
+        """Yield the nodes of these ops.
+
+        What steps add is written for `opset`, and inserted later.
+        """
         if any(node.op_type in ops for node in standard_nodes(self.model.graph)):
             yield from _Scope(self, _Types(self), self.model.graph, (), None).sites(ops, opset)
 
@@ -129,6 +137,7 @@ class _Types:
         return inferred(self._before)
 
     def of(self, path: _Path) -> dict[str, onnx.TypeProto]:
+        """Return the types in the graph at this path."""
         graph = self._model.graph
         for place, name in path:
             graph = next(a.g for a in graph.node[place].attribute if a.name == name)
@@ -139,6 +148,8 @@ class _Types:
 
 
 class _Scope:
+    """One graph, with the types and the constants that its nodes can see."""
+
     def __init__(
         self,
         conversion: Conversion,
@@ -160,7 +171,7 @@ class _Scope:
 
     @cached_property
     def constants(self) -> ChainMap[str, onnx.TensorProto | None]:
-        """None for a name that is no constant here, whatever it is further out."""
+        """The constants by name. A name that is no constant here is None, whatever it is outside."""
         own: dict[str, onnx.TensorProto | None] = dict.fromkeys(names_defined(self.graph))
         fed = {info.name for info in self.graph.input} if self._outer else ()
         own |= {t.name: t for t in self.graph.initializer if t.name not in fed}
@@ -189,7 +200,10 @@ class _Scope:
 
 
 class Site:
-    """A node, with what is known of its values. An input of a new node may be a name or an array."""
+    """A node that a step edits, with what is known of its values.
+
+    An input of a new node may be a name or an array.
+    """
 
     def __init__(self, scope: _Scope, node: onnx.NodeProto, opset: int) -> None:
         self.node, self._scope, self.conversion = node, scope, scope.conversion
@@ -203,7 +217,7 @@ class Site:
         )
 
     def get(self, name: str, default: Any = None) -> Any:
-        """An attribute. Text is `str`."""
+        """Return an attribute's value. Text is `str`."""
         for attribute in self.node.attribute:
             if attribute.name == name:
                 value = helper.get_attribute_value(attribute)
@@ -211,6 +225,7 @@ class Site:
         return default
 
     def pop(self, name: str, default: Any = None) -> Any:
+        """Remove an attribute, and return its value."""
         value = self.get(name, default)
         for place in reversed(range(len(self.node.attribute))):
             if self.node.attribute[place].name == name:
@@ -218,7 +233,7 @@ class Site:
         return value
 
     def set(self, **attrs: Any) -> None:
-        """None removes one. An empty list is one of integers."""
+        """Set attributes. None removes one, and an empty list is a list of integers."""
         for name, value in attrs.items():
             self.pop(name)
             if value is not None:
@@ -226,7 +241,7 @@ class Site:
                 self.node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
 
     def input(self, place: int) -> str:
-        """Empty if it is left out."""
+        """Return an input's name, or "" if it is left out."""
         return self.node.input[place] if place < len(self.node.input) else ""
 
     def set_inputs(self, *inputs: str | Array | None) -> None:
@@ -236,7 +251,7 @@ class Site:
         self.node.input[:] = names
 
     def type_proto(self, place: int) -> onnx.TypeProto:
-        """Of an input. It is empty if nothing is known."""
+        """Return an input's type, which is empty if nothing is known."""
         return self._scope.types.get(self.input(place), onnx.TypeProto())
 
     def dtype(self, place: int = 0) -> np.dtype[Any]:
@@ -251,6 +266,7 @@ class Site:
         return known if kind.HasField("shape") else None
 
     def dims(self, place: int = 0) -> list[Dim]:
+        """Return an input's dims. An unknown rank is refused."""
         dims = self.shape_of(self.input(place))
         require(dims is not None, f"the rank of {self.input(place)!r} is not known; give --shape")
         return dims or []
@@ -261,7 +277,7 @@ class Site:
         return sizes
 
     def from_front(self, axes: Sequence[int], added: int = 0) -> list[int]:
-        """Axes of the first input, with `added` more."""
+        """Make axes of the first input non-negative, counting `added` more axes than it has."""
         return [axis if axis >= 0 else axis + len(self.dims()) + added for axis in axes]
 
     def is_constant(self, place: int) -> bool:
@@ -269,7 +285,10 @@ class Site:
         return tensor is not None and not tensor.external_data
 
     def constant(self, place: int) -> Array:
-        """The value of an input, on which the node may then rely for good."""
+        """Return the value of an input that must be a constant.
+
+        A caller can no longer override it.
+        """
         name = self.input(place)
         tensor = self._scope.constants.get(name)
         if tensor is None or tensor.external_data:
@@ -281,6 +300,7 @@ class Site:
         return name in self._scope.read
 
     def _named(self, item: str | Array | None) -> str:
+        """Return an input's name. An array becomes a new initializer."""
         if item is None or isinstance(item, str):
             return item or ""
         name = self.conversion.fresh(f"{self._label}/constant")
@@ -308,6 +328,7 @@ class Site:
         self.nodes.append(node)
 
     def become(self, op: str, *inputs: str | Array, **attrs: Any) -> None:
+        """Give the node another op, with only these inputs and attributes."""
         self.node.op_type = op
         del self.node.attribute[:]
         self.set_inputs(*inputs)
@@ -326,6 +347,7 @@ class Site:
         return not any(node is self.node for node in self.nodes)
 
     def become_initializer(self, tensor: onnx.TensorProto) -> None:
+        """Replace the node by an initializer with its output's name."""
         self._scope.graph.initializer.append(tensor)
         self._scope.graph.initializer[-1].name = self._label
         self.nodes.clear()

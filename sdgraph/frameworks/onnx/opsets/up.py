@@ -5,34 +5,34 @@ import numpy as np
 from sdgraph.frameworks.onnx.opsets.changes import Steps, changed_ops, keeps_meaning
 from sdgraph.frameworks.onnx.opsets.shared import (
     REDUCTIONS,
-    reshaped_exactly,
-    same_on_8_bit_floats,
+    drop_unread_mask,
+    require_same_saturation,
+    reshape_allowing_zero,
+    state_default_axes,
     unchanged,
-    with_axes_stated,
-    with_mask_unread,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.rules import require
 
 STEPS = Steps()
-STEPS.at(13, "MeanVarianceNormalization")(with_axes_stated)
-STEPS.at(10, "Dropout")(with_mask_unread)
-STEPS.at(24, "Cast CastLike")(same_on_8_bit_floats)
+STEPS.at(13, "MeanVarianceNormalization")(state_default_axes)
+STEPS.at(10, "Dropout")(drop_unread_mask)
+STEPS.at(24, "Cast CastLike")(require_same_saturation)
 STEPS.at(29, "GatherND Gemm MeanVarianceNormalization ScatterElements ScatterND")(unchanged)
 
 
 @STEPS.at(4, "Concat")
-def _with_axis(site: Site) -> None:
+def _concat_axis(site: Site) -> None:
     site.set(axis=site.get("axis", 1))
 
 
-def _without_hint(site: Site) -> None:
+def _drop_memory_hint(site: Site) -> None:
     site.pop("consumed_inputs")
 
 
 STEPS.update(
-    ((op, 6), _without_hint)
+    ((op, 6), _drop_memory_hint)
     for op in changed_ops(6)
     if "consumed_inputs" in schema_of(op, "", 5).attributes
     and (
@@ -43,7 +43,7 @@ STEPS.at(6, "Gemm")(unchanged)
 
 
 @STEPS.at(7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor")
-def _broadcast_from_the_back(site: Site) -> None:
+def _numpy_broadcasting(site: Site) -> None:
     is_broadcast, axis = site.pop("broadcast"), site.pop("axis")
     if is_broadcast and axis is not None:
         _align_second(site, *site.from_front([axis]))
@@ -57,35 +57,35 @@ def _align_second(site: Site, axis: int) -> None:
 
 
 @STEPS.at(7, "PRelu")
-def _slope_for_each_channel(site: Site) -> None:
+def _prelu_slope(site: Site) -> None:
     if len(site.dims(1)) == 1 and site.dims(1) != [1]:
         _align_second(site, 1)
 
 
 @STEPS.at(7, "Gemm")
-def _always_broadcast(site: Site) -> None:
+def _gemm_broadcast(site: Site) -> None:
     site.pop("broadcast")
 
 
 @STEPS.at(7, "BatchNormalization Dropout")
-def _in_test_mode(site: Site) -> None:
+def _drop_is_test(site: Site) -> None:
     require(site.pop("is_test", 1), "it is in training mode")
 
 
 @STEPS.at(9, "BatchNormalization")
-def _for_each_channel(site: Site) -> None:
+def _drop_spatial(site: Site) -> None:
     require(site.pop("spatial", 1), "spatial=0 ends with opset 8")
 
 
-def _moved(site: Site, *names: str) -> None:
-    """Attributes of integers become the inputs after the first."""
+def _move_to_inputs(site: Site, *names: str) -> None:
+    """Turn attributes of integers into the inputs after the first."""
     values = map(site.pop, names)
     site.set_inputs(site.input(0), *(ints(*value) if value else None for value in values))
 
 
 @STEPS.at(5, "Reshape")
 def _shape_as_input(site: Site) -> None:
-    _without_hint(site)
+    _drop_memory_hint(site)
     site.set_inputs(site.input(0), ints(*site.pop("shape", [])))
 
 
@@ -96,7 +96,7 @@ def _scales_as_input(site: Site) -> None:
 
 @STEPS.at(10, "Slice")
 def _bounds_as_inputs(site: Site) -> None:
-    _moved(site, "starts", "ends", "axes")
+    _move_to_inputs(site, "starts", "ends", "axes")
 
 
 @STEPS.at(10, "TopK")
@@ -105,7 +105,7 @@ def _count_as_input(site: Site) -> None:
 
 
 @STEPS.at(10, "Upsample")
-def _as_resize(site: Site) -> None:
+def _upsample_to_resize(site: Site) -> None:
     site.node.op_type = "Resize"
     if site.target > 10:
         # It never shrinks, which the next step could not tell from scales that are computed.
@@ -113,7 +113,7 @@ def _as_resize(site: Site) -> None:
 
 
 @STEPS.at(11, "Resize")
-def _with_its_rounding_named(site: Site) -> None:
+def _resize_modes(site: Site) -> None:
     if site.get("mode", "nearest") == "nearest" and not site.get("nearest_mode"):
         require(
             site.constant(1).min(initial=1) >= 1,
@@ -124,7 +124,7 @@ def _with_its_rounding_named(site: Site) -> None:
 
 
 @STEPS.at(11, "Clip")
-def _bounds_of_its_own_type(site: Site) -> None:
+def _clip_bounds_as_inputs(site: Site) -> None:
     dtype, largest = site.dtype(), float(np.finfo(np.float32).max)
     # Without a bound, the older op clips to the range of float32, and the newer to its own.
     low, high = (-largest, largest) if dtype.itemsize > 4 else (None, None)
@@ -143,13 +143,13 @@ def _pads_as_input(site: Site) -> None:
 
 
 @STEPS.at(11, "Scatter")
-def _renamed(site: Site) -> None:
+def _scatter_to_scatter_elements(site: Site) -> None:
     site.node.op_type = "ScatterElements"
 
 
 @STEPS.at(12, "Dropout")
 def _ratio_as_input(site: Site) -> None:
-    with_mask_unread(site)
+    drop_unread_mask(site)
     ratio = site.pop("ratio")
     site.set_inputs(site.input(0), None if ratio is None else np.array(ratio, np.float32))
 
@@ -157,17 +157,17 @@ def _ratio_as_input(site: Site) -> None:
 @STEPS.at(13, "ReduceSum Squeeze Unsqueeze")
 @STEPS.at(18, REDUCTIONS)
 def _axes_as_input(site: Site) -> None:
-    _moved(site, "axes")
+    _move_to_inputs(site, "axes")
 
 
 @STEPS.at(13, "Split")
 def _sizes_as_input(site: Site) -> None:
-    _moved(site, "split")
+    _move_to_inputs(site, "split")
 
 
 @STEPS.at(13, "Hardmax LogSoftmax Softmax")
-def _over_trailing_axes(site: Site) -> None:
-    """The older op works on all the axes from its own on."""
+def _softmax(site: Site) -> None:
+    """The older op works on all the axes from `axis` on, as one."""
     x, axis = site.input(0), site.get("axis", 1)
     site.set(axis=axis)
     dims = site.shape_of(x) if axis != -1 else [1]
@@ -182,13 +182,13 @@ def _over_trailing_axes(site: Site) -> None:
     else:
         shape = site.before("Shape", x)
         if dims:
-            reshaped_exactly(site, shape, len(dims))
+            reshape_allowing_zero(site, shape, len(dims))
         else:
             site.after("Reshape", shape)
 
 
 @STEPS.at(13, "Resize")
-def _without_unused_inputs(site: Site) -> None:
+def _resize_inputs(site: Site) -> None:
     mode = site.get("coordinate_transformation_mode")
     require(mode != "tf_half_pixel_for_nn", f"{mode} ends with opset 12")
     x, roi, scales, sizes = map(site.input, range(4))
@@ -197,18 +197,18 @@ def _without_unused_inputs(site: Site) -> None:
 
 
 @STEPS.at(14, "BatchNormalization")
-def _for_inference(site: Site) -> None:
+def _batch_norm_outputs(site: Site) -> None:
     require(not any(site.node.output[1:]), "it is in training mode")
     del site.node.output[1:]
 
 
 @STEPS.at(16, "RoiAlign")
-def _without_shift(site: Site) -> None:
+def _roi_align(site: Site) -> None:
     site.set(coordinate_transformation_mode="output_half_pixel")
 
 
 @STEPS.at(18, "Split")
-def _with_its_count(site: Site) -> None:
+def _split_num_outputs(site: Site) -> None:
     if not site.input(1):
         site.set(num_outputs=len(site.node.output))
         site.set_inputs(site.input(0))
@@ -220,13 +220,13 @@ def _axis_as_input(site: Site) -> None:
 
 
 @STEPS.at(20, "GridSample")
-def _with_newer_mode(site: Site) -> None:
+def _grid_sample_mode(site: Site) -> None:
     site.set(mode=site.get("mode", "bilinear").removeprefix("bi"))
 
 
 @STEPS.at(28, "ReduceLogSumExp")
-def _without_overflow(site: Site) -> None:
-    """onnxruntime computes the newer op as it is defined, without taking off the maximum."""
+def _reduce_log_sum_exp(site: Site) -> None:
+    """onnxruntime computes the newer op as it is defined, without subtracting the maximum."""
     x, axes, dtype = site.input(0), site.node.input[1:], site.dtype()
     require(dtype.name in ("float16", "float32", "float64"), f"runtimes lack it there for {dtype}")
     over = {"noop_with_empty_axes": site.get("noop_with_empty_axes", 0)}

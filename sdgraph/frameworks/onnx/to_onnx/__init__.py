@@ -1,4 +1,4 @@
-"""An ONNX graph on its way to another dialect: at one opset, and with calls unfolded."""
+"""The frontend for translating from ONNX: it brings nodes to one opset, and inlines calls."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -15,11 +15,11 @@ from sdgraph.frameworks.onnx.constants import payload_of
 from sdgraph.frameworks.onnx.functions import (
     LocalFunctions,
     default_attributes,
-    definition,
+    defining_function,
     schema_defaults,
 )
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
-from sdgraph.frameworks.onnx.to_onnx.upgrades import REDEFINED, RESTATED, add_node
+from sdgraph.frameworks.onnx.to_onnx.upgrades import REDEFINED, REWRITTEN, add_node
 from sdgraph.frameworks.onnx.versions import default_opset
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.builder import Builder, constant
@@ -29,25 +29,32 @@ from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 
 _FIRST_OPSET = 9
-# The builder sees through these.
+# The builder removes or folds these itself.
 _TRANSPARENT = (*RESHAPES, "Dropout", "Shape", "Constant")
 # Constants go through their definitions too, which need no data or differ from onnx.reference.
 _NEVER_FOLDED = ("CastLike", "HammingWindow")
 
 
-def frontend(content: Content, wanted: Collection[str]) -> "_Replay":
-    """An op that is not `wanted` is replaced by its definition in other ops, where ONNX has one."""
-    return _Replay(content, wanted)
+def frontend(content: Content, wanted: Collection[str]) -> "_OnnxFrontend":
+    """Return the frontend for this graph.
+
+    An op that is not `wanted` is replaced by its definition in other ops, where ONNX has one.
+    """
+    return _OnnxFrontend(content, wanted)
 
 
 class _Call(NamedTuple):
+    """A graph or a function body that is being translated, with its caller's attributes."""
+
     opset: int
     attrs: Mapping[str, Any]
     # The opset at which a runtime reads the nodes: for a local function's, the model's.
     runtime_opset: int
 
 
-class _Replay(Frontend):
+class _OnnxFrontend(Frontend):
+    """Adds each ONNX node to the builder again, through one rule for all ops."""
+
     def __init__(self, content: Content, wanted: Collection[str]) -> None:
         super().__init__(content, Rules(any=self._rule), self._call_for, omits_inputs=True)
         self._wanted, self._functions = wanted, LocalFunctions(content)
@@ -55,10 +62,10 @@ class _Replay(Frontend):
         # The graph itself, and each call that is being unfolded.
         self._calls = [_Call(opset, {}, opset)]
         if any(domain in DEFAULT_DOMAINS for domain in content.nodes.all_columns().domains):
-            _require_known(opset)
+            _require_supported_opset(opset)
 
     def _call_for(self, node: NodeRecord) -> tuple[str, dict[str, Any], tuple[()]]:
-        """What can be told without the inputs, so that one failure hides no other."""
+        """Make the checks that need no inputs, so that one failure does not hide another."""
         function = self._functions.called_by(node)
         require(
             not any(isinstance(value, Graph) for value in node.attrs.values()),
@@ -75,8 +82,8 @@ class _Replay(Frontend):
         if function:
             own = default_opset(function.opsets) or opset
             call = _Call(own, default_attributes(function) | attrs, runtime_opset or own)
-            return self._call(function, inputs, call)
-        _require_known(opset)
+            return self._inline(function, inputs, call)
+        _require_supported_opset(opset)
         since = REDEFINED.get(node.op, 0)
         require(
             (opset < since) == (runtime_opset < since),
@@ -94,15 +101,16 @@ class _Replay(Frontend):
         is_foldable = all(ref is None or ref.tensor is not None for ref in inputs)
         is_kept = (
             node.op in self._wanted
-            or node.op in (*_TRANSPARENT, *RESTATED)
+            or node.op in (*_TRANSPARENT, *REWRITTEN)
             or (is_foldable and node.op not in _NEVER_FOLDED)
         )
-        if not is_kept and (body := definition(schema, opset, inputs, attrs, count)):
+        if not is_kept and (body := defining_function(schema, opset, inputs, attrs, count)):
             own = default_opset(body.opsets) or opset
-            return self._call(body, inputs, _Call(own, schema_defaults(schema) | attrs, own))
+            return self._inline(body, inputs, _Call(own, schema_defaults(schema) | attrs, own))
         return add_node(b, node.op, inputs, attrs, count, opset)
 
-    def _call(self, body: Content, inputs: list[Any], call: _Call) -> list[Any]:
+    def _inline(self, body: Content, inputs: list[Any], call: _Call) -> list[Any]:
+        """Inline a function's body, and return its results."""
         limits.enforce("the nesting of calls", len(self._calls), limits.MAX_GRAPH_NESTING)
         require(len(inputs) <= len(body.inputs), "it has more inputs than its function")
         given = {name: constant(tensor) for name, tensor in body.tensors.items()}
@@ -123,7 +131,7 @@ class _Replay(Frontend):
             self._calls.pop()
 
 
-def _require_known(opset: int) -> None:
+def _require_supported_opset(opset: int) -> None:
     newest = onnx.defs.onnx_opset_version()
     require(
         opset >= _FIRST_OPSET,
@@ -133,6 +141,7 @@ def _require_known(opset: int) -> None:
 
 
 def _resolved(value: Any, outer: Mapping[str, Any]) -> Any:
+    """Return an attribute's value. A reference is looked up in the caller's attributes."""
     if isinstance(value, dict) and "ref_attr_name" in value:
         value = outer.get(value["ref_attr_name"])
     return () if isinstance(value, EmptyList) else value

@@ -1,4 +1,4 @@
-"""ONNX nodes of opset 9 and up, as opset 18 spells them."""
+"""Rewriting ONNX nodes of opset 9 and later in the form of opset 18."""
 
 from typing import Any
 
@@ -20,18 +20,19 @@ _MOVED = {
 }
 _LARGEST_FLOAT32 = 3.4028234663852886e38
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
-# The opset from which a node that is spelled the same means something else.
+# The opset from which the same node means something else.
 REDEFINED = {**dict.fromkeys(_SOFTMAXES, 13), "RoiAlign": 16, "DFT": 20, "GroupNormalization": 21}
 # ONNX's own definitions of these give a scalar a dim, or round the attributes for integers.
-RESTATED = ("Celu", "Shrink")
+REWRITTEN = ("Celu", "Shrink")
 
 
 def add_node(
     b: Builder, op: str, inputs: list[Any], attrs: dict[str, Any], count: int, opset: int
 ) -> list[Ref]:
+    """Add a node that is written for `opset`, and return its `count` outputs."""
     if op == "Dropout":
         return _dropout(b, inputs, opset)[:count]
-    if op in RESTATED:
+    if op in REWRITTEN:
         return [(_celu if op == "Celu" else _shrink)(b, inputs[0], attrs)]
     if op == "BatchNormalization":
         # Below opset 14, having more outputs is what says so, whether or not they are read.
@@ -83,6 +84,7 @@ def _shrink(b: Builder, x: Ref, attrs: dict[str, Any]) -> Ref:
 
 
 def _over_trailing_axes(b: Builder, op: str, x: Ref, axis: int) -> Ref:
+    """Apply a softmax op as before opset 13: to all the axes from `axis` on, as one."""
     if axis in (-1, x.rank - 1):
         return b.add(op, [x], {"axis": -1})[0]
     return b.Reshape(b.add(op, [b.Flatten(x, axis=axis)], {"axis": 1})[0], b.Shape(x))

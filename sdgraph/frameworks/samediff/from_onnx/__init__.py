@@ -11,4 +11,5 @@ rules = Rules(nn.rules | math.rules | shape.rules)
 
 
 def target(backend: str | None) -> SameDiff:
+    """Return the target for one translation. SameDiff has no backends to choose from."""
     return SameDiff(rules)

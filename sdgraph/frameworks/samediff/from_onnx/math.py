@@ -23,13 +23,14 @@ from sdgraph.translation.rules import Rules, require
 rules = Rules()
 
 
-def _floating(t: SameDiff, op: str, *inputs: Any, **arguments: Any) -> Ref:
+def _float_op(t: SameDiff, op: str, *inputs: Any, **arguments: Any) -> Ref:
+    """Add an op that SameDiff has only for floats."""
     require(inputs[0].is_float, f"SameDiff has no {op} for {inputs[0].element}")
     return t.op(op, *inputs, **arguments)
 
 
 for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Erf", "Sqrt", "Sin", "Cos"):
-    rules[_name] = lambda t, x, _op=_name: _floating(t, _op.lower(), x)
+    rules[_name] = lambda t, x, _op=_name: _float_op(t, _op.lower(), x)
 for _name in ("Abs", "Neg", "Floor", "Ceil"):
     rules[_name] = lambda t, x, _op=_name: t.op(_op.lower(), x)
 for _name, _op in {"Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"}.items():
@@ -49,10 +50,10 @@ rules["Where"] = where
 rules["Not"] = lambda t, x: t.op("equals", x, False)
 rules["Relu"] = lambda t, x: t.op("relu", x, scalar=0)
 rules["Reciprocal"] = lambda t, x: t.op("divide", 1, x)
-rules["LeakyRelu"] = lambda t, x, *, alpha=0.009999999776482582: _floating(
+rules["LeakyRelu"] = lambda t, x, *, alpha=0.009999999776482582: _float_op(
     t, "leakyrelu", x, scalar=alpha, floats=[alpha]
 )
-rules["Elu"] = lambda t, x, *, alpha=1.0: _floating(t, "elu", x, floats=[alpha])
+rules["Elu"] = lambda t, x, *, alpha=1.0: _float_op(t, "elu", x, floats=[alpha])
 
 
 @rules.op("Sum")
@@ -64,8 +65,8 @@ def _sum(t: SameDiff, *terms: Ref) -> Ref:
 @rules.op("Softplus")
 @in_float32
 def _softplus(t: SameDiff, x: Ref) -> Ref:
-    """SameDiff's own is infinite wherever exp(x) is."""
-    rest = _floating(t, "softplus", t.op("neg", t.op("abs", x)))
+    """SameDiff's softplus is infinite wherever exp(x) is, so it gets only -|x|."""
+    rest = _float_op(t, "softplus", t.op("neg", t.op("abs", x)))
     return t.op("add", t.op("relu", x, scalar=0), rest)
 
 
@@ -91,18 +92,18 @@ def _prelu(t: SameDiff, x: Ref, slope: Ref) -> Ref:
     return t.op("add", t.op("relu", x, scalar=0), t.op("multiply", t.op("minimum", x, 0), slope))
 
 
-def _number(ref: Ref) -> float:
-    """That of a constant scalar, or else NaN."""
+def _scalar_value(ref: Ref) -> float:
+    """Return the value of a constant scalar, or NaN for anything else."""
     return float(ref.value) if ref.tensor is not None and ref.dims == () else math.nan
 
 
 @rules.op("Max Min")
 def _max_or_min(t: SameDiff, *terms: Ref) -> Ref:
-    """SameDiff's own keep a NaN or drop it, by the order and the shapes of their operands."""
+    """SameDiff's maximum and minimum keep or drop a NaN, by their operands' order and shapes."""
     is_max = t.source.op == "Max"
     if terms[0].is_float and len(terms) == 2:
         for x, bound in (terms, terms[::-1]):
-            if math.isfinite(limit := _number(bound)):
+            if math.isfinite(limit := _scalar_value(bound)):
                 bounds = (limit, math.inf) if is_max else (-math.inf, limit)
                 return t.op("ClipByValue", x, floats=bounds)
     result = reduce(lambda x, y: t.op("maximum" if is_max else "minimum", x, y), terms)
@@ -117,7 +118,7 @@ def _clip(t: SameDiff, x: Ref, low: Ref | None = None, high: Ref | None = None) 
     if not x.is_float:
         x = t.op("maximum", x, low) if low else x
         return t.op("minimum", x, high) if high else x
-    bounds = _number(low) if low else -math.inf, _number(high) if high else math.inf
+    bounds = _scalar_value(low) if low else -math.inf, _scalar_value(high) if high else math.inf
     if bounds[0] < bounds[1]:
         return t.op("ClipByValue", x, floats=bounds)
     for bound, test in ((low, "less"), (high, "greater")):
@@ -130,7 +131,7 @@ def _clip(t: SameDiff, x: Ref, low: Ref | None = None, high: Ref | None = None) 
 def _pow(t: SameDiff, x: Ref, exponent: Ref) -> Ref:
     require(x.is_float, f"SameDiff has no Pow for {x.element}")
     # In a narrower type, a large odd exponent would become even.
-    number = _number(exponent)
+    number = _scalar_value(exponent)
     is_exact = exponent.element is x.element or float(t.const(number, x.element).value) == number
     base = x if is_exact else t.cast(x, FLOAT64)
     if math.isnan(number):
@@ -167,7 +168,7 @@ def _reduce(
 
 
 @rules.op("ArgMax ArgMin")
-def _arg(
+def _argmax_or_argmin(
     t: SameDiff, x: Ref, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Ref:
     require(not select_last_index, "select_last_index=1; SameDiff takes the first")

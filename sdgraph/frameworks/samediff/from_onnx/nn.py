@@ -24,12 +24,13 @@ _EPSILON = float(np.float32(1e-5))
 _NO_MARGIN = [(0, 0), (0, 0)]
 
 
-def _image(t: SameDiff, x: Ref) -> Ref:
+def _as_image(t: SameDiff, x: Ref) -> Ref:
+    """Return `x` with four axes. A sequence becomes an image of one row."""
     require(x.is_float, f"SameDiff has no windows over {x.element}")
     return x if x.rank == 4 else t.expand_dims(x, 2)
 
 
-def _slid(
+def _window_op(
     t: SameDiff,
     op: str,
     inputs: list[Any],
@@ -38,7 +39,10 @@ def _slid(
     *rest: int,
     **properties: Any,
 ) -> Ref:
-    """SameDiff pads both sides alike, so other margins are a node of their own."""
+    """Add a convolution or a pool. `rest` are its last integer arguments.
+
+    SameDiff pads both sides alike, so other margins become a pad node with the value `filler`.
+    """
     margins = window.margins
     if any(before != after for before, after in margins):
         inputs[0], margins = padded(t, inputs[0], _NO_MARGIN + margins, filler), _NO_MARGIN
@@ -53,7 +57,8 @@ def _slid(
     return t.op(op, *inputs, ints=[*numbers, 0, *rest], paddingMode="VALID", **properties)
 
 
-def _restored(t: SameDiff, y: Ref, x: Ref) -> Ref:
+def _with_rank_of(t: SameDiff, y: Ref, x: Ref) -> Ref:
+    """Undo `_as_image` on the result `y`, so that it has the rank of the input `x`."""
     return y if x.rank == 4 else t.op("squeeze", y, ints=[2])
 
 
@@ -63,14 +68,16 @@ def _conv(
     t: SameDiff, x: Ref, w: Ref, bias: Ref | None = None, *, group: int = 1, **attrs: Any
 ) -> Ref:
     window = Window.of(x, t.result, attrs.pop("kernel_shape", w.static[2:]), **attrs)
-    image, filters = _image(t, x), w.size(0)
+    image, filters = _as_image(t, x), w.size(0)
 
     def conv(op: str, *inputs: Any) -> Ref:
-        return _slid(t, op, list(inputs), window, 0, 0, 0, dataFormat="NCHW")
+        return _window_op(t, op, list(inputs), window, 0, 0, 0, dataFormat="NCHW")
 
     # The weights are HWIO, which is what Java assumes when it saves the model again.
     weights = (
-        transposed(_image(t, w), 2, 3, 1, 0) if w.tensor else t.permute(_image(t, w), (2, 3, 1, 0))
+        transposed(_as_image(t, w), 2, 3, 1, 0)
+        if w.tensor
+        else t.permute(_as_image(t, w), (2, 3, 1, 0))
     )
     if group == 1:
         y = conv("conv2d", image, weights, bias)
@@ -92,13 +99,13 @@ def _conv(
             if ref
         ]
         y = t.op("concat", *(conv("conv2d", *each) for each in zip(*parts, strict=True)), ints=[1])
-    return _restored(t, y, x)
+    return _with_rank_of(t, y, x)
 
 
 @rules.op("MaxPool")
 def _max_pool(t: SameDiff, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
     window = Window.of(x, t.result, **attrs)
-    return _restored(t, _slid(t, "maxpool2d", [_image(t, x)], window, -np.inf, 0, 0), x)
+    return _with_rank_of(t, _window_op(t, "maxpool2d", [_as_image(t, x)], window, -np.inf, 0, 0), x)
 
 
 @rules.op("AveragePool")
@@ -107,15 +114,19 @@ def _average_pool(t: SameDiff, x: Ref, *, count_include_pad: int = 0, **attrs: A
     window = Window.of(x, t.result, **attrs)
     require(window.dilations == (1, 1), "SameDiff's dilated average has another divisor")
     if all(before == after for before, after in window.pads) and not any(window.overhang):
-        return _restored(
-            t, _slid(t, "avgpool2d", [_image(t, x)], window, 0, count_include_pad, 0), x
+        return _with_rank_of(
+            t, _window_op(t, "avgpool2d", [_as_image(t, x)], window, 0, count_include_pad, 0), x
         )
     sizes, counts = (
         (1, *(ref.size(axis) for axis in range(2, x.rank)))[-2:] for ref in (x, t.result)
     )
     corrections = window.average_corrections(sizes, counts, bool(count_include_pad))
-    return _restored(
-        t, t.op("multiply", _slid(t, "avgpool2d", [_image(t, x)], window, 0, 1, 0), corrections), x
+    return _with_rank_of(
+        t,
+        t.op(
+            "multiply", _window_op(t, "avgpool2d", [_as_image(t, x)], window, 0, 1, 0), corrections
+        ),
+        x,
     )
 
 
@@ -127,16 +138,17 @@ def _global_pool(t: SameDiff, x: Ref) -> Ref:
     return reduced(t, "reduce_mean", x, range(2, x.rank), True)
 
 
-def _product(t: SameDiff, a: Ref, b: Ref, of_a: int = 0, of_b: int = 0) -> Ref:
+def _product(t: SameDiff, a: Ref, b: Ref, transpose_a: int = 0, transpose_b: int = 0) -> Ref:
+    """Add a matmul. `transpose_a` and `transpose_b` are 0 or 1."""
     require(a.is_float, f"SameDiff has no matmul for {a.element}")
     return t.op(
         "matmul",
         a,
         b,
-        ints=[of_a, of_b, 0],
+        ints=[transpose_a, transpose_b, 0],
         floats=[1, 0],
-        transposeA=bool(of_a),
-        transposeB=bool(of_b),
+        transposeA=bool(transpose_a),
+        transposeB=bool(transpose_b),
     )
 
 
@@ -163,7 +175,7 @@ def _gemm(
 @rules.op("MatMul")
 @in_float32
 def _matmul(t: SameDiff, a: Ref, b: Ref) -> Ref:
-    """SameDiff multiplies two matrices, or two batches of the same shape."""
+    """SameDiff multiplies only two matrices, or two batches of the same shape."""
     if b.rank <= 2 and (a.rank, b.rank) != (2, 2):
         columns = b.static[1:]
         y = _product(t, t.reshape(a, [-1, b.size(0)]), t.reshape(b, [b.size(0), *(columns or [1])]))
@@ -174,6 +186,7 @@ def _matmul(t: SameDiff, a: Ref, b: Ref) -> Ref:
 
 
 def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
+    """Multiply two batches of matrices, after broadcasting them to one batch shape."""
     batch = broadcast(a.shape[:-2], b.shape[:-2])
 
     def size(back: int) -> Ref:
@@ -182,7 +195,7 @@ def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
         sizes = [t.sizes(x, [[x.rank - back]]) for x in (a, b) if x.rank >= back]
         return t.op("maximum", *sizes) if len(sizes) == 2 else sizes[0]
 
-    def whole(x: Ref, other: Ref) -> Ref:
+    def with_full_batch(x: Ref, other: Ref) -> Ref:
         pairs = zip(x.shape[-3::-1], other.shape[-3::-1], strict=False)
         if x.rank >= other.rank and not any(_may_grow(*pair) for pair in pairs):
             return x
@@ -192,11 +205,11 @@ def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
         shape = t.op("concat", *map(size, range(len(batch) + 2, 2, -1)), matrix, ints=[0])
         return t.op("broadcast_to", x, shape)
 
-    return _product(t, whole(a, b), whole(b, a))
+    return _product(t, with_full_batch(a, b), with_full_batch(b, a))
 
 
 def _may_grow(dim: object, other: object) -> bool:
-    """Whether broadcasting against the other may change a dim."""
+    """Return whether broadcasting against `other` may change a dim."""
     is_same = isinstance(dim, Open) and isinstance(other, Open) and dim.symbol == other.symbol
     return may_be_one(dim) and other != 1 and not (is_same and dim is not OPEN)
 
@@ -221,7 +234,7 @@ def _batch_norm(
 
 
 def _standardised(t: SameDiff, x: Ref, axes: list[int], epsilon: float) -> Ref:
-    """SameDiff's layer_norm has no epsilon."""
+    """Scale `x` to mean 0 and variance 1 over `axes`. SameDiff's layer_norm has no epsilon."""
     centred = t.op("subtract", x, reduced(t, "reduce_mean", x, axes, True))
     variance = reduced(t, "reduce_mean", t.op("multiply", centred, centred), axes, True)
     deviation = t.op("sqrt", t.op("add", variance, epsilon), dims=variance.dims)
@@ -253,23 +266,23 @@ def _instance_norm(t: SameDiff, x: Ref, scale: Ref, bias: Ref, *, epsilon: float
     )
 
 
-def _below_maximum(t: SameDiff, x: Ref, axis: int) -> Ref:
+def _subtract_maximum(t: SameDiff, x: Ref, axis: int) -> Ref:
     return t.op("subtract", x, reduced(t, "reduce_max", x, [axis], True))
 
 
 @rules.op("Softmax")
 @in_float32
 def _softmax(t: SameDiff, x: Ref, *, axis: int = -1) -> Ref:
-    """SameDiff's own misses the maximum of a row that is far below 0, as a masked one is."""
+    """SameDiff's softmax misses the maximum of a row that is far below 0, as a masked row is."""
     axis %= x.rank
-    return t.op("softmax", _below_maximum(t, x, axis), ints=[axis], dimension=axis)
+    return t.op("softmax", _subtract_maximum(t, x, axis), ints=[axis], dimension=axis)
 
 
 @rules.op("LogSoftmax")
 @in_float32
 def _log_softmax(t: SameDiff, x: Ref, *, axis: int = -1) -> Ref:
-    """SameDiff's own takes the logarithm of a softmax that may have underflowed."""
-    shifted = _below_maximum(t, x, axis % x.rank)
+    """SameDiff's log_softmax takes the logarithm of a softmax that may have underflowed."""
+    shifted = _subtract_maximum(t, x, axis % x.rank)
     return t.op(
         "subtract",
         shifted,

@@ -27,21 +27,21 @@ rules["Transpose"] = lambda t, x, *, perm=(): t.permute(x, perm or range(x.rank)
 rules["Tile"] = lambda t, x, repeats: t.op("tile", x, repeats)
 
 
-def _is(ref: Ref, number: int) -> bool:
+def _is_constant(ref: Ref, number: int) -> bool:
     return ref.tensor is not None and ref.value.item() == number
 
 
-def _numbers(t: SameDiff, start: Ref, limit: Ref, delta: Ref) -> Ref:
-    """ONNX's Range."""
-    count = limit if _is(start, 0) else t.op("subtract", limit, start)
-    if start.is_float or not _is(delta, 1):
+def _range(t: SameDiff, start: Ref, limit: Ref, delta: Ref) -> Ref:
+    """Compute ONNX's Range."""
+    count = limit if _is_constant(start, 0) else t.op("subtract", limit, start)
+    if start.is_float or not _is_constant(delta, 1):
         count = t.op("ceil", t.op("divide", t.cast(count, FLOAT64), t.cast(delta, FLOAT64)))
     steps = t.cast(count_to(t, count), start.element)
-    steps = steps if _is(delta, 1) else t.op("multiply", steps, delta, dims=[OPEN])
-    return steps if _is(start, 0) else t.op("add", steps, start, dims=[OPEN])
+    steps = steps if _is_constant(delta, 1) else t.op("multiply", steps, delta, dims=[OPEN])
+    return steps if _is_constant(start, 0) else t.op("add", steps, start, dims=[OPEN])
 
 
-rules["Range"] = in_float32(_numbers)
+rules["Range"] = in_float32(_range)
 
 
 @rules.op("Shape")
@@ -51,6 +51,7 @@ def _shape(t: SameDiff, x: Ref, *, start: int = 0, end: int | None = None) -> Re
 
 
 def _static_or_one_open(result: Ref) -> list[int] | None:
+    """Return the result's dims, with -1 for an open one. None if more than one is open."""
     dims = [dim if are_known(dim) else -1 for dim in result.dims or ()]
     return dims if result.dims is not None and dims.count(-1) < 2 else None
 
@@ -111,7 +112,7 @@ def _gather(t: SameDiff, x: Ref, indices: Ref, *, axis: int = 0) -> Ref:
         require(((places >= -size) & (places < size)).all(), "one of its indices is out of range")
         indices = t.const(places % size) if (places < 0).any() else indices
     elif indices.tensor is None or (indices.value < 0).any():
-        indices = _wrapped(t, indices, t.reshape(_size(t, x, axis), []))
+        indices = _wrap_negative(t, indices, t.reshape(_size(t, x, axis), []))
     return gather(t, x, indices, axis)
 
 
@@ -119,8 +120,8 @@ def _size(t: SameDiff, x: Ref, axis: int) -> Ref:
     return t.sizes(x, [[axis]])
 
 
-def _wrapped(t: SameDiff, indices: Ref, size: Ref) -> Ref:
-    """SameDiff has no negative indices."""
+def _wrap_negative(t: SameDiff, indices: Ref, size: Ref) -> Ref:
+    """Add `size` to the negative indices, which SameDiff does not take."""
     is_negative = t.cast(t.op("less", indices, 0, dtype=BOOL), INT64)
     return t.op("add", t.cast(indices, INT64), t.op("multiply", is_negative, size))
 
@@ -140,20 +141,23 @@ def _slice(
         else:
             require(step > 0, "it goes backwards between bounds that are not known")
             start, stop = (_bound(t, x, axis, bounds, index) for bounds in (starts, ends))
-            x = gather(t, x, _numbers(t, start, stop, t.const(step)), axis)
+            x = gather(t, x, _range(t, start, stop, t.const(step)), axis)
     return x
 
 
 def _bound(t: SameDiff, x: Ref, axis: int, bounds: Ref, index: int) -> Ref:
-    """One of the bounds, brought into range."""
+    """Return one of a Slice's bounds, clamped to the size of the axis."""
     if bounds.tensor is not None and bounds.ints[index] == 0:
         return t.const(0)
     size, bound = t.reshape(_size(t, x, axis), []), gather(t, bounds, t.const(index), 0)
-    return t.op("maximum", t.op("minimum", _wrapped(t, bound, size), size), 0)
+    return t.op("maximum", t.op("minimum", _wrap_negative(t, bound, size), size), 0)
 
 
 def _slice_of_known_axis(t: SameDiff, x: Ref, axis: int, chosen: range) -> Ref:
-    """SameDiff's strided_slice is right only going forward, and if it takes something."""
+    """Take the `chosen` indices of an axis whose size is known.
+
+    SameDiff's strided_slice is right only when it goes forward and its result is not empty.
+    """
     if chosen.step < 0:
         return gather(t, x, t.const(list(chosen)), axis)
     start, stop = (t.const([bound] * x.rank) for bound in (chosen.start, chosen.stop))
@@ -174,7 +178,7 @@ def _split(
 
 @rules.op("Expand")
 def _expand(t: SameDiff, x: Ref, shape: Ref) -> Ref:
-    """ONNX's broadcasts both ways."""
+    """ONNX's Expand broadcasts both ways, and SameDiff's broadcast_to only one way."""
     if t.result.is_static:
         return broadcast_to(t, x, t.result.static)
     if x.element is BOOL:
@@ -192,6 +196,7 @@ def _constant_of_shape(t: SameDiff, shape: Ref, *, value: object = None) -> Ref:
 def padded(
     t: SameDiff, x: Ref, pairs: list[tuple[int, int]], value: object = 0, mode: int = 0
 ) -> Ref:
+    """Pad each axis by its pair of counts. `mode` is 0 for a constant, and 1 to reflect."""
     require(min(map(min, pairs)) >= 0, "it has negative pads")
     return t.op("pad", x, t.const(pairs), value, ints=[mode]) if any(map(sum, pairs)) else x
 

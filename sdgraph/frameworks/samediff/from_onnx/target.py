@@ -1,4 +1,7 @@
-"""What the rules to SameDiff write with. Its loader needs every variable's dtype, and no shapes."""
+"""The builder that the rules to SameDiff write with.
+
+SameDiff's loader needs every variable's dtype, and no shapes.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,20 +33,24 @@ _ELEMENTWISE = _PAIRWISE | {"abs", "cast", "ceil", "ClipByValue", "exp", "log", 
 
 
 def may_be_one(*dims: object) -> bool:
+    """Return whether each of the dims is 1 or open."""
     return all(dim == 1 or not are_known(dim) for dim in dims)
 
 
 class _Assembler(Assembler):
     def node_name(self, step: Step, outputs: tuple[str, ...]) -> str:
-        """SameDiff takes a variable that has a node's name for that node's output.
+        """Name a node after its first output, without any colon.
 
-        It also strips an ending such as ":0" from a node's name, and then finds no such node.
+        SameDiff takes a variable that has a node's name for that node's output. It also strips an
+        ending such as ":0" from a node's name, and then finds no such node.
         """
         name = outputs[0]
         return self._values.claim(name.replace(":", "_")) if ":" in name else name
 
 
 class SameDiff(Target):
+    """Builds a graph of SameDiff's ops. Rules get it as `t`."""
+
     title = "SameDiff"
 
     def __init__(self, rules: Rules) -> None:
@@ -58,9 +65,12 @@ class SameDiff(Target):
         dims: Sequence[object] | None = None,
         **arguments: Any,
     ) -> Ref:
-        """A number has the first input's type, and so has the result unless `dtype` says.
+        """Add a node with one output, and return that output.
 
-        `dims` are the result's, for the ops that follow. Those of an elementwise op are inferred.
+        A number among the inputs has the first tensor's dtype, and so has the result unless `dtype`
+        is given. `dims` are the result's, for the ops that follow. Those of an element-wise op are
+        inferred. `ints`, `floats`, `bools` and `scalar` are the op's positional arguments, and
+        other keywords are its properties.
         """
         if name in _PAIRWISE:
             inputs = self._operand(*inputs), self._operand(*inputs[::-1])
@@ -72,7 +82,10 @@ class SameDiff(Target):
         return result
 
     def _operand(self, x: object, other: object) -> object:
-        """Beside a longer vector, SameDiff takes a 1x1 matrix for a scalar, or throws."""
+        """Give a vector a second axis, if the other operand may be a 1x1 matrix.
+
+        Beside a longer vector, SameDiff takes such a matrix for a scalar, or throws.
+        """
         if not (isinstance(x, Ref) and isinstance(other, Ref) and x.dims and other.dims):
             return x
         is_mistaken = (x.rank, other.rank) == (1, 2) and x.dims != (1,) and may_be_one(*other.dims)
@@ -81,6 +94,7 @@ class SameDiff(Target):
     def ops(
         self, name: str, inputs: Sequence[Any], count: int, dtype: Any = None, **arguments: Any
     ) -> list[Ref]:
+        """Add a node with `count` outputs. An input that is None is left out."""
         first = next(x for x in inputs if isinstance(x, Ref))
         refs = [
             x if isinstance(x, Ref) else self.const(x, first.element)
@@ -99,6 +113,7 @@ class SameDiff(Target):
         )
 
     def take_input(self, ref: Ref) -> Ref:
+        """Refuse a value that SameDiff cannot hold."""
         require(ref.element.name in _DTYPES, f"SameDiff does not load {ref.element}")
         require(
             0 not in (ref.dims or ()),
@@ -122,7 +137,7 @@ class SameDiff(Target):
         return self.const(x.static) if x.is_static else self.op("shape_of", x, dtype=INT64)
 
     def sizes(self, x: Ref, entries: Sequence[Any]) -> Ref:
-        """A vector of numbers, and of x's dims, each given as a list of its axis."""
+        """Return a vector of sizes. Each entry is a number, or `[axis]` for that dim of `x`."""
         entries = [
             x.shape[e[0]] if isinstance(e, list) and are_known(x.shape[e[0]]) else e
             for e in entries
@@ -139,6 +154,10 @@ class SameDiff(Target):
         return self.op("concat", *parts, ints=[0]) if len(parts) > 1 else parts[0]
 
     def reshape(self, x: Ref, entries: Sequence[Any], like: Ref | None = None) -> Ref:
+        """Reshape `x` to `entries`, as in `sizes`.
+
+        Their axes are those of `like`, if it is given.
+        """
         if x.tensor is not None and all(type(entry) is int and entry >= 0 for entry in entries):
             return reshaped(x, *entries)
         if not entries:

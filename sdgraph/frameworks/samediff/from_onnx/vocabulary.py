@@ -14,7 +14,7 @@ INT8 = ELEMENTS["int8"]
 
 
 def in_float32(rule: Callable[..., Ref]) -> Callable[..., Ref]:
-    """Makes a rule compute float16 in float32. SameDiff's kernels round each step, and overflow."""
+    """Make a rule compute float16 in float32. SameDiff's kernels round each step, and overflow."""
 
     @wraps(rule)
     def widened(t: SameDiff, *inputs: Ref | None, **attrs: object) -> Ref:
@@ -27,14 +27,17 @@ def in_float32(rule: Callable[..., Ref]) -> Callable[..., Ref]:
 
 
 def compared(t: SameDiff, op: str, x: Ref, y: Ref) -> Ref:
-    """In float16, SameDiff tells 0 from -0."""
+    """Compare two tensors. float16 is widened, since SameDiff tells 0 from -0 in it."""
     if x.element is FLOAT16:
         x, y = t.cast(x, FLOAT32), t.cast(y, FLOAT32)
     return t.op(op, x, y, dtype=BOOL)
 
 
 def reduced(t: SameDiff, op: str, x: Ref, axes: Sequence[int], keeps_dims: object) -> Ref:
-    """Java throws if a matrix of one row is reduced over its rows, and so for columns."""
+    """Reduce over `axes`. A matrix gets a third axis if the reduced one may have size 1.
+
+    Java throws if a matrix of one row is reduced over its rows, and the same holds for columns.
+    """
     dims = [1 if n in axes else dim for n, dim in enumerate(x.shape) if keeps_dims or n not in axes]
     if x.rank == 2 and len(axes) == 1 and may_be_one(x.shape[axes[0]]):
         block = reduced(t, op, t.expand_dims(x, 0), [axes[0] + 1], keeps_dims)
@@ -44,7 +47,10 @@ def reduced(t: SameDiff, op: str, x: Ref, axes: Sequence[int], keeps_dims: objec
 
 
 def extremum(t: SameDiff, op: str, x: Ref, axes: Sequence[int], keeps_dims: object) -> Ref:
-    """`op` is reduce_max or reduce_min. They drop NaN, and the first misses the lowest integer."""
+    """Compute reduce_max or reduce_min as ONNX defines them.
+
+    SameDiff's drop NaN, and its reduce_max misses the lowest integer.
+    """
     if x.is_float:
         total = reduced(t, "reduce_sum", t.op("abs", x), axes, keeps_dims)
         return with_nan_of(t, reduced(t, op, x, axes, keeps_dims), total)
@@ -56,12 +62,15 @@ def extremum(t: SameDiff, op: str, x: Ref, axes: Sequence[int], keeps_dims: obje
 
 
 def with_nan_of(t: SameDiff, x: Ref, magnitude: Ref) -> Ref:
-    """x, but NaN wherever `magnitude` is, which must not be negative."""
+    """Return `x`, with NaN wherever `magnitude` is NaN. `magnitude` must not be negative."""
     return t.op("subtract", x, t.op("relu", t.op("neg", magnitude), scalar=0))
 
 
 def where(t: SameDiff, *inputs: Ref) -> Ref:
-    """Takes a condition and two values. SameDiff's select does not broadcast."""
+    """Choose between two values by a condition.
+
+    SameDiff's select does not broadcast, so this does.
+    """
     dims = broadcast(*(ref.shape for ref in inputs))
     if are_known(*dims):
         inputs = tuple(broadcast_to(t, ref, dims) for ref in inputs)
@@ -77,7 +86,7 @@ def broadcast_to(t: SameDiff, x: Ref, sizes: Sequence[int]) -> Ref:
 
 
 def gather(t: SameDiff, x: Ref, indices: Ref, axis: int) -> Ref:
-    """No index may be negative. One that is out of range throws."""
+    """Gather along an axis. No index may be negative, and one that is out of range throws."""
     if x.element is BOOL:
         return t.cast(gather(t, t.cast(x, INT8), indices, axis), BOOL)
     dims = None if indices.dims is None else replaced(x.shape, axis, *indices.dims)
@@ -96,5 +105,8 @@ def split(t: SameDiff, x: Ref, sizes: Sequence[int], axis: int) -> list[Ref]:
 
 
 def count_to(t: SameDiff, end: Ref) -> Ref:
-    """SameDiff's range throws if it should be empty, and is one short if it ends nearer to 0."""
+    """Return the integers from 0 up to `end`, or none if that is negative.
+
+    SameDiff's range throws if it should be empty, and is one short if it ends nearer to 0.
+    """
     return t.op("range", t.const(0), t.op("maximum", t.cast(end, INT64), 0), 1, dims=[OPEN])

@@ -35,8 +35,10 @@ _SLOTS = {
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    """Return the frontend that translates this graph to ONNX."""
+
     def finish(b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
-        """A result has its variable's dtype, whatever the op computed."""
+        """Cast a result to its variable's dtype, whatever the op computed."""
         return b.cast(result, element_in(content.type_of(node.outputs[index])) or result)
 
     return Frontend(
@@ -51,6 +53,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
 
 
 def _call(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str, ...]]:
+    """Return a node's op, its rule's keywords, and those of them that the rule may ignore."""
     slots = {
         _SLOTS[k]: v
         for k, v in node.attrs.items()

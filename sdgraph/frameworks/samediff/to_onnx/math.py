@@ -54,7 +54,7 @@ rules["select"] = lambda b, condition, x, y: _select(b, condition, x, y)
 
 @rules.op("relu6")
 def _relu6(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
-    """NaN becomes 6."""
+    """SameDiff's relu6 gives 6 for NaN."""
     y = b.Clip(x, scalar.value.item(), 6)
     return b.Where(b.IsNaN(x), 6, y) if is_guarded(b, x) else y
 
@@ -65,7 +65,7 @@ def _as_float(b: Builder, x: Ref) -> Ref:
 
 @rules.op("leakyrelu")
 def _leaky_relu(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
-    """ONNX's takes only floats, and its slope is a float32."""
+    """ONNX's LeakyRelu takes only floats, and its slope is a float32."""
     if x.is_float and x.element.bits < 64:
         return b.LeakyRelu(x, alpha=float(scalar.value.item()))
     return b.Where(b.Less(x, 0), b.Mul(x, b.cast(scalar, x)), x)
@@ -73,19 +73,19 @@ def _leaky_relu(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
 
 @rules.op("sign")
 def _sign(b: Builder, x: Ref) -> Ref:
-    """That of NaN is 0."""
+    """SameDiff's sign of NaN is 0."""
     return b.Where(b.IsNaN(x), b.const(0, x), b.Sign(x)) if x.is_float else b.Sign(x)
 
 
 @rules.op("softplus")
 def _softplus(b: Builder, x: Ref) -> Ref:
-    """It is infinite wherever exp(x) is."""
+    """SameDiff's softplus is infinite wherever exp(x) is."""
     limit = math.log(extreme(x, 1, is_finite=True))
     return b.Where(b.Greater(x, limit), b.const(math.inf, x), b.Softplus(x))
 
 
 def _power(b: Builder, x: Ref, y: Ref) -> Ref:
-    """Integers go through float32."""
+    """SameDiff computes a power of integers in float32."""
     return b.cast(b.Pow(_as_float(b, x), _as_float(b, y)), x)
 
 
@@ -114,26 +114,26 @@ _PAIRWISE: list[tuple[str, str, Pairwise]] = [
     ("boolean_or", "", _one_op("Or")),
 ]
 for _names, _scalar_name, _compute in _PAIRWISE:
-    rules.op(_names)(lambda b, x, y, _f=_compute: _f(b, *_alike(b, x, y)))
+    rules.op(_names)(lambda b, x, y, _f=_compute: _f(b, *_promoted(b, x, y)))
     rules.op(_scalar_name)(
         lambda b, x, _f=_compute, *, scalar: _f(b, x, b.reshape(b.cast(scalar, x), []))
     )
 
 
-def _alike(b: Builder, x: Ref, y: Ref) -> list[Ref]:
-    """In the wider type; a float is wider than any integer."""
+def _promoted(b: Builder, x: Ref, y: Ref) -> list[Ref]:
+    """Cast two operands to the wider of their dtypes. A float is wider than any integer."""
     widest = max((x, y), key=lambda ref: (ref.is_float, ref.element.bits))
     return [b.cast(_operand(b, x, y), widest), b.cast(_operand(b, y, x), widest)]
 
 
 def _operand(b: Builder, x: Ref, other: Ref) -> Ref:
-    """Beside a longer vector, a 1x1 matrix counts as a scalar."""
+    """Make a 1x1 matrix a scalar if the other operand is a longer vector, as SameDiff does."""
     is_vector = other.is_static and other.rank == 1 and other.size(0) > 1
     return b.reshape(x, []) if is_vector and x.dims == (1, 1) else x
 
 
 def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
-    """A vector chooses whole rows."""
+    """A condition that is a vector chooses whole rows."""
     if condition.rank == 1 and x.rank > 1:
         condition = b.Unsqueeze(condition, range(1, x.rank))
     return b.Where(b.cast(condition, BOOL), x, y)
@@ -158,7 +158,7 @@ def _linspace(
 
 
 def _axes(axes: Ref | None, listed: Ints) -> list[int] | None:
-    """None for all of them."""
+    """Return the axes to reduce, from an input or from a list. None stands for all axes."""
     found = axes.ints if axes else list(listed)
     return None if _ALL_AXES in found or not (axes or found) else found
 
@@ -176,7 +176,7 @@ def _reduce(
 
 
 @rules.op("argmax argmin")
-def _arg(
+def _argmax_or_argmin(
     b: Builder,
     x: Ref,
     axes: Ref | None = None,
@@ -194,7 +194,11 @@ def _arg(
 
 
 def _loss(name: str) -> Callable[[Callable[..., Ref]], None]:
-    """The first integer is LossReduce: none, sum, mean by weight, or mean by nonzero weights."""
+    """Register a loss, given the function that computes it before weighting and reducing.
+
+    The node's first integer is its LossReduce: none, sum, mean by weight, or mean by nonzero
+    weights.
+    """
 
     def register(errors: Callable[..., Ref]) -> None:
         @rules.op(name)

@@ -28,14 +28,14 @@ rules["softmax"] = lambda b, x, *, ints=(-1,): b.Softmax(x, axis=ints[0])
 
 @rules.op("log_softmax")
 def _log_softmax(b: Builder, x: Ref, *, ints: Ints = (-1,)) -> Ref:
-    """It takes the logarithm of a softmax, which may have underflowed to 0."""
+    """SameDiff takes the logarithm of a softmax, which may have underflowed to 0."""
     y = b.LogSoftmax(x, axis=ints[0])
     limit = _UNDERFLOW.get(x.element.name, -math.inf) * math.log(2)
     return b.Where(b.Less(y, limit), b.const(-math.inf, y), y)
 
 
 def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, Any]]:
-    """The part of the image that the window slides over, and the window's attributes.
+    """Return the part of the image that the window slides over, and the window's attributes.
 
     The integers start with the kernel, the strides, the pads, the dilations and the padding mode.
     """
@@ -43,7 +43,7 @@ def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, 
     require(ints[4 * count] in (0, 1), "causal padding is not supported")
     padding = {"pads": pads * 2}
     if ints[4 * count]:
-        x = _centred(b, x, kernel, strides, dilations)
+        x = _crop_start(b, x, kernel, strides, dilations)
         padding = same_padding(x, kernel, strides, dilations)
     return x, {
         "kernel_shape": kernel,
@@ -53,8 +53,11 @@ def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, 
     }
 
 
-def _centred(b: Builder, x: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Ref:
-    """Where SAME's windows leave some of the image out, half of that is at the start."""
+def _crop_start(b: Builder, x: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Ref:
+    """Crop the start of an image.
+
+    Where SAME's windows leave some of it out, half of that is there.
+    """
     for axis, (size, stride, dilation) in enumerate(
         zip(kernel, strides, dilations, strict=True), 2
     ):
@@ -103,15 +106,17 @@ def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
 
 @rules.op("matmul mmul")
 def _matmul(b: Builder, x: Ref, y: Ref, *, ints: Ints = (), floats: Floats = ()) -> Ref:
-    of_x, of_y, of_result = [*ints, 0, 0, 0][:3]
+    transpose_x, transpose_y, transpose_result = [*ints, 0, 0, 0][:3]
     alpha, beta = [*floats, *[1.0, 0.0][len(floats) :]]
     require(not beta, "it adds to its result's old contents")
-    product = swapped(b, b.MatMul(swapped(b, x, of_x), swapped(b, y, of_y)), of_result)
+    product = swapped(
+        b, b.MatMul(swapped(b, x, transpose_x), swapped(b, y, transpose_y)), transpose_result
+    )
     return product if alpha == 1 else b.Mul(product, alpha)
 
 
 @rules.op("xw_plus_b")
-def _linear(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> Ref:
+def _xw_plus_b(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> Ref:
     return b.Add(b.MatMul(x, swapped(b, w, ints[0])), bias)
 
 
@@ -141,7 +146,7 @@ def _batch_norm(
 def _layer_norm(
     b: Builder, x: Ref, gain: Ref, bias: Ref | None = None, *, ints: Ints, bools: Ints = (True,)
 ) -> Ref:
-    """It has no epsilon. Where all elements are equal, the result is 0."""
+    """SameDiff's layer_norm has no epsilon. Where all elements are equal, the result is 0."""
     centred = b.Sub(x, b.ReduceMean(x, ints))
     deviation = b.Sqrt(b.ReduceMean(b.Mul(centred, centred), ints))
     axis, standard = 1 if bools[0] else -1, b.Div(centred, deviation)
@@ -156,8 +161,8 @@ _ACTIVATIONS = {0: "Tanh", 1: "Relu", 2: "Sigmoid", 9: "Softsign", 10: "Softplus
 _TIME_FIRST = [0, 1, 2], [1, 0, 2], [2, 0, 1], [0, 1, 2]
 
 
-def _gates(b: Builder, x: Ref, order: Sequence[int]) -> Ref:
-    """The blocks of the last axis, in another order."""
+def _reorder_gates(b: Builder, x: Ref, order: Sequence[int]) -> Ref:
+    """Reorder the blocks of the last axis, one for each gate."""
     size = x.size(-1) // len(order)
     return b.Concat(*(b.Slice(x, [n * size], [(n + 1) * size], [-1]) for n in order), axis=-1)
 
@@ -173,13 +178,14 @@ def _lstm(
     bias, lengths, h0, c0, peepholes = (rest.pop(0) if is_given else None for is_given in bools[:5])
     require(not (lengths and mode == 1), "going backwards it aligns short sequences at their ends")
 
-    def directed(ref: Any, order: Sequence[int] = ()) -> Any:
-        ref = _gates(b, ref, order) if ref and order else ref
+    def for_onnx(ref: Any, order: Sequence[int] = ()) -> Any:
+        """Put the gates in this order, and add ONNX's axis of directions if there is only one."""
+        ref = _reorder_gates(b, ref, order) if ref and order else ref
         return ref and (ref if is_both else b.Unsqueeze(ref, [0]))
 
     # SameDiff's gates are input, forget, cell and output; ONNX's are input, output, forget and cell.
-    w, r = (b.Transpose(directed(ref, (0, 3, 1, 2)), perm=[0, 2, 1]) for ref in (w, r))
-    bias = bias and directed(bias, (0, 3, 1, 2))
+    w, r = (b.Transpose(for_onnx(ref, (0, 3, 1, 2)), perm=[0, 2, 1]) for ref in (w, r))
+    bias = bias and for_onnx(bias, (0, 3, 1, 2))
     bias = bias and b.Concat(bias, b.Expand(b.const(0, x), b.Shape(bias)), axis=1)
     inputs = [
         b.Transpose(x, perm=_TIME_FIRST[layout]),
@@ -194,7 +200,7 @@ def _lstm(
         "activations": [_ACTIVATIONS[code] for code in activations] * (1 + is_both),
     }
     y, *last = b.add(
-        "LSTM", [*inputs, directed(h0), directed(c0), directed(peepholes, (0, 2, 1))], attrs, 3
+        "LSTM", [*inputs, for_onnx(h0), for_onnx(c0), for_onnx(peepholes, (0, 2, 1))], attrs, 3
     )
     results = (
         _lstm_sequence(b, y, layout, mode),
@@ -204,7 +210,10 @@ def _lstm(
 
 
 def _lstm_sequence(b: Builder, y: Ref, layout: int, mode: int) -> Ref:
-    """From time, direction, batch and features. Modes 2 to 4 sum, join or keep the directions."""
+    """Convert ONNX's result, of time, direction, batch and features, to SameDiff's layout.
+
+    Modes 2, 3 and 4 sum, concatenate and keep the directions.
+    """
     if mode == 4:
         return y
     y = (

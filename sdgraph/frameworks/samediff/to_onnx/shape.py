@@ -34,13 +34,13 @@ def _permute(b: Builder, x: Ref, order: Ref | None = None, *, ints: Ints = ()) -
 
 @rules.op("expand_dims")
 def _expand_dims(b: Builder, x: Ref, axis: Ref | None = None, *, ints: Ints = ()) -> Ref:
-    """It leaves a 1x1 matrix as it is."""
+    """SameDiff leaves a 1x1 matrix as it is."""
     return x if x.dims == (1, 1) else b.Unsqueeze(x, ints or (axis and axis.ints))
 
 
 @rules.op("squeeze")
 def _squeeze(b: Builder, x: Ref, axes: Ref | None = None, *, ints: Ints = ()) -> Ref:
-    """An axis that is not of size 1 stays."""
+    """SameDiff keeps an axis that is not of size 1."""
     listed = ints or (axes.ints if axes else ()) or range(x.rank)
     found = [axis for axis in listed if x.size(axis) == 1]
     return b.Squeeze(x, found) if found else x

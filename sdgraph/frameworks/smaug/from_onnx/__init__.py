@@ -17,6 +17,7 @@ compositions = Rules(
 
 
 def target(backend: str | None) -> Smaug:
+    """Return the target for one translation to this backend. The default is Reference."""
     names = {name.lower(): name for name in BACKENDS}
     if backend is not None and str(backend).lower() not in names:
         raise Error(f"there is no backend {backend!r}; there are {' and '.join(names)}")

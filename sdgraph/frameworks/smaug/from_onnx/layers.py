@@ -1,6 +1,6 @@
-"""Writing the nodes that SMV tiles: whole where it can tile them, and otherwise in pieces.
+"""Adding the nodes that SMV tiles: whole where it can tile them, and otherwise in pieces.
 
-Images come and go as NCHW.
+Images are NCHW, in arguments and results, unless a function says otherwise.
 """
 
 import math
@@ -31,7 +31,7 @@ NO_MARGINS = ((0, 0), (0, 0))
 
 
 def _cut(t: Smaug, x: Ref, *spans: Sequence[Span]) -> dict[Shape, Ref]:
-    """The pieces by their place along each axis."""
+    """Cut `x` by the spans of each axis. Return the pieces by their index along each axis."""
     pieces: dict[Shape, Ref] = {(): x}
     for axis, along in enumerate(spans):
         pieces = {
@@ -42,7 +42,8 @@ def _cut(t: Smaug, x: Ref, *spans: Sequence[Span]) -> dict[Shape, Ref]:
     return pieces
 
 
-def _joined(t: Smaug, spans: Sequence[Sequence[Span]], piece_at: Callable[..., Ref]) -> Ref:
+def _join(t: Smaug, spans: Sequence[Sequence[Span]], piece_at: Callable[..., Ref]) -> Ref:
+    """Concatenate the pieces that `piece_at` gives for each index along each axis."""
     pieces = [piece_at(*place) for place in product(*(range(len(along)) for along in spans))]
     for axis in reversed(range(len(spans))):
         count = len(spans[axis])
@@ -50,16 +51,17 @@ def _joined(t: Smaug, spans: Sequence[Sequence[Span]], piece_at: Callable[..., R
     return pieces[0]
 
 
-def _total(t: Smaug, terms: Sequence[Ref]) -> Ref:
+def _sum(t: Smaug, terms: Sequence[Ref]) -> Ref:
     return reduce(lambda a, b: t.node("EltwiseAdd", [a, b]), terms)
 
 
 def _reach(count: int, kernel: int, stride: int) -> int:
-    """The length that this many windows cover."""
+    """Return the length that this many windows cover."""
     return (count - 1) * stride + kernel
 
 
 def _covered(spans: Sequence[Span], kernel: int, stride: int) -> list[Span]:
+    """Return the spans of the input that these spans of the result read."""
     return [(start * stride, _reach(count, kernel, stride)) for start, count in spans]
 
 
@@ -67,12 +69,15 @@ def _is_stored(weights: Ref) -> bool:
     return weights.tensor is not None or bool(weights.made_by("Data"))
 
 
-def _whole_lanes(t: Smaug, x: Ref) -> Ref:
-    """SMV multiplies the padding of its last axis too, and ops that move data leave that unset."""
+def _pad_to_lanes(t: Smaug, x: Ref) -> Ref:
+    """Pad axis 1 with zeros, to a multiple of LANES.
+
+    SMV multiplies the padding of its last axis too, and ops that move data leave that unset.
+    """
     return t.pad(x, [(0, 0), (0, -x.size(1) % LANES), *[(0, 0)] * (x.rank - 2)])
 
 
-def slid(
+def window_op(
     t: Smaug,
     op: str,
     inputs: list[Ref],
@@ -81,7 +86,7 @@ def slid(
     stride: Shape,
     **attrs: object,
 ) -> Ref:
-    """One node with a window, on images in the backend's own layout."""
+    """Add one convolution or pool, on images in the backend's own layout."""
     x, is_same = inputs[0], attrs.get("padding") == "SamePadding"
     rows, columns = map(
         window_count,
@@ -96,11 +101,12 @@ def slid(
 
 
 def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
+    """Add a convolution of one group, without a bias."""
     filters, _, *sizes = w.static
     kernel = tuple(sizes)
     is_same = list(pads) == [(k // 2, (k - 1) // 2) for k in kernel] and max(kernel) > 1
     if t.is_smv:
-        x, w = t.channels_last(_whole_lanes(t, x)), _whole_lanes(t, w)
+        x, w = t.channels_last(_pad_to_lanes(t, x)), _pad_to_lanes(t, w)
         w = t.channels_last(w) if w.tensor is None else transposed(w, 0, 2, 3, 1)
         fault = partial(
             convolution_fault, weights=w.static, strides=strides, is_stored=_is_stored(w)
@@ -108,17 +114,19 @@ def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
         is_same = is_same and not fault(x.static, is_same=True)
         x = x if is_same else t.pad(x, [(0, 0), *pads, (0, 0)])
         if fault(x.static, is_same=is_same):
-            return t.usual(_convolution_in_pieces(t, x, w, strides))
+            return t.channels_first(_convolution_in_pieces(t, x, w, strides))
     else:
         # Reference would swap the leading pads.
         is_same = is_same and kernel[0] // 2 == kernel[1] // 2
         x = x if is_same else t.pad(x, [*NO_MARGINS, *pads])
     padding = "SamePadding" if is_same else "ValidPadding"
-    return t.usual(slid(t, "Convolution3d", [x, w], filters, kernel, strides, padding=padding))
+    return t.channels_first(
+        window_op(t, "Convolution3d", [x, w], filters, kernel, strides, padding=padding)
+    )
 
 
 def _convolution_in_pieces(t: Smaug, x: Ref, w: Ref, strides: Shape) -> Ref:
-    """Of NHWC images that need no padding."""
+    """Add a convolution in pieces that SMV can tile. The images are NHWC and need no padding."""
     kernel, is_stored = w.static[1:3], w.tensor is not None
 
     def fault(batch: int, rows: int, columns: int, filters: int, depth: int) -> str:
@@ -142,15 +150,15 @@ def _convolution_in_pieces(t: Smaug, x: Ref, w: Ref, strides: Shape) -> Ref:
             [images[image, row, column, n], kernels[group, 0, 0, n]] for n in range(len(depths))
         )
         count = spans[3][group][1]
-        return _total(
+        return _sum(
             t,
             [
-                slid(t, "Convolution3d", pair, count, kernel, strides, padding="ValidPadding")
+                window_op(t, "Convolution3d", pair, count, kernel, strides, padding="ValidPadding")
                 for pair in pairs
             ],
         )
 
-    return _joined(t, spans, piece_at)
+    return _join(t, spans, piece_at)
 
 
 def pool(
@@ -162,24 +170,25 @@ def pool(
     margins: Margins = NO_MARGINS,
     filler: float = 0,
 ) -> Ref:
+    """Add a pool, on an image that is first padded by `margins` of the value `filler`."""
     batch, channels, *sizes = x.static
     if not t.is_smv:
         # Reference aborts on the maximum of one value.
         op = "AveragePooling" if kernel == (1, 1) else op
         x = t.pad(x, [*NO_MARGINS, *margins], filler)
-        return slid(t, op, [x], channels, kernel, strides, pool_size=kernel)
+        return window_op(t, op, [x], channels, kernel, strides, pool_size=kernel)
     # SMV pools only the first image, so the others become channels.
     x = t.channels_last(t.reshape(x, 1, batch * channels, *sizes))
     x = t.pad(x, [(0, 0), *margins, (0, 0)], filler)
     if math.prod(kernel) > LARGEST_WINDOW and min(kernel) > 1:
         x = smv_pool(t, op, x, (kernel[0], 1), (strides[0], 1))
         kernel, strides = (1, kernel[1]), (1, strides[1])
-    y = t.usual(smv_pool(t, op, x, kernel, strides))
+    y = t.channels_first(smv_pool(t, op, x, kernel, strides))
     return t.reshape(y, batch, channels, *y.static[2:])
 
 
 def smv_pool(t: Smaug, op: str, x: Ref, kernel: Shape, strides: Shape) -> Ref:
-    """Of one NHWC image."""
+    """Add a pool of one NHWC image, in pieces if SMV cannot tile it."""
 
     def fault(_: int, rows: int, columns: int, channels: int) -> str:
         return pool_fault(
@@ -187,22 +196,22 @@ def smv_pool(t: Smaug, op: str, x: Ref, kernel: Shape, strides: Shape) -> Ref:
         )
 
     def pooled(image: Ref) -> Ref:
-        return slid(t, op, [image], image.size(3), kernel, strides, pool_size=kernel)
+        return window_op(t, op, [image], image.size(3), kernel, strides, pool_size=kernel)
 
     if not pool_fault(x.static, kernel, strides):
         return pooled(x)
     counts = map(window_count, x.static[1:3], kernel, strides)
     spans = fewest_pieces([Axis(1), *map(Axis, counts), Axis(x.size(3), LANES)], fault)
     images = _cut(t, x, spans[0], *map(_covered, spans[1:3], kernel, strides), spans[3])
-    return _joined(t, spans, lambda *place: pooled(images[place]))
+    return _join(t, spans, lambda *place: pooled(images[place]))
 
 
 def inner_product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
-    """Of two matrices. If the second `is_transposed`, it has a row for each column of the result."""
+    """Multiply two matrices. If `b` `is_transposed`, it has a row for each column of the result."""
     if not t.is_smv:
         weights = t.stored(b, "NC" if is_transposed else "CN")
         return t.node("InnerProduct", [a, weights], (a.size(0), b.size(not is_transposed)))
-    a, b = _whole_lanes(t, a), _whole_lanes(t, b if is_transposed else t.transpose(b, (1, 0)))
+    a, b = _pad_to_lanes(t, a), _pad_to_lanes(t, b if is_transposed else t.transpose(b, (1, 0)))
     axes = [Axis(a.size(0)), Axis(b.size(0), LANES), Axis(a.size(1), LANES, True)]
 
     def fault(rows: int, units: int, depth: int) -> str:
@@ -215,9 +224,9 @@ def inner_product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
     def piece_at(row: int, unit: int) -> Ref:
         pairs = ([data[row, n], weights_at[unit, n]] for n in range(len(depths)))
         dims = rows[row][1], units[unit][1]
-        return _total(t, [t.node("InnerProduct", pair, dims) for pair in pairs])
+        return _sum(t, [t.node("InnerProduct", pair, dims) for pair in pairs])
 
-    return _joined(t, (rows, units), piece_at)
+    return _join(t, (rows, units), piece_at)
 
 
 def affine(
@@ -229,11 +238,16 @@ def affine(
     beta: Ref | float = 0,
     **activation: Any,
 ) -> Ref:
-    """A BatchNorm, which is how SMAUG adds a bias, and how it takes an activation's parameters."""
+    """Add a BatchNorm, which computes `(x - mean) * reciprocal * gamma + beta` for each channel.
+
+    That is how SMAUG adds a bias, and how it takes an activation's parameters.
+    """
     dims = x.static
     batch, channels = dims[:2] if x.rank > 1 else (1, math.prod(dims))
     is_direct = x.rank == 4 or (x.rank == 2 and not (t.is_smv and batch_norm_fault(dims)))
-    data = t.native(x if is_direct else t.reshape(x, batch, channels, math.prod(dims[2:]), 1))
+    data = t.in_backend_layout(
+        x if is_direct else t.reshape(x, batch, channels, math.prod(dims[2:]), 1)
+    )
     spans = [(0, channels)]
     if layout_of(data) == "NHWC":
         pixels = data.static[:-1]
@@ -244,7 +258,7 @@ def affine(
     ]
     pieces = t.sections(data, -1, spans) if len(spans) > 1 else [data]
     results = [t.node("BatchNorm", each, **activation) for each in zip(pieces, *rows, strict=True)]
-    return t.reshape(t.usual(t.concat(results, -1)), *dims)
+    return t.reshape(t.channels_first(t.concat(results, -1)), *dims)
 
 
 def _row(values: Ref, count: int) -> Ref:

@@ -27,7 +27,8 @@ def _pairwise(t: Smaug, op: str, a: Ref, b: Ref, **more: object) -> Ref:
     return t.elementwise(op, t.broadcast(a, dims), t.broadcast(b, dims), **more)
 
 
-def _combined(op: str, t: Smaug, a: Ref, b: Ref) -> Ref:
+def _add_or_multiply(op: str, t: Smaug, a: Ref, b: Ref) -> Ref:
+    """Add or multiply. A constant with one value for each channel becomes a BatchNorm."""
     for x, constant in ((a, b), (b, a)):
         if _is_per_channel(constant, x):
             return (
@@ -36,7 +37,7 @@ def _combined(op: str, t: Smaug, a: Ref, b: Ref) -> Ref:
     return _pairwise(t, op, a, b)
 
 
-add, multiply = partial(_combined, "EltwiseAdd"), partial(_combined, "EltwiseMul")
+add, multiply = partial(_add_or_multiply, "EltwiseAdd"), partial(_add_or_multiply, "EltwiseMul")
 rules["Add"] = rules["Sum"] = lambda t, *terms: reduce(partial(add, t), terms)
 rules["Mul"] = lambda t, a, b: multiply(t, a, b)
 
@@ -70,7 +71,7 @@ def _divide(t: Smaug, a: Ref, b: Ref) -> Ref:
     return multiply(t, multiply(t, a, root), derived(b.element, b.static, np.copysign, root, b))
 
 
-# A stand-alone activation passes over its parameters, so these are fused with a BatchNorm.
+# A stand-alone activation ignores its parameters, so these are fused with a BatchNorm.
 
 
 @rules.op("LeakyRelu")

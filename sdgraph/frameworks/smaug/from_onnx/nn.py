@@ -11,8 +11,8 @@ from sdgraph.frameworks.smaug.from_onnx.layers import (
     convolution,
     inner_product,
     pool,
-    slid,
     smv_pool,
+    window_op,
 )
 from sdgraph.frameworks.smaug.from_onnx.math import FLOAT32, add, multiply
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
@@ -24,7 +24,8 @@ from sdgraph.translation.vocabulary.windows import Window
 rules = Rules()
 
 
-def _image(t: Smaug, x: Ref) -> Ref:
+def _as_image(t: Smaug, x: Ref) -> Ref:
+    """Return `x` with four axes. A sequence becomes an image of one row."""
     return t.reshape(x, *x.static[:2], *(1,) * (4 - x.rank), *x.static[2:])
 
 
@@ -42,7 +43,7 @@ def _conv(
     t: Smaug, x: Ref, w: Ref, bias: Ref | None = None, *, group: int = 1, **attrs: Any
 ) -> Ref:
     window = _window(t, x, **{"kernel_shape": w.static[2:]} | attrs)
-    x, w = _image(t, x), _image(t, w)
+    x, w = _as_image(t, x), _as_image(t, w)
     if group > 1 and group == x.size(1) == w.size(0) and _suits_depthwise(t, x, w, window):
         y = _depthwise(t, x, w, window)
     else:
@@ -59,10 +60,11 @@ def _conv(
 
 
 def _suits_depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> bool:
-    """Reference gets only an odd, square kernel right.
+    """Return whether ConvolutionDepthwise computes this convolution correctly.
 
-    Zeros would make any kernel one, but would spread NaN and infinity, except where they lie above
-    and below an image of one row.
+    Reference gets only an odd, square kernel right. Padding with zeros would make any kernel so,
+    but would spread NaN and infinity, except where the zeros lie above and below an image of one
+    row.
     """
     rows, columns = window.kernel
     is_one_row = rows == x.size(2) == 1 and window.pads[0] == (0, 0) and w.tensor is not None
@@ -70,7 +72,10 @@ def _suits_depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> bool:
 
 
 def _depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> Ref:
-    """Only Same padding works. Margins put each window's centre on a multiple of the stride."""
+    """Add a ConvolutionDepthwise.
+
+    Only Same padding works. Margins put each window's centre on a multiple of the stride.
+    """
     size, counts = window.kernel[1], (1, *t.result.static[2:])[-2:]
     extra = (size - window.kernel[0]) // 2
     kernel = t.pad(w, [*NO_MARGINS, (extra, extra), (0, 0)])
@@ -84,7 +89,7 @@ def _depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> Ref:
         ahead = skipped[-1] * stride - centre
         margins.append((ahead, max(0, centre + (count - 1) * stride + 1 - length)))
     inputs = [t.pad(x, [*NO_MARGINS, *margins]), kernel]
-    y = slid(
+    y = window_op(
         t,
         "ConvolutionDepthwise",
         inputs,
@@ -170,13 +175,15 @@ def _max_pool(t: Smaug, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
     reorder = x.made_by("Reorder")
     is_positive = (reorder.inputs[0] if reorder else x).made_by("ReLU")
     filler = 0 if is_positive else -math.inf
-    y = pool(t, "MaxPooling", _image(t, x), window.kernel, window.strides, window.margins, filler)
+    y = pool(
+        t, "MaxPooling", _as_image(t, x), window.kernel, window.strides, window.margins, filler
+    )
     return t.reshape(y, *t.result.static)
 
 
 @rules.op("AveragePool")
 def _average_pool(t: Smaug, x: Ref, *, count_include_pad: int = 0, **attrs: Any) -> Ref:
-    window, image = _window(t, x, **attrs), _image(t, x)
+    window, image = _window(t, x, **attrs), _as_image(t, x)
     y = pool(t, "AveragePooling", image, window.kernel, window.strides, window.margins)
     corrections = window.average_corrections(
         image.static[2:], y.static[2:], bool(count_include_pad)
@@ -186,7 +193,8 @@ def _average_pool(t: Smaug, x: Ref, *, count_include_pad: int = 0, **attrs: Any)
     )
 
 
-def _pooled(t: Smaug, op: str, x: Ref, axes: list[int]) -> Ref:
+def _reduce_by_pooling(t: Smaug, op: str, x: Ref, axes: list[int]) -> Ref:
+    """Reduce over `axes` with a pool."""
     kept = [axis for axis in range(x.rank) if axis not in axes]
     count, most = math.prod(map(x.size, axes)), LARGEST_WINDOW if t.is_smv else math.inf
     if x.rank != 4 or axes != [2, 3] or max(x.static[2:]) > most:
@@ -205,7 +213,9 @@ def _pooled(t: Smaug, op: str, x: Ref, axes: list[int]) -> Ref:
 
 @rules.op("GlobalAveragePool GlobalMaxPool")
 def _global_pool(t: Smaug, x: Ref) -> Ref:
-    return _pooled(t, t.source.op.removeprefix("Global") + "ing", x, list(range(2, x.rank)))
+    return _reduce_by_pooling(
+        t, t.source.op.removeprefix("Global") + "ing", x, list(range(2, x.rank))
+    )
 
 
 @rules.op("ReduceMean ReduceMax")
@@ -214,13 +224,15 @@ def _reduce(
 ) -> Ref:
     listed = sorted({axis % x.rank for axis in (axes.ints if axes else ())})
     op = "MaxPooling" if t.source.op == "ReduceMax" else "AveragePooling"
-    return _pooled(t, op, x, listed or ([] if noop_with_empty_axes else list(range(x.rank))))
+    return _reduce_by_pooling(
+        t, op, x, listed or ([] if noop_with_empty_axes else list(range(x.rank)))
+    )
 
 
-def _less_their_maximum(t: Smaug, rows: Ref) -> Ref:
-    """SMV's Softmax takes off no maximum, and would overflow.
+def _subtract_maximum(t: Smaug, rows: Ref) -> Ref:
+    """Subtract each row's maximum. SMV's Softmax does not, and would overflow.
 
-    It is found in 8 lanes and then across them, so that no window outgrows the scratchpad.
+    The maximum is found in 8 lanes and then across them, so that no window outgrows the scratchpad.
     """
     count, width = rows.static
 
@@ -245,6 +257,6 @@ def _softmax(t: Smaug, x: Ref, *, axis: int = -1) -> Ref:
     fault = softmax_fault(wanted) if t.is_smv else ""
     require(not fault, fault)
     rows = t.pad(rows, [(0, 0), (0, wanted - width)], -math.inf)
-    rows = _less_their_maximum(t, rows) if t.is_smv else rows
+    rows = _subtract_maximum(t, rows) if t.is_smv else rows
     result = t.reshape(t.crop(t.node("Softmax", [rows]), 1, 0, width), *moved.static)
     return t.transpose(result, sorted(range(x.rank), key=order.__getitem__))

@@ -13,6 +13,8 @@ MOST_PIECES = 2048
 
 
 class Axis(NamedTuple):
+    """An axis along which a node can be split."""
+
     size: int
     # Every piece but the last is a multiple of this.
     grain: int = 1
@@ -21,14 +23,17 @@ class Axis(NamedTuple):
 
 
 def _lengths(axis: Axis) -> list[int]:
-    """The whole, its half, its quarter and so on."""
+    """Return the lengths of piece to try: the whole axis, its half, its quarter and so on."""
     grains = -(-axis.size // axis.grain)
     halved = (-(-grains >> shift) * axis.grain for shift in range(1, grains.bit_length() + 1))
     return list(dict.fromkeys(min(axis.size, length) for length in (axis.size, *halved)))
 
 
 def fewest_pieces(axes: Sequence[Axis], fault_of: Callable[..., str]) -> list[list[Span]]:
-    """The spans along each axis, such that `fault_of` finds nothing with the lengths of any piece."""
+    """Return the spans along each axis for the split with the fewest pieces that has no fault.
+
+    `fault_of` gets the lengths of one piece.
+    """
     if not (fault := fault_of(*(axis.size for axis in axes))):
         return [[(0, axis.size)] for axis in axes]
 

@@ -1,7 +1,7 @@
-"""What the rules to SMAUG write with.
+"""The builder that the rules to SMAUG write with.
 
-A value keeps ONNX's dims, under the usual layout label for its rank. Only inside a rule, or between
-two that work on SMV's NHWC, does it have another.
+A value keeps ONNX's dims, under the default layout for its rank. It has another layout only inside
+a rule, or between two rules that work on SMV's NHWC.
 """
 
 import math
@@ -34,16 +34,18 @@ from sdgraph.translation.refs import Ref, derived, reshaped, transposed
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
 
-_USUAL_LAYOUTS = {1: "N", 2: "NC", 3: "NCT", 4: "NCHW"}
+_DEFAULT_LAYOUTS = {1: "N", 2: "NC", 3: "NCT", 4: "NCHW"}
 
 
-def usual_layout(rank: int) -> str:
-    return _USUAL_LAYOUTS.get(rank, "X")
+def default_layout(rank: int) -> str:
+    return _DEFAULT_LAYOUTS.get(rank, "X")
 
 
 def layout_of(x: Ref) -> str:
     return (
-        str(x.step.attrs["layout"]) if x.step and "layout" in x.step.attrs else usual_layout(x.rank)
+        str(x.step.attrs["layout"])
+        if x.step and "layout" in x.step.attrs
+        else default_layout(x.rank)
     )
 
 
@@ -52,7 +54,7 @@ def _require_dims(dims: Sequence[int]) -> None:
 
 
 class _CheckedRules(Rules):
-    """No rule has to expect a scalar or an empty tensor, other than a constant."""
+    """Rules that refuse scalars and empty tensors first, unless those are constants."""
 
     def apply(
         self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
@@ -64,6 +66,8 @@ class _CheckedRules(Rules):
 
 
 class Smaug(Target):
+    """Builds a graph of SMAUG's ops for one backend. Rules get it as `t`."""
+
     title = "SMAUG"
 
     def __init__(self, rules: Rules, backend: str) -> None:
@@ -83,9 +87,12 @@ class Smaug(Target):
         element: Any = None,
         **attrs: Any,
     ) -> Ref:
-        """By default the result has the first input's dims and layout. A constant gets a Data node."""
+        """Add a node with one output, by default of the first input's dims, layout and dtype.
+
+        A constant among the inputs gets a Data node.
+        """
         inputs = [self.stored(x) for x in inputs]
-        layout = layout or (layout_of(inputs[0]) if dims is None else usual_layout(len(dims)))
+        layout = layout or (layout_of(inputs[0]) if dims is None else default_layout(len(dims)))
         dims = inputs[0].static if dims is None else tuple(dims)
         return self.nodes(op, inputs, [dims], layout, element or inputs[0].element, attrs)[0]
 
@@ -98,6 +105,7 @@ class Smaug(Target):
         element: Any,
         attrs: Any,
     ) -> list[Ref]:
+        """Add a node with an output for each of `shapes`."""
         for dims in shapes:
             _require_dims(dims)
             require(max(dims) < 1 << 31, "SMAUG has no dims past 2^31")
@@ -106,26 +114,30 @@ class Smaug(Target):
         return self.step(op, inputs, [Ref(element, tuple(dims)) for dims in shapes], attrs)
 
     def number(self, value: Any, *dims: int) -> Ref:
+        """Return a float32 constant, broadcast to `dims` if they are given."""
         return constant(
             ArrayTensor(np.broadcast_to(np.asarray(value, np.float32), dims or np.shape(value)))
         )
 
     def stored(self, x: Ref, layout: str = "") -> Ref:
-        """A constant's Data node. Any other value is relabelled, if a layout is asked for."""
+        """Return `x` as the output of a node, in `layout` if one is given.
+
+        A constant gets a Data node. Any other value is only relabelled, and its data does not move.
+        """
         if x.tensor is None:
             if not (x.step and "layout" in x.step.attrs):
-                # What it follows from has failed already.
+                # The node that gives it could not be translated.
                 self._require_computable(x)
             return (
                 x if layout in ("", layout_of(x)) else self.node("Reshape", [x], x.static, layout)
             )
-        layout = layout or usual_layout(x.rank)
+        layout = layout or default_layout(x.rank)
         if (x, layout) not in self._stored:
             self._require_computable(x)
             values = (
                 x
                 if x.element is self.element
-                else derived(self.element, x.static, partial(_as_halves, self.source.name), x)
+                else derived(self.element, x.static, partial(_as_float16, self.source.name), x)
             )
             values.name = x.name
             self._stored[x, layout] = self.nodes(
@@ -142,10 +154,11 @@ class Smaug(Target):
         _ = x.static
 
     def take_input(self, ref: Ref) -> Ref:
+        """Return the output of a new Data node for a graph's input."""
         self._require_computable(ref)
         self._inputs[ref] = fed = Ref(self.element, ref.static, name=ref.name)
         self.source.name = ref.name
-        return self.nodes(DATA, [fed], [ref.static], usual_layout(ref.rank), self.element, {})[0]
+        return self.nodes(DATA, [fed], [ref.static], default_layout(ref.rank), self.element, {})[0]
 
     def adopt(self, source: Ref, result: Ref) -> Ref:
         if not source.is_static:
@@ -163,7 +176,7 @@ class Smaug(Target):
         # A step without a layout is one of ONNX's, which could not be translated.
         while (earlier := x.made_by("Reshape")) and "layout" in earlier.attrs:
             x = earlier.inputs[0]
-        if x.dims == dims and layout_of(x) == usual_layout(len(dims)):
+        if x.dims == dims and layout_of(x) == default_layout(len(dims)):
             return x
         if self.is_smv and dims and smv_scrambles(x.size(-1), dims[-1]):
             # Reorder takes the rows apart into single columns, and puts them together again.
@@ -174,6 +187,7 @@ class Smaug(Target):
         return self.node("Reshape", [x], dims)
 
     def channels_last(self, x: Ref) -> Ref:
+        """Convert an NCHW image to NHWC."""
         if x.tensor is not None:
             return self.stored(transposed(x, 0, 2, 3, 1), "NHWC")
         if (earlier := x.made_by("Reorder")) and layout_of(earlier.inputs[0]) == "NHWC":
@@ -181,35 +195,37 @@ class Smaug(Target):
             return image
         return self.node("Reorder", [x], [x.static[axis] for axis in (0, 2, 3, 1)], "NHWC")
 
-    def native(self, x: Ref) -> Ref:
-        """An image in the layout that the backend's windows need."""
+    def in_backend_layout(self, x: Ref) -> Ref:
+        """Convert an image to the layout that the backend's convolutions and pools need."""
         return self.channels_last(x) if self.is_smv and x.rank == 4 else self.stored(x)
 
-    def usual(self, x: Ref) -> Ref:
+    def channels_first(self, x: Ref) -> Ref:
+        """Convert an NHWC image to NCHW. Any other value is returned as it is."""
         if layout_of(x) != "NHWC":
             return x
         return self.node("Reorder", [x], [x.static[axis] for axis in (0, 3, 1, 2)])
 
     def elementwise(self, op: str, *inputs: Ref, **more: Any) -> Ref:
+        """Add an element-wise node. It works in NHWC if an input comes from there."""
         # Reorder could not bring a comparison's result back.
         is_last = "element" not in more and any(
             (s := x.made_by("Reorder")) and layout_of(s.inputs[0]) == "NHWC" and x.rank == 4
             for x in inputs
         )
-        return self.usual(
+        return self.channels_first(
             self.node(op, [self.channels_last(x) if is_last else x for x in inputs], **more)
         )
 
     def transpose(self, x: Ref, order: Sequence[int]) -> Ref:
-        """Reorder can move one axis to the end. That, often enough, is any permutation."""
+        """Transpose by a series of Reorder nodes, each of which moves one axis to the end."""
         if x.tensor is not None:
             return transposed(x, *order)
         sizes = x.static
         current, wanted = (
             [axis for axis in axes if sizes[axis] > 1] for axes in (range(x.rank), order)
         )
-        settled = max(n for n in range(len(wanted) + 1) if wanted[:n] == sorted(wanted[:n]))
-        for axis in wanted[settled:]:
+        in_order = max(n for n in range(len(wanted) + 1) if wanted[:n] == sorted(wanted[:n]))
+        for axis in wanted[in_order:]:
             place = current.index(axis)
             before, after = (
                 math.prod(sizes[a] for a in part)
@@ -239,7 +255,7 @@ class Smaug(Target):
         return self.node("Repeat", [x], dims)
 
     def concat(self, parts: Sequence[Ref], axis: int) -> Ref:
-        """The result has the layout of the computed parts."""
+        """Concatenate the parts. The result has the layout of those that are computed."""
         parts = [part for part in parts if part.size(axis)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
@@ -255,7 +271,10 @@ class Smaug(Target):
         return self.node("Concat", stored, dims, layout, concat_axis=axis)
 
     def split(self, x: Ref, sizes: Sequence[int], axis: int) -> list[Ref]:
-        """The parts of a constant are constants, since SMV cannot tile weights that are computed."""
+        """Split `x` into these sizes.
+
+        A constant gives constants, since SMV tiles no computed weights.
+        """
         axis %= x.rank
         shapes = [(*x.static[:axis], size, *x.static[axis + 1 :]) for size in sizes]
         if len(sizes) == 1:
@@ -273,14 +292,14 @@ class Smaug(Target):
         return x if size == x.size(axis) else self.split(x, sizes, axis)[start > 0]
 
     def sections(self, x: Ref, axis: int, spans: Sequence[tuple[int, int]]) -> list[Ref]:
-        """One for each start and size. They may overlap."""
+        """Return a part of `x` for each start and size. The parts may overlap."""
         starts, sizes = zip(*spans, strict=True)
         if (*starts, x.size(axis)) == tuple(accumulate(sizes, initial=0)):
             return self.split(x, sizes, axis)
         return [self.crop(x, axis, start, size) for start, size in spans]
 
     def pad(self, x: Ref, pairs: Sequence[tuple[int, int]], value: float = 0) -> Ref:
-        """A negative count crops."""
+        """Pad each axis by its pair of counts. A negative count crops."""
         for axis, (before, after) in enumerate(pairs):
             x = self.crop(x, axis, max(0, -before), x.size(axis) + min(0, before) + min(0, after))
         pairs = [(max(0, before), max(0, after)) for before, after in pairs]
@@ -340,11 +359,11 @@ class Smaug(Target):
         )
         content.tensors = {ref.name: zeros(ref.type) for ref in fed} | dict(content.tensors)
         content.metadata = {"backend": self.backend, "mem_policy": "AllDma"}
-        self._require_right(content, steps, failures)
+        self._require_correct(content, steps, failures)
         return content
 
-    def _require_right(self, content: Content, steps: list[Any], failures: Failures) -> None:
-        """Whatever `check` knows that SMAUG would get wrong."""
+    def _require_correct(self, content: Content, steps: list[Any], failures: Failures) -> None:
+        """Refuse the graph if the checker finds that SMAUG would compute it wrongly."""
         report = ProblemList("")
         Checker(content, {}).check(content, content.nodes.all_columns(), report)
         sources = {
@@ -366,7 +385,8 @@ def _section(axis: int, start: int, size: int, array: Array) -> Array:
     return array[(slice(None),) * axis + (slice(start, start + size),)]
 
 
-def _as_halves(node: str, array: Array) -> Array:
+def _as_float16(node: str, array: Array) -> Array:
+    """Round a node's weights to float16, and refuse any that overflow."""
     halves = array.astype(np.float16)
     require(
         (np.isfinite(halves) == np.isfinite(array)).all(),

@@ -1,4 +1,7 @@
-"""SMAUG's operators in ONNX. They follow what SMAUG computes: in float32, rounded once for each node."""
+"""SMAUG's operators in ONNX.
+
+The rules follow what SMAUG computes: in float32, and rounded once for each node.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,35 +12,29 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.smaug.backends import (
     BACKENDS,
     SPOILED_ROWS,
+    deviations,
     faults_of,
     is_short_softmax,
-    surprises,
 )
-from sdgraph.frameworks.smaug.calls import Call as Call
 from sdgraph.frameworks.smaug.calls import calls_of
-from sdgraph.frameworks.smaug.ops import ACTIVATIONS as ACTIVATIONS
-from sdgraph.frameworks.smaug.ops import FIXED_PARAMETERS as FIXED_PARAMETERS
 from sdgraph.frameworks.smaug.ops import OPS
-from sdgraph.frameworks.smaug.shapes import REORDERS as REORDERS
 from sdgraph.frameworks.smaug.shapes import require_shapes
 from sdgraph.frameworks.smaug.tiling import ABORTS
 from sdgraph.frameworks.smaug.to_onnx import math, nn, shape
 from sdgraph.frameworks.smaug.writer import backend_of
 from sdgraph.ops.signatures import attribute_errors
-from sdgraph.translation.builder import Builder as Builder
 from sdgraph.translation.lowering import Frontend
-from sdgraph.translation.refs import Ref as Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import truncated as truncated
-from sdgraph.translation.vocabulary.nn import along as along
-from sdgraph.translation.vocabulary.nn import channels_first as channels_first
-from sdgraph.translation.vocabulary.nn import channels_last as channels_last
 
 rules = Rules(math.rules | nn.rules | shape.rules)
 ROLES = {"Switch": "switch", "Merge": "merge"}
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    """Return the frontend that translates this graph to ONNX.
+
+    A rule gets the node's `Call` as its one keyword. A node that SMAUG computes wrongly is refused.
+    """
     nodes, backend = list(content.nodes.records()), backend_of(content)
     require(backend in BACKENDS, f"its backend {backend!r} is not one of SMAUG's")
     stored = (name for node in nodes if node.op == "Data" for name in node.inputs)
@@ -60,7 +57,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
             require(severity != "error" or message == ABORTS, message)
         if is_short_softmax(call):
             result.lowering.b.warn(f"in SMAUG, {SPOILED_ROWS}; in the translation it does not")
-        for message in surprises(call):
+        for message in deviations(call):
             result.lowering.b.warn(f"{message}; the translation follows SMAUG")
         return node.op, {"call": call}, ("call",)
 

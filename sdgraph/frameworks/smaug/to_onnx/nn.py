@@ -42,7 +42,7 @@ def _inner_product(b: Builder, call: Call, x: Ref, w: Ref) -> Ref:
 
 @arithmetic(rules, "BatchNorm")
 def _batch_norm(b: Builder, call: Call, x: Ref, *parameters: Ref) -> Ref:
-    """Its "variance" is already one over the deviation."""
+    """SMAUG's "variance" is already one over the standard deviation."""
     axis = -1 if call.inputs[0].layout == "NHWC" else 1
     mean, reciprocal, gamma, beta = (along(b, each, axis, x.rank) for each in parameters)
     return b.Add(b.Mul(b.Sub(x, mean), b.Mul(reciprocal, gamma)), beta)
@@ -50,7 +50,7 @@ def _batch_norm(b: Builder, call: Call, x: Ref, *parameters: Ref) -> Ref:
 
 @arithmetic(rules, "Softmax")
 def _softmax(b: Builder, call: Call, x: Ref) -> Ref:
-    """The 1e-6 in the denominator is within rounding, except on SMV, which takes off no maximum."""
+    """SMAUG adds 1e-6 to the denominator. That shows only on SMV, which subtracts no maximum."""
     if not call.inputs[0].alignment:
         return b.Softmax(x, axis=1)
     powers = b.Exp(x)

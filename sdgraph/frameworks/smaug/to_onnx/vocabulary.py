@@ -10,7 +10,11 @@ from sdgraph.translation.rules import Rules
 
 
 def arithmetic(rules: Rules, names: str) -> Callable[[Callable[..., Ref]], None]:
-    """For ops that compute, as opposed to those that move data."""
+    """Register the rule of ops that compute, as opposed to those that move data.
+
+    The function gets the call, and the inputs in float32. Its result goes through any fused
+    activation, and is cast to the output's dtype.
+    """
 
     def register(compute: Callable[..., Ref]) -> None:
         @rules.op(names)
@@ -27,14 +31,17 @@ def arithmetic(rules: Rules, names: str) -> Callable[[Callable[..., Ref]], None]
 
 
 def _positive_part(b: Builder, x: Ref) -> Ref:
-    """Zero for NaN, unlike Relu. Only ONNX has it as one node."""
+    """Compute a ReLU that gives zero for NaN. Only ONNX itself has that as one node."""
     if b.is_portable:
         return b.ThresholdedRelu(x, alpha=0.0)
     return b.Where(b.Greater(x, 0), x, b.const(0, x))
 
 
 def activated(b: Builder, call: Call, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
-    """SMV's ReLU and LReLU keep only what compares with zero, so they give zero for NaN."""
+    """Apply the activation `op`, with the parameters in `numbers`.
+
+    SMV's ReLU and LReLU keep only what compares with zero, so they give zero for NaN.
+    """
     is_smv = bool(call.inputs[0].alignment)
     match op:
         case "ReLU" if is_smv:

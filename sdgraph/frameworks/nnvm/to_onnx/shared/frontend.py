@@ -1,6 +1,6 @@
-"""The way to ONNX, for any of the container's dialects.
+"""The frontend for translating nnvm.top and MXNet to ONNX.
 
-A rule gets typed attributes with their defaults, and need not name one that has its default.
+A rule gets typed attributes with their defaults. It need not name one that has its default value.
 """
 
 from collections.abc import Collection, Mapping
@@ -20,8 +20,9 @@ from sdgraph.translation.rules import Rules, require, require_attribute_types
 
 
 def frontend_for(
-    flavour: Flavour, content: Content, rules: Rules, harmless: Collection[str]
+    flavour: Flavour, content: Content, rules: Rules, ignored: Collection[str]
 ) -> Frontend:
+    """Return a frontend for these rules, which may ignore the attributes in `ignored`."""
     content = analysis.infer(flavour, content, ErrorsOnly(""))
 
     def call(node: NodeRecord) -> tuple[str, Mapping[str, Any], Collection[str]]:
@@ -31,15 +32,18 @@ def frontend_for(
         if node.op not in rules:
             return node.op, {}, ()
         op = flavour.ops[node.op]
-        attrs = analysis.settings_of(op, node.attrs, content)
+        attrs = analysis.node_attrs(op, node.attrs, content)
         require_attribute_types(op, attrs)
-        usual = {
+        at_default = {
             a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
         }
-        return node.op, attrs, usual.union(harmless)
+        return node.op, attrs, at_default.union(ignored)
 
     def finish(b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
-        """The dialect's own inference gives the type, and may know more dims. Few ops give scalars."""
+        """Give a result the dtype and the dims that the dialect's own inference found.
+
+        Most ops give a vector of one where ONNX gives a scalar.
+        """
         inferred = content.type_of(node.outputs[index])
         result = b.reshape(result, [1]) if result.dims == () != inferred.shape else result
         if inferred.shape is not None and not result.is_static:

@@ -21,7 +21,7 @@ rules["trunc"] = lambda b, x: truncated(b, x) if x.is_float else x
 rules["round"] = lambda b, x: rounded_away(b, x) if x.is_float else x
 rules["logical_not"] = lambda b, x: b.Not(b.cast(x, BOOL))
 
-# What the names of both dialects' pairwise, broadcasting and scalar ops are made from.
+# By the stem of an op's name. Each dialect makes its pairwise, broadcasting and scalar ops from these.
 BINARY: dict[str, Callable[..., Ref]] = {
     name: lambda b, x, y, _op=op: b.add(_op, [x, y], {})[0]
     for name, op in {
@@ -60,16 +60,19 @@ def reduce_axes(
 
 
 def integer_mean(b: Builder, x: Ref, axes: Ints, keepdims: bool) -> Ref:
-    """Both the sum and the count are held in the tensor's dtype, and wrap around."""
+    """Average integers. The sum and the count are in the tensor's dtype, and wrap around."""
     count = b.cast(b.ReduceProd(b.Gather(b.Shape(x), list(axes)), keepdims=0), x) if axes else None
     total = reduced(b, "Sum", x, axes, keepdims)
     return b.Div(total, count) if count else total
 
 
-def place_of_extreme(
+def index_of_extreme(
     b: Builder, x: Ref, axes: Ints, keepdims: bool, finds_nan: bool = False
 ) -> Ref:
-    """Counted through `axes` together. If it `finds_nan`, the first NaN beats any number."""
+    """Compute argmax or argmin, as the node's op says, with `axes` flattened into one.
+
+    With `finds_nan`, the first NaN wins over any number.
+    """
     kept = [axis for axis in range(x.rank) if axis not in axes]
     rows = b.Transpose(x, perm=[*kept, *axes])
     if len(axes) != 1:
@@ -83,7 +86,7 @@ def place_of_extreme(
 
 
 def contract(b: Builder, x: Ref, y: Ref) -> Ref:
-    """The last axis of `x` with the first of `y`."""
+    """Multiply two tensors, summing over the last axis of `x` and the first of `y`."""
     if y.rank == 2 or max(x.rank, y.rank) <= 2:
         return b.MatMul(x, y)
     product = b.MatMul(x, b.reshape(y, [b.dim(y, 0), -1]))

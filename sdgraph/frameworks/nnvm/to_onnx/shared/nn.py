@@ -1,4 +1,4 @@
-"""The parts of rules for layers that nnvm.top and MXNet share."""
+"""The parts of neural-network rules that nnvm.top and MXNet share."""
 
 from collections.abc import Callable, Sequence
 from operator import add
@@ -21,7 +21,8 @@ def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
     return b.Add(y, bias) if bias else y
 
 
-def relaid(b: Builder, x: Ref, layout: str, target: str) -> Ref:
+def to_layout(b: Builder, x: Ref, layout: str, target: str) -> Ref:
+    """Transpose `x` from one layout to another of the same letters."""
     require(
         layout.isalpha() and sorted(layout) == sorted(target),
         f"layouts {layout} and {target} are not supported together",
@@ -30,7 +31,7 @@ def relaid(b: Builder, x: Ref, layout: str, target: str) -> Ref:
 
 
 def on_second_axis(b: Builder, x: Ref, axis: int, work: Callable[[Ref], Ref]) -> Ref:
-    """ONNX's normalisations take the channels there."""
+    """Apply `work` with `axis` moved to axis 1, where ONNX's normalisations take the channels."""
     if axis == 1:
         return work(x)
     if x.rank == 1:
@@ -54,7 +55,7 @@ def lrn(b: Builder, x: Ref, size: int, alpha: float, beta: float, bias: float) -
 
 
 def overhang(x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> list[int]:
-    """The padding to add at each end, so that the count of windows is rounded up."""
+    """Return the padding to add at the end of each axis, so that the count of windows rounds up."""
     count = len(kernel)
     spans = (x.shape[2 + n] + pads[n] + pads[count + n] - kernel[n] for n in range(count))
     return [
@@ -68,8 +69,8 @@ def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
     return b.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], value) if any(pads) else x
 
 
-def _at_least_lowest(b: Builder, x: Ref) -> Ref:
-    """A maximum starts from the lowest finite number, and neither NaN nor -inf replaces that."""
+def _clamp_to_lowest(b: Builder, x: Ref) -> Ref:
+    """Replace NaN and -inf by the lowest finite number, from which a max pool starts."""
     if not is_guarded(b, x):
         return x
     lowest = extreme(x, -1, is_finite=True)
@@ -78,37 +79,37 @@ def _at_least_lowest(b: Builder, x: Ref) -> Ref:
 
 def global_max_pool(b: Builder, x: Ref) -> Ref:
     return (
-        b.GlobalMaxPool(_at_least_lowest(b, x))
+        b.GlobalMaxPool(_clamp_to_lowest(b, x))
         if x.is_float
         else reduced(b, "Max", x, range(2, x.rank), True)
     )
 
 
 def max_pool(b: Builder, x: Ref, kernel: Ints, strides: Ints, pads: Ints) -> Ref:
-    """A window that lies wholly in the padding gives the lowest number."""
-    x = _at_least_lowest(b, x)
+    """Add a max pool. A window that lies wholly in the padding gives the lowest number."""
+    x = _clamp_to_lowest(b, x)
     if any(pad >= size for pad, size in zip(pads, [*kernel] * 2, strict=True)):
         x, pads = _padded(b, x, pads, extreme(x, -1, is_finite=True)), [0] * len(pads)
     return b.MaxPool(x, kernel_shape=kernel, strides=strides, pads=pads)
 
 
 def average_pool(
-    b: Builder, x: Ref, kernel: Ints, strides: Ints, counted: Ints, passed: Ints
+    b: Builder, x: Ref, kernel: Ints, strides: Ints, counted: Ints, uncounted: Ints
 ) -> Ref:
-    """The zeros of the `counted` padding are among what is averaged. Those `passed` lie outside them.
+    """Add an average pool with two paddings: the zeros of `counted` are part of the average.
 
-    A window with nothing to average gives 0.
+    The `uncounted` padding lies outside that. A window with nothing to average gives 0.
     """
     window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides}
 
     def fits(pads: Ints) -> bool:
         return all(pad < size for pad, size in zip(pads, [*kernel] * 2, strict=True))
 
-    if any(counted) and not any(passed) and fits(counted):
+    if any(counted) and not any(uncounted) and fits(counted):
         return b.AveragePool(x, pads=counted, count_include_pad=1, **window)
-    if fits(passed):
-        return b.AveragePool(_padded(b, x, counted, 0), pads=passed, **window)
+    if fits(uncounted):
+        return b.AveragePool(_padded(b, x, counted, 0), pads=uncounted, **window)
     ones = b.fill(b.vector([1, 1, b.Shape(x, start=2)]), 1, x)
-    shares = b.AveragePool(_padded(b, _padded(b, ones, counted, 1), passed, 0), **window)
-    means = b.AveragePool(_padded(b, x, list(map(add, counted, passed)), 0), **window)
+    shares = b.AveragePool(_padded(b, _padded(b, ones, counted, 1), uncounted, 0), **window)
+    means = b.AveragePool(_padded(b, x, list(map(add, counted, uncounted)), 0), **window)
     return b.Div(means, b.Where(b.Equal(shares, 0), 1, shares))

@@ -12,21 +12,27 @@ from sdgraph.translation.rules import require
 
 
 def as_float32(number: float) -> float:
+    """Round a number to float32."""
     with np.errstate(over="ignore"):
         return float(np.float32(number))
 
 
 def fits(number: float, dtype: Element | str) -> bool:
-    """Whether the dtype holds the number, once any fraction is cut off for an integer type."""
+    """Return whether the dtype holds the number.
+
+    For an integer type, the fraction is cut off first.
+    """
     kind = element_of(dtype).dtype
     return kind.kind not in "iu" or np.iinfo(kind).min - 1 < number < np.iinfo(kind).max + 1
 
 
 def converted(b: Builder, number: float, dtype: Element | str, through: str = "int32") -> Ref:
-    """For an integer type, a fraction is cut off.
+    """Return a constant with the number as C++ converts it to this dtype.
 
-    A number that is out of range wraps around if `through`, the type that it passes on the way, holds
-    it. Beyond that C++ defines no result.
+    For an integer type, a fraction is cut off.
+
+    A number that is out of range wraps around if `through`, the type that it passes on the way,
+    holds it. Beyond that C++ defines no result.
     """
     if fits(number, dtype):
         return b.const(number, dtype)
@@ -35,5 +41,6 @@ def converted(b: Builder, number: float, dtype: Element | str, through: str = "i
 
 
 def filled(b: Builder, shape: Sequence[int] | None, value: Ref) -> Ref:
+    """Return a tensor of this shape that is filled with `value`. An open shape is refused."""
     require(shape and min(shape) > 0, "its shape is left open")
     return b.fill(shape, value)

@@ -1,4 +1,4 @@
-"""Rules for the tensor ops that nnvm.top and MXNet both have, and parts for those that differ."""
+"""The shape operators that nnvm.top and MXNet share: whole rules, and parts of rules."""
 
 import math
 from collections.abc import Sequence
@@ -21,11 +21,14 @@ rules["transpose"] = lambda b, x, *, axes: b.Transpose(
 
 
 def reshape(b: Builder, x: Ref, codes: Ints, order: int = 1) -> Ref:
-    """`order` is -1 to read the codes from the right."""
+    """Reshape by the codes of `geometry.reshaped_shape`.
+
+    An `order` of -1 reads them from the right.
+    """
     if min(codes) >= -1 and order == 1:
         return b.Reshape(x, list(codes))
     old = [Open() if isinstance(dim, Open) else dim for dim in x.shape]
-    new = geometry.reshaped(tuple(old[::order]), codes[::order])[::order]
+    new = geometry.reshaped_shape(tuple(old[::order]), codes[::order])[::order]
     if new.count(OPEN) > 1:
         raise NeedsShape
     copied = {
@@ -60,7 +63,7 @@ def _broadcast_to(b: Builder, x: Ref, *, shape: Ints) -> Ref:
 
 @rules.op("slice_like")
 def _slice_like(b: Builder, x: Ref, like: Ref, *, axis: Ints = (), axes: Ints = ()) -> Ref:
-    cut = geometry.like_axes(x.rank, like.rank, axis or axes)
+    cut = geometry.slice_like_axes(x.rank, like.rank, axis or axes)
     return b.Slice(x, [0] * len(cut), b.Gather(b.Shape(like), cut), cut)
 
 
@@ -70,7 +73,7 @@ def _gather_nd(b: Builder, x: Ref, indices: Ref) -> Ref:
 
 
 def take(b: Builder, x: Ref, indices: Ref, axis: int, mode: str) -> Ref:
-    """`mode` says what becomes of an index that is out of range: clip, wrap or raise."""
+    """Gather along an axis. `mode` handles an index that is out of range: clip, wrap or raise."""
     places, size = b.cast(indices, INT64), b.reshape(b.dim(x, axis), [])
     if mode != "raise":
         places = b.Clip(places, 0, b.Sub(size, 1)) if mode == "clip" else b.Mod(places, size)
@@ -78,7 +81,7 @@ def take(b: Builder, x: Ref, indices: Ref, axis: int, mode: str) -> Ref:
 
 
 def split_at(b: Builder, x: Ref, parts: int | Ints, axis: int) -> list[Ref]:
-    """Into so many equal parts, or at these places."""
+    """Split into `parts` equal parts, or at the places that it lists."""
     if isinstance(parts, int):
         return split(b, x, parts, axis)
     sizes = [stop - start for start, stop in pairwise((0, *parts))]

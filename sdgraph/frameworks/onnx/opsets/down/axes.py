@@ -38,8 +38,8 @@ def _reduced_axes_as_attribute(site: Site) -> None:
 
 
 @STEPS.at(13, "Hardmax LogSoftmax Softmax")
-def _along_the_last_axis(site: Site) -> None:
-    """The older op works on all the axes from its own on."""
+def _softmax(site: Site) -> None:
+    """The older op works on all the axes from `axis` on, so that axis is moved to the end."""
     x, axis = site.input(0), site.get("axis", -1)
     if axis == -1 and site.shape_of(x) is None:
         site.set(axis=axis)
@@ -65,13 +65,13 @@ def _axes_as_attribute(site: Site) -> None:
 
 
 @STEPS.at(11, "ArgMax ArgMin Compress Concat Flatten Gather Hardmax LogSoftmax Softmax Split")
-def _axis_from_the_front(site: Site) -> None:
+def _non_negative_axis(site: Site) -> None:
     if (axis := site.get("axis", 0)) < 0:
         site.set(axis=site.from_front([axis])[0])
 
 
 @STEPS.at(11, f"{REDUCTIONS} ReduceSum Squeeze Unsqueeze")
-def _axes_from_the_front(site: Site) -> None:
+def _non_negative_axes(site: Site) -> None:
     require(site.node.op_type != "Squeeze" or site.get("axes") != [], _EMPTY_AXES)
     if axes := site.get("axes"):
         added = len(axes) * (site.node.op_type == "Unsqueeze")
@@ -79,20 +79,20 @@ def _axes_from_the_front(site: Site) -> None:
 
 
 @STEPS.at(11, "Slice")
-def _sliced_axes_from_the_front(site: Site) -> None:
+def _slice_axes(site: Site) -> None:
     if site.is_constant(3) and (axes := site.constant(3)).min(initial=0) < 0:
         fronts = np.array(site.from_front(axes.tolist()), axes.dtype)
         site.set_inputs(*site.node.input[:3], fronts, site.input(4))
 
 
 @STEPS.at(11, "Scan")
-def _scanned_axes_from_the_front(site: Site) -> None:
+def _scan_axes(site: Site) -> None:
     axes = site.get("scan_input_axes", []) + site.get("scan_output_axes", [])
     require(min(axes, default=0) >= 0, "negative axes need opset 11")
 
 
 @STEPS.at(11, "OneHot")
-def _new_axis_from_the_front(site: Site) -> None:
+def _one_hot(site: Site) -> None:
     is_negative = site.is_constant(0) and site.constant(0).min(initial=0) < 0
     require(not is_negative, "negative indices need opset 11")
     if (axis := site.get("axis", -1)) < -1:
@@ -100,15 +100,15 @@ def _new_axis_from_the_front(site: Site) -> None:
 
 
 @STEPS.at(11, "TopK")
-def _always_sorted(site: Site) -> None:
+def _top_k(site: Site) -> None:
     site.pop("sorted")
     if site.get("axis", -1) != -1:
-        _axis_from_the_front(site)
+        _non_negative_axis(site)
 
 
 @STEPS.at(11, "ScatterElements")
-def _renamed(site: Site) -> None:
-    _axis_from_the_front(site)
+def _scatter_elements_to_scatter(site: Site) -> None:
+    _non_negative_axis(site)
     site.node.op_type = "Scatter"
 
 

@@ -7,12 +7,12 @@ from sdgraph.frameworks.onnx.opsets.changes import Steps
 from sdgraph.frameworks.onnx.opsets.down.operands import (
     as_float32,
 )
-from sdgraph.frameworks.onnx.opsets.normalisation import in_simpler_ops
+from sdgraph.frameworks.onnx.opsets.normalisation import expand_normalisation
 from sdgraph.frameworks.onnx.opsets.shared import (
-    same_on_8_bit_floats,
+    drop_unread_mask,
+    require_same_saturation,
+    state_default_axes,
     unchanged,
-    with_axes_stated,
-    with_mask_unread,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site
 from sdgraph.translation.rules import require
@@ -21,12 +21,12 @@ _SHORT_INTEGERS = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, Tenso
 
 STEPS = Steps()
 STEPS.at(29, "GatherND MeanVarianceNormalization ScatterElements ScatterND")(unchanged)
-STEPS.at(24, "Cast CastLike")(same_on_8_bit_floats)
-STEPS.at(23, "RMSNormalization")(in_simpler_ops)
-STEPS.at(17, "LayerNormalization")(in_simpler_ops)
+STEPS.at(24, "Cast CastLike")(require_same_saturation)
+STEPS.at(23, "RMSNormalization")(expand_normalisation)
+STEPS.at(17, "LayerNormalization")(expand_normalisation)
 STEPS.at(14, "BatchNormalization")(unchanged)
-STEPS.at(13, "MeanVarianceNormalization")(with_axes_stated)
-STEPS.at(10, "Dropout")(with_mask_unread)
+STEPS.at(13, "MeanVarianceNormalization")(state_default_axes)
+STEPS.at(10, "Dropout")(drop_unread_mask)
 STEPS.at(9, "BatchNormalization")(unchanged)
 
 
@@ -38,7 +38,7 @@ def _arithmetic_of_short_integers(site: Site) -> None:
 
 
 @STEPS.at(12, "ReduceMax ReduceMin")
-def _extreme_of_bytes(site: Site) -> None:
+def _reduce_short_integers(site: Site) -> None:
     if (code := site.type_proto(0).tensor_type.elem_type) in _SHORT_INTEGERS:
         limits = np.iinfo(site.dtype())
         site.set_inputs(site.before("Cast", site.input(0), to=TensorProto.FLOAT))
@@ -48,30 +48,30 @@ def _extreme_of_bytes(site: Site) -> None:
 
 
 @STEPS.at(29, "Gemm")
-def _of_matrices(site: Site) -> None:
+def _gemm_rank(site: Site) -> None:
     require(len(site.dims()) == 2, "an input that is no matrix needs opset 29")
 
 
 @STEPS.at(28, "BitShift")
-def _within_its_width(site: Site) -> None:
+def _bit_shift(site: Site) -> None:
     reason = "below opset 28, only a constant shift by less than the width is sure to be defined"
     require(site.is_constant(1), reason)
     require((site.constant(1) < 8 * site.dtype().itemsize).all(), reason)
 
 
 @STEPS.at(28, "Mod")
-def _truncating_floats(site: Site) -> None:
+def _mod(site: Site) -> None:
     require(site.get("fmod") or site.dtype().kind in "iu", "fmod=0 on floats needs opset 28")
 
 
 @STEPS.at(23, "DequantizeLinear")
-def _of_its_scales_type(site: Site) -> None:
+def _dequantize_output_dtype(site: Site) -> None:
     if site.get("output_dtype") == site.type_proto(1).tensor_type.elem_type:
         site.pop("output_dtype")
 
 
 @STEPS.at(21, "QuantizeLinear")
-def _typed_by_its_zero_point(site: Site) -> None:
+def _quantize_output_dtype(site: Site) -> None:
     code = site.pop("output_dtype")
     if code not in (None, 0, TensorProto.UINT8) and not site.input(2):
         zeros = np.zeros(site.static_dims(1), helper.tensor_dtype_to_np_dtype(code))
@@ -79,20 +79,20 @@ def _typed_by_its_zero_point(site: Site) -> None:
 
 
 @STEPS.at(13, "DequantizeLinear QuantizeLinear")
-def _with_one_scale(site: Site) -> None:
+def _require_one_scale(site: Site) -> None:
     require(site.dims(1) in ([], [1]), "a scale for each channel needs opset 13")
     site.pop("axis")
 
 
 @STEPS.at(12, "Celu")
-def _as_elu(site: Site) -> None:
+def _celu_to_elu(site: Site) -> None:
     alpha = np.array(site.get("alpha", 1), np.float32)
     site.become("Elu", site.before("Div", site.input(0), alpha))
     site.after("Mul", alpha)
 
 
 @STEPS.at(12, "Dropout")
-def _for_inference(site: Site) -> None:
+def _dropout(site: Site) -> None:
     is_training = site.input(2) and (not site.is_constant(2) or site.constant(2).any())
     require(not is_training, "training mode needs opset 12")
     site.pop("seed")
@@ -106,13 +106,13 @@ def _for_inference(site: Site) -> None:
 
 
 def _is_index(site: Site) -> bool:
-    """Whether the input is of the integers that runtimes compare and choose at every opset."""
+    """Return whether the input is int32 or int64, which runtimes compare and select at every opset."""
     code = site.type_proto(0).tensor_type.elem_type
     return code in (TensorProto.INT32, TensorProto.INT64)
 
 
-def _by_comparing(site: Site, x: str, steps: list[tuple[str, str]]) -> None:
-    """Each step is Max or Min, with its other operand."""
+def _replace_by_comparisons(site: Site, x: str, steps: list[tuple[str, str]]) -> None:
+    """Replace the node by comparisons and Where. Each step is Max or Min, with its other operand."""
     for op, other in steps:
         is_kept = site.before("Greater" if op == "Max" else "Less", x, other)
         x = site.before("Where", is_kept, x, other)
@@ -123,17 +123,17 @@ def _by_comparing(site: Site, x: str, steps: list[tuple[str, str]]) -> None:
 
 
 @STEPS.at(12, "Max Min")
-def _extreme_of_integers(site: Site) -> None:
+def _max_or_min_of_integers(site: Site) -> None:
     if _is_index(site):
         first, *others = site.node.input
-        _by_comparing(site, first, [(site.node.op_type, other) for other in others])
+        _replace_by_comparisons(site, first, [(site.node.op_type, other) for other in others])
 
 
 @STEPS.at(12, "Clip")
 def _clip_of_other_types(site: Site) -> None:
     steps = [(op, site.input(n)) for n, op in ((1, "Max"), (2, "Min")) if site.input(n)]
     if _is_index(site):
-        _by_comparing(site, site.input(0), steps)
+        _replace_by_comparisons(site, site.input(0), steps)
     elif steps and site.type_proto(0).tensor_type.elem_type == TensorProto.DOUBLE:
         # onnxruntime has no kernel for the older op.
         x = site.input(0)
@@ -143,7 +143,7 @@ def _clip_of_other_types(site: Site) -> None:
 
 
 @STEPS.at(12, "Pow")
-def _with_one_type(site: Site) -> None:
+def _pow_exponent(site: Site) -> None:
     base, exponent = (site.type_proto(place).tensor_type.elem_type for place in (0, 1))
     if base and base != exponent and site.is_constant(1) and site.dtype().kind == "f":
         given = site.constant(1)
@@ -154,7 +154,7 @@ def _with_one_type(site: Site) -> None:
 
 
 @STEPS.at(11, "Gemm")
-def _with_a_bias(site: Site) -> None:
+def _gemm_bias(site: Site) -> None:
     if not site.input(2):
         site.set(beta=None)
         site.set_inputs(site.input(0), site.input(1), np.zeros(1, site.dtype()))
@@ -177,12 +177,12 @@ def _bounds_as_attributes(site: Site) -> None:
 
 
 @STEPS.at(8, "Max Mean Min Sum")
-def _without_broadcasting(site: Site) -> None:
+def _require_equal_shapes(site: Site) -> None:
     shapes = {tuple(site.dims(place)) for place in range(len(site.node.input))}
     is_alike = len(shapes) == 1 and "" not in shapes.pop()
     require(is_alike or len(site.node.input) == 1, "inputs of different shapes need opset 8")
 
 
 @STEPS.at(7, "PRelu")
-def _with_one_slope(site: Site) -> None:
+def _require_one_slope(site: Site) -> None:
     require(site.dims(1) in ([], [1]), "a slope that broadcasts needs opset 7")

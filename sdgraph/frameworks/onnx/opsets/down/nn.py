@@ -7,24 +7,24 @@ from sdgraph.frameworks.onnx.opsets.down.operands import (
     for_every_axis,
     require_not,
 )
-from sdgraph.frameworks.onnx.opsets.pools import in_floor_mode
+from sdgraph.frameworks.onnx.opsets.pools import to_floor_mode
 from sdgraph.frameworks.onnx.opsets.sites import Site
 from sdgraph.translation.rules import require
 
 STEPS = Steps()
-STEPS.at(18, "LpPool")(in_floor_mode)
-STEPS.at(10, "AveragePool MaxPool")(in_floor_mode)
+STEPS.at(18, "LpPool")(to_floor_mode)
+STEPS.at(10, "AveragePool MaxPool")(to_floor_mode)
 
 
 @STEPS.at(20, "GridSample")
-def _on_images(site: Site) -> None:
+def _grid_sample(site: Site) -> None:
     require(len(site.dims()) == 4, "an input that is no image needs opset 20")
     mode = site.get("mode", "linear")
     site.set(mode=mode if mode == "nearest" else f"bi{mode}")
 
 
 @STEPS.at(19, "AveragePool")
-def _without_negative_padding(site: Site) -> None:
+def _average_pool_padding(site: Site) -> None:
     if site.get("auto_pad", "").startswith("SAME"):
         kernel = site.get("kernel_shape")
         for axis, (size, stride) in enumerate(zip(kernel, site.get("strides", []), strict=False)):
@@ -36,12 +36,12 @@ def _without_negative_padding(site: Site) -> None:
 
 
 @STEPS.at(19, "Resize")
-def _without_symmetry(site: Site) -> None:
+def _resize_mode(site: Site) -> None:
     require_not(site, "coordinate_transformation_mode", "half_pixel_symmetric")
 
 
 @STEPS.at(18, "Resize")
-def _sizes_for_every_axis(site: Site) -> None:
+def _resize_axes(site: Site) -> None:
     if not (axes := site.from_front(site.pop("axes", []))):
         return
     x, dims = site.input(0), site.dims()
@@ -60,13 +60,13 @@ def _sizes_for_every_axis(site: Site) -> None:
 
 
 @STEPS.at(16, "RoiAlign")
-def _without_shift(site: Site) -> None:
+def _roi_align(site: Site) -> None:
     mode = site.pop("coordinate_transformation_mode", "half_pixel")
     require(mode == "output_half_pixel", f"{mode} needs opset 16")
 
 
 @STEPS.at(13, "Resize")
-def _with_every_input(site: Site) -> None:
+def _resize_inputs(site: Site) -> None:
     """The older op takes empty tensors for the inputs that it does not use."""
     x, roi, scales, sizes = map(site.input, range(4))
     empty = np.empty(0, np.float32)
@@ -74,7 +74,7 @@ def _with_every_input(site: Site) -> None:
 
 
 @STEPS.at(11, "Resize")
-def _as_the_first_resize(site: Site) -> None:
+def _resize_by_scales(site: Site) -> None:
     mode, places = site.get("mode", "nearest"), site.get("coordinate_transformation_mode")
     require(
         places == "asymmetric"
@@ -92,7 +92,7 @@ def _as_the_first_resize(site: Site) -> None:
 
 
 @STEPS.at(10, "Resize")
-def _as_upsample(site: Site) -> None:
+def _resize_to_upsample(site: Site) -> None:
     require(site.constant(1).min(initial=1) >= 1, "shrinking needs opset 10")
     site.node.op_type = "Upsample"
 

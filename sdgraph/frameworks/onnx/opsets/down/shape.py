@@ -12,7 +12,7 @@ from sdgraph.frameworks.onnx.opsets.down.operands import (
     require_not,
 )
 from sdgraph.frameworks.onnx.opsets.shared import (
-    reshaped_exactly,
+    reshape_allowing_zero,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints, tensor_in
 from sdgraph.translation.rules import require
@@ -23,25 +23,25 @@ STEPS = Steps()
 
 
 @STEPS.at(27, "Range")
-def _without_stash_type(site: Site) -> None:
-    """It is for 16-bit floats, which the older op does not take."""
+def _range(site: Site) -> None:
+    """`stash_type` is for 16-bit floats, which the older op does not take."""
     site.pop("stash_type")
 
 
 @STEPS.at(19, "Pad")
-def _without_wrapping(site: Site) -> None:
+def _pad_mode(site: Site) -> None:
     require_not(site, "mode", "wrap")
 
 
 @STEPS.at(18, "OptionalGetElement OptionalHasElement")
-def _of_an_optional(site: Site) -> None:
+def _require_optional(site: Site) -> None:
     require(
         site.type_proto(0).HasField("optional_type"), "an input that is no optional needs opset 18"
     )
 
 
 @STEPS.at(18, "ScatterElements ScatterND")
-def _without_extremes(site: Site) -> None:
+def _scatter_reduction(site: Site) -> None:
     require_not(site, "reduction", "max", "min")
 
 
@@ -54,7 +54,7 @@ def _pads_for_every_axis(site: Site) -> None:
 
 
 @STEPS.at(18, "Split")
-def _with_its_last_part_stated(site: Site) -> None:
+def _split_sizes(site: Site) -> None:
     """From opset 18 the last part may be smaller."""
     count = site.pop("num_outputs", 1)
     if site.input(1) or count == 1:
@@ -72,14 +72,14 @@ def _with_its_last_part_stated(site: Site) -> None:
 
 
 @STEPS.at(15, "Shape")
-def _whole_and_sliced(site: Site) -> None:
+def _shape_bounds(site: Site) -> None:
     start, end = site.pop("start", 0), site.pop("end", _END)
     if (start, end) != (0, _END):
         site.after("Slice", ints(start), ints(end))
 
 
 @STEPS.at(14, "Reshape")
-def _where_zero_copies(site: Site) -> None:
+def _reshape_allowzero(site: Site) -> None:
     if not site.pop("allowzero"):
         return
     x, shape = site.node.input
@@ -91,12 +91,12 @@ def _where_zero_copies(site: Site) -> None:
         return
     (rank,) = site.static_dims(1)
     site.become("Identity", x)
-    reshaped_exactly(site, shape, rank)
+    reshape_allowing_zero(site, shape, rank)
 
 
 @STEPS.at(14, "Identity")
 @STEPS.at(13, "Loop")
-def _of_tensors(site: Site) -> None:
+def _require_tensors(site: Site) -> None:
     kinds = map(site.type_proto, range(len(site.node.input)))
     is_list = any(kind.HasField("sequence_type") for kind in kinds)
     require(not is_list, f"a sequence as its input needs opset {site.opset + 1}")
@@ -118,7 +118,7 @@ def _sizes_as_attribute(site: Site) -> None:
 
 
 @STEPS.at(12, "Constant")
-def _as_a_tensor(site: Site) -> None:
+def _constant_as_tensor(site: Site) -> None:
     for attribute in site.node.attribute[:1]:
         if attribute.name != "value" and (tensor := tensor_in(attribute)):
             site.become("Constant", value=tensor)
@@ -138,8 +138,8 @@ def _bounds_as_attributes(site: Site) -> None:
 
 
 @STEPS.at(9, "Constant")
-def _as_an_initializer(site: Site) -> None:
-    """The older op holds only floats."""
+def _constant_as_initializer(site: Site) -> None:
+    """The older Constant holds only floats, so any other becomes an initializer."""
     tensor = site.get("value")
     if helper.tensor_dtype_to_np_dtype(tensor.data_type).kind != "f":
         site.become_initializer(tensor)
