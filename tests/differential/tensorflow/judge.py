@@ -25,10 +25,10 @@ def expected_of(data, feeds, outputs):
 
 
 def other_results(data, feeds, outputs):
-    """With the graph optimised, and with oneDNN's kernels, as TensorFlow runs by default."""
-    for kernels in (_eigen, _onednn):
+    """With the graph optimised, with oneDNN's kernels, and with both, as TensorFlow runs by default."""
+    for kernels, is_optimised in ((_eigen, True), (_onednn, False), (_onednn, True)):
         with suppress(Failed):
-            yield kernels(data, feeds, outputs, True)
+            yield kernels(data, feeds, outputs, is_optimised)
 
 
 def compiled_results(data, feeds, outputs):
