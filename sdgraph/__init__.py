@@ -1,6 +1,6 @@
 """Store and move neural-network graphs, with weights as zero-copy views of a mapped file."""
 
-from sdgraph.core.edited_content import EditedContent as _EditedContent
+from sdgraph.core.edited_content import register_type_renewer as _register_type_renewer
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import Node
@@ -23,7 +23,7 @@ from sdgraph.tools.statistics import tensor_stats
 from sdgraph.tools.translating import translate
 from sdgraph.tools.viewing import view
 
-_EditedContent.renew_types = _renew_types
+_register_type_renewer(_renew_types)
 
 __all__ = [
     "Difference",

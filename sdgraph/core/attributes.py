@@ -1,40 +1,44 @@
-"""Attribute values, as nodes hold them and as callers see them.
+"""Attribute values, as nodes store them and as callers see them.
 
-A held value is None, bool, int, float, str, bytes, a Tensor, a Graph, an EmptyList, or a tuple or
-str-keyed dict of held values. Callers get arrays for tensors, and `()` for an EmptyList.
+A node stores an `AttrValue`. A caller gets an array for a Tensor, and `()` for an EmptyList.
 """
 
 import enum
 import struct
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.errors import Error, UnknownName, counted, name_error
 from sdgraph.core.shapes import spell_shape
-from sdgraph.core.tensors import LazyTensor, Tensor, as_tensor, lend, same_tensor
+from sdgraph.core.tensors import LazyTensor, Tensor, as_tensor, public_array, same_tensor
 
-Attrs = dict[str, Any]
-# Held attributes are never changed, so nodes share them.
-NO_ATTRS: Attrs = {}
+T = TypeVar("T")
 
 _SHOWN_ITEMS = 16
 _PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class NestedGraph:
-    """Graph's base, so that this module can tell one without importing it."""
+    """The base class of Graph: what the modules that Graph imports need to know about one."""
 
     __slots__ = ()
 
-    def _same_as(self, other: Any) -> bool:
+    def _same_as(self, other: object) -> bool:
+        raise NotImplementedError
+
+    def _node_count(self) -> int:
+        raise NotImplementedError
+
+    def _outer_reads(self, depth: int) -> Iterator[str]:
+        """Yield the values that the graph reads from outside. It is nested `depth` levels deep."""
         raise NotImplementedError
 
 
 class EmptyList(enum.Enum):
-    """A list without items that remembers what its items would be."""
+    """An empty list, with the type that its items would have."""
 
     BOOL = bool
     INT = int
@@ -58,55 +62,66 @@ AttrValue: TypeAlias = (
     | dict[str, "AttrValue"]
     | None
 )
+Attrs = dict[str, AttrValue]
+# A node's attributes are never changed, so nodes can share them.
+NO_ATTRS: Attrs = {}
 
 
 def empty_list_like(item: object) -> EmptyList | tuple[()]:
+    """Return the empty list for items like this one, or `()` if there is none."""
     if isinstance(item, bytes):
         return EmptyList.STRING
     return next((kind for kind in EmptyList if isinstance(item, kind.value)), ())
 
 
-def hold(value: Any, depth: int = 0) -> Any:
-    """A caller's value, in the form that nodes hold."""
+def to_attr_value(value: Any, depth: int = 0) -> AttrValue:
+    """Convert a caller's value to the form that nodes store, or raise Error."""
     if type(value) in _PLAIN_TYPES or isinstance(value, Tensor | NestedGraph | EmptyList):
-        return value
+        unchanged: AttrValue = value
+        return unchanged
     if isinstance(value, list | tuple | range | Mapping):
         limits.enforce("the nesting of a value", depth + 1, limits.MAX_VALUE_NESTING)
         if isinstance(value, Mapping):
             return hold_attrs(value, depth + 1)
         if _PLAIN_TYPES.issuperset(map(type, value)):
             return tuple(value)
-        return tuple(hold(item, depth + 1) for item in value)
+        return tuple(to_attr_value(item, depth + 1) for item in value)
     if isinstance(value, np.ndarray | LazyTensor):
         return as_tensor(value)
-    plain: Any = value.item() if isinstance(value, np.generic) else value
+    plain = value.item() if isinstance(value, np.generic) else value
     if isinstance(plain, str):
         return str.__str__(plain)
-    kinds: tuple[Any, ...] = (bool, int, float, bytes)
-    for kind in kinds:
-        if isinstance(plain, kind):
-            return kind(plain)
+    if isinstance(plain, int):
+        return plain if isinstance(plain, bool) else int(plain)
+    if isinstance(plain, float):
+        return float(plain)
+    if isinstance(plain, bytes):
+        return bytes(plain)
     raise Error(f"a {type(value).__name__} is not a plain value, an array or a Graph")
 
 
-def hold_attrs(attrs: Mapping[str, Any], depth: int = 0) -> Attrs:
+def hold_attrs(attrs: object, depth: int = 0) -> Attrs:
+    """Convert a caller's mapping to the attributes that a node stores, or raise Error."""
     if isinstance(attrs, AttributeView):
-        return attrs._held
+        return attrs._attrs
     if not isinstance(attrs, Mapping):
         raise Error(f"attrs must be a mapping, not {type(attrs).__name__}")
-    held = {}
+    converted = {}
     for name, value in attrs.items():
         if not isinstance(name, str):
             raise Error(f"attribute name {name!r} is not a string")
         try:
-            held[str.__str__(name)] = hold(value, depth)
+            converted[str.__str__(name)] = to_attr_value(value, depth)
         except Error as error:
             raise name_error(error, f"attribute {name!r}") from None
-    return held
+    return converted
 
 
-def keep_kind(new: Any, old: Any) -> Any:
-    """`new`, with what Python's spelling loses taken from `old`: 1 for 1.0, or an empty list's kind."""
+def keep_kind(new: AttrValue, old: AttrValue) -> AttrValue:
+    """Return `new` in the type of `old`, where Python's literals lose that type.
+
+    So 1 becomes 1.0 where a float was, and an empty list keeps the type of the old items.
+    """
     if type(new) is int and type(old) is float:
         return _as_float(new)
     if type(new) is not tuple:
@@ -123,21 +138,21 @@ def _as_float(number: int) -> float | int:
     return float(number) if abs(number) <= 1 << 53 else number
 
 
-def show(value: Any) -> Any:
-    """A held value, in the form that callers get."""
+def to_public(value: AttrValue) -> object:
+    """Convert a stored value to the form that callers get."""
     if type(value) in _PLAIN_TYPES:
         return value
     if isinstance(value, tuple):
-        return value if _PLAIN_TYPES.issuperset(map(type, value)) else tuple(map(show, value))
+        return value if _PLAIN_TYPES.issuperset(map(type, value)) else tuple(map(to_public, value))
     if isinstance(value, Tensor):
-        return lend(value)
+        return public_array(value)
     if isinstance(value, dict):
         return AttributeView(value)
     return () if isinstance(value, EmptyList) else value
 
 
-def same_value(first: Any, second: Any) -> bool:
-    """Whether two held values are the same, in kind too. NaN equals NaN, and 0.0 is not -0.0."""
+def same_value(first: object, second: object) -> bool:
+    """Return whether two values are equal in type and bits: NaN equals NaN, and 0.0 is not -0.0."""
     if first is second:
         return True
     if isinstance(first, Tensor):
@@ -150,15 +165,15 @@ def same_value(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, float):
         return struct.pack("d", first) == struct.pack("d", second)
-    if isinstance(first, tuple):
+    if isinstance(first, tuple) and isinstance(second, tuple):
         return len(first) == len(second) and all(map(same_value, first, second))
-    if isinstance(first, dict):
+    if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(same_value(first[k], second[k]) for k in first)
     return bool(first == second)
 
 
-def attribute_text(value: Any) -> str:
-    """A held value, in short."""
+def attribute_text(value: object) -> str:
+    """Return a short text for a stored value, for listings and pictures."""
     if isinstance(value, tuple | EmptyList):
         items = () if isinstance(value, EmptyList) else value
         more = f", ... {len(items):,} in all" if len(items) > _SHOWN_ITEMS else ""
@@ -166,7 +181,7 @@ def attribute_text(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}={attribute_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, NestedGraph):
-        return f"<graph of {counted(len(value.nodes), 'node')}>"  # type: ignore[attr-defined]
+        return f"<graph of {counted(value._node_count(), 'node')}>"
     if isinstance(value, Tensor):
         text = spell_shape(value.shape) if value.shape else _scalar_text(value.load()[()])
         return f"<{value.element} {text:.80}>"
@@ -177,13 +192,13 @@ def attribute_text(value: Any) -> str:
 
 
 def _scalar_text(scalar: object) -> str:
-    """The same whatever numpy's print options are, since it is written into pictures."""
+    """Format a scalar without numpy's print options, so that pictures do not depend on them."""
     with np.printoptions(legacy=False):
         return str(scalar)
 
 
-def find_nested(attrs: Attrs, kind: type[Any]) -> Iterator[tuple[str, Any]]:
-    """Each value of type `kind`, however deep in lists and maps, with its path."""
+def find_nested(attrs: Mapping[str, object], kind: type[T]) -> Iterator[tuple[str, T]]:
+    """Yield the path and value of each attribute of type `kind`, also inside lists and maps."""
     for name, value in attrs.items():
         if isinstance(value, kind):
             yield name, value
@@ -196,24 +211,24 @@ def find_nested(attrs: Attrs, kind: type[Any]) -> Iterator[tuple[str, Any]]:
 class AttributeView(Mapping[str, Any]):
     """A node's attributes, read-only."""
 
-    __slots__ = ("_held",)
+    __slots__ = ("_attrs",)
 
-    def __init__(self, held: Attrs) -> None:
-        self._held = held
+    def __init__(self, attrs: Attrs) -> None:
+        self._attrs = attrs
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._held:
+        if name not in self._attrs:
             raise UnknownName(f"no attribute is named {name!r}")
-        return show(self._held[name])
+        return to_public(self._attrs[name])
 
     def __contains__(self, name: object) -> bool:
-        return name in self._held
+        return name in self._attrs
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._held)
+        return iter(self._attrs)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._attrs)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):
@@ -222,12 +237,14 @@ class AttributeView(Mapping[str, Any]):
             theirs = hold_attrs(other)
         except Error:
             return False
-        return self._held.keys() == theirs.keys() and all(
-            same_value(value, keep_kind(theirs[name], value)) for name, value in self._held.items()
+        return self._attrs.keys() == theirs.keys() and all(
+            same_value(value, keep_kind(theirs[name], value)) for name, value in self._attrs.items()
         )
 
     def __repr__(self) -> str:
-        return repr({k: () if isinstance(v, EmptyList) else v for k, v in self._held.items()})
+        return repr({k: () if isinstance(v, EmptyList) else v for k, v in self._attrs.items()})
 
     def __str__(self) -> str:
-        return "  ".join(f"{k}={attribute_text(v)}" for k, v in self._held.items() if v is not None)
+        return "  ".join(
+            f"{k}={attribute_text(v)}" for k, v in self._attrs.items() if v is not None
+        )

@@ -1,10 +1,10 @@
 """What a graph holds, as readers make it and writers take it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict, Unpack
 
+from sdgraph.core.attributes import NestedGraph
 from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.node_table import NodeTable, RecordTable
 from sdgraph.core.problems import Report
@@ -12,25 +12,62 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value
 
 
-@dataclass(eq=False, repr=False)
-class Content:
-    """Never changed once a Graph has it. A reader may subclass it to decode fields on demand."""
+class Fields(TypedDict, total=False):
+    """Some of the fields of a Content, in the order of its constructor's arguments."""
 
-    name: str = ""
-    dialect: str | None = None
-    nodes: NodeTable = field(default_factory=lambda: RecordTable([]))
-    tensors: Mapping[str, Tensor] = field(default_factory=dict)
-    # The types that the model states. A tensor has a type without being here.
-    declared: Mapping[str, Value] = field(default_factory=dict)
-    inputs: Names = ()
-    outputs: Names = ()
-    metadata: Mapping[str, str] = field(default_factory=dict)
-    opsets: Mapping[str, int] = field(default_factory=dict)
-    # Graphs, by name.
-    functions: Mapping[str, Any] = field(default_factory=dict)
-    # What the source format says that this model has no place for; see residue.py.
-    residue: Any = None
-    value_residues: Mapping[str, Any] = field(default_factory=dict)
+    name: str
+    dialect: str | None
+    nodes: NodeTable
+    tensors: Mapping[str, Tensor]
+    declared: Mapping[str, Value]
+    inputs: Names
+    outputs: Names
+    metadata: Mapping[str, str]
+    opsets: Mapping[str, int]
+    functions: Mapping[str, NestedGraph]
+    residue: object
+    value_residues: Mapping[str, object]
+
+
+FIELD_NAMES = tuple(Fields.__annotations__)
+
+
+class Content:
+    """The data of a Graph. It is never changed once a Graph has it.
+
+    A reader may subclass it, to decode each field on first use.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        dialect: str | None = None,
+        nodes: NodeTable | None = None,
+        tensors: Mapping[str, Tensor] | None = None,
+        declared: Mapping[str, Value] | None = None,
+        inputs: Names = (),
+        outputs: Names = (),
+        metadata: Mapping[str, str] | None = None,
+        opsets: Mapping[str, int] | None = None,
+        functions: Mapping[str, NestedGraph] | None = None,
+        residue: object = None,
+        value_residues: Mapping[str, object] | None = None,
+    ) -> None:
+        self.name = name
+        self.dialect = dialect
+        self.nodes = RecordTable([]) if nodes is None else nodes
+        self.tensors = {} if tensors is None else tensors
+        # The types that the model states. A tensor has a type without being here.
+        self.declared = {} if declared is None else declared
+        self.inputs = inputs
+        self.outputs = outputs
+        self.metadata = {} if metadata is None else metadata
+        self.opsets = {} if opsets is None else opsets
+        # Each is a Graph, which this module cannot import.
+        self.functions: Mapping[str, Any] = {} if functions is None else functions
+        # What the source format says and the graph has no place for; see residue.py.
+        self.residue: Any = residue
+        self.value_residues: Mapping[str, Any] = {} if value_residues is None else value_residues
 
     def verify(self) -> None:
         """Raise if it is read from a file whose nodes, names and shapes fail their checksum.
@@ -39,25 +76,26 @@ class Content:
         """
         self.nodes.verify()
 
-    def changed(self, **changes: Any) -> "Content":
+    def changed(self, **changes: Unpack[Fields]) -> "Content":
+        """Return a copy with other fields. It keeps nothing consistent: editor.py does that."""
         self.verify()
-        kept = {f.name: getattr(self, f.name) for f in fields(Content) if f.name not in changes}
+        kept = {name: getattr(self, name) for name in FIELD_NAMES if name not in changes}
         return Content(**kept, **changes)
 
     def type_of(self, name: str) -> Value:
-        """A tensor's own type comes before what is declared for it."""
+        """Return a value's type, or UNKNOWN. A tensor's own type comes before a declared one."""
         if name in self.tensors:
             return tensor_type(self.tensors[name])
         return self.declared.get(name, UNKNOWN)
 
     def stored_names(self) -> Iterable[str]:
-        """The values whose contents the model stores. SameDiff's sequences are among them."""
+        """Return the values whose data the model stores: tensors, and sequences in the residue."""
         sequences = self.residue.get("sequences", ()) if isinstance(self.residue, dict) else ()
         return chain(self.tensors, sequences)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         self.verify()
-        values = (getattr(self, f.name) for f in fields(Content))
+        values = (getattr(self, name) for name in FIELD_NAMES)
         return Content, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
 
 
@@ -65,36 +103,47 @@ def tensor_type(tensor: Tensor) -> Value:
     return Value(tensor.element, tensor.shape)
 
 
-@dataclass(eq=False)
-class Origin:
-    """The files that a graph was read from."""
-
-    format: str
-    # As the caller spelled it, for messages.
-    path: str
-    # Each file's absolute path, with what tells it from a replacement. The model's own comes first.
-    files: dict[str, tuple[int, ...]]
-    audit: Callable[[], "Audit"] | None = None
-    # A function and its arguments that open the same files again, for pickling.
-    reopen: tuple[Any, ...] | None = None
-
-    def require_sound(self) -> None:
-        """Whatever copies the graph calls this, so that damage never gets a fresh checksum."""
-        if self.audit:
-            self.audit().require_sound()
-
-
 class Audit(Protocol):
-    """Verifies the bytes of an opened file, where its format has more to verify than a reader sees."""
+    """Verifies the bytes of an opened file, for a format whose reader does not read them all."""
 
     def require_sound(self) -> None:
         """Raise if the structure is damaged."""
 
     def check_structure(self, report: Report) -> bool:
-        """Whether it is safe to go on and read the graph."""
+        """Report damage to the structure, and return whether it is safe to read the graph."""
 
     def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
-        """For the main graph, and for each nested one. Whether its edges can be read."""
+        """Check the main graph or a nested one, and return whether its edges can be read."""
 
     def check_rest(self, report: Report) -> None:
-        """Whatever reading the graphs and their tensors did not reach."""
+        """Check whatever reading the graphs and their tensors did not reach."""
+
+
+class Origin:
+    """The files that a graph was read from."""
+
+    def __init__(
+        self,
+        format: str,
+        path: str,
+        files: dict[str, tuple[int, ...]],
+        audit: Callable[[], Audit] | None = None,
+        reopen: tuple[object, ...] | None = None,
+    ) -> None:
+        self.format = format
+        # As the caller wrote it, for messages.
+        self.path = path
+        # Each file's absolute path, with numbers that change if the file is replaced. The model's
+        # own file comes first.
+        self.files = files
+        self.audit = audit
+        # A function and its arguments that open the same files again, for pickling.
+        self.reopen = reopen
+
+    def require_sound(self) -> None:
+        """Raise if the structure of the files is damaged.
+
+        Whatever copies the graph calls this, so that damaged data never gets a new checksum.
+        """
+        if self.audit:
+            self.audit().require_sound()

@@ -1,15 +1,13 @@
-"""The content of a graph that `replace` made. The types that the edit outdates are renewed on demand."""
+"""The result of `Graph.replace`: a content, and a record of what the edit changed."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.core.attributes import Attrs, NestedGraph, find_nested, same_value
-from sdgraph.core.content import Content
+from sdgraph.core.content import FIELD_NAMES, Content
 from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.node_table import NodeTable
-from sdgraph.core.value import Value
 
 _RENEWED = ("declared", "nodes", "functions")
 
@@ -19,14 +17,14 @@ class Edit(NamedTuple):
 
     # The constructor's arguments that were given.
     fields: frozenset[str] = frozenset()
-    # The nodes that the declared types were true of; None if they are the present ones.
+    # The nodes for which the types were declared; None if those are the present ones.
     old_nodes: NodeTable | None = None
     # The values whose types the caller gave.
     stated: frozenset[str] = frozenset()
     # The inputs and tensors that have another type.
     retyped: frozenset[str] = frozenset()
     has_new_dtype: bool = False
-    # The tensors that have other elements, and are so small that they may be a shape.
+    # The tensors that have other elements, and are small enough to decide a shape.
     revalued: frozenset[str] = frozenset()
     # The new names of renamed values.
     renamed: frozenset[str] = frozenset()
@@ -38,26 +36,52 @@ class Edit(NamedTuple):
         return self.old_nodes is not None
 
 
+TypeRenewer = Callable[[Content, Edit], Content]
+_renew_types: TypeRenewer
+
+
+def register_type_renewer(renewer: TypeRenewer) -> None:
+    """Set the function that returns an edited content with its outdated types inferred again.
+
+    Inference needs the dialects, which core may not import. So the package registers it on import.
+    """
+    global _renew_types
+    _renew_types = renewer
+
+
 class EditedContent(Content):
-    # Inference lies above this layer, so the package supplies it when it is imported.
-    renew_types: ClassVar[Callable[[Content, Edit], Content]]
+    """An edited graph's content. The types that the edit outdates are renewed on first use.
+
+    `as_given` has the fields as the caller gave them, before any inference.
+    """
 
     def __init__(self, as_given: Content, edit: Edit) -> None:
         self.as_given = as_given
         self.edit = edit
-        for field in fields(Content):
-            if field.name not in _RENEWED:
-                setattr(self, field.name, getattr(as_given, field.name))
+        for name in FIELD_NAMES:
+            if name not in _RENEWED:
+                setattr(self, name, getattr(as_given, name))
+
+    def __getattr__(self, name: str) -> object:
+        """Supply the fields that `__init__` leaves out, which may need inference."""
+        if name not in _RENEWED:
+            raise AttributeError(name)
+        value = getattr(self._renewed if name == "declared" else self._with_current_nodes, name)
+        setattr(self, name, value)
+        return value
 
     @cached_property
     def _renewed(self) -> Content:
         if not len(self.as_given.nodes):
             return self.as_given
-        return EditedContent.renew_types(self.as_given, self.edit)
+        return _renew_types(self.as_given, self.edit)
 
     @cached_property
-    def _holder_of_nodes(self) -> Content:
-        """Nodes repeat types only in inputs' attributes and nested graphs, so most need no inference."""
+    def _with_current_nodes(self) -> Content:
+        """The content whose nodes and functions agree with the new types.
+
+        Only nested graphs and the attributes of inputs repeat types, so most need no inference.
+        """
         given, edit = self.as_given, self.edit
         if edit.retyped or edit.stated or given.functions:
             return self._renewed
@@ -73,31 +97,20 @@ class EditedContent(Content):
         old = _input_attrs(edit.old_nodes.all_columns(), given.inputs)
         return given if same_value(stated, old) else self._renewed
 
-    @property
-    def declared(self) -> Mapping[str, Value]:  # type: ignore[override]
-        return self._renewed.declared
-
-    @property
-    def nodes(self) -> NodeTable:  # type: ignore[override]
-        return self._holder_of_nodes.nodes
-
-    @property
-    def functions(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return self._holder_of_nodes.functions
-
     def verify(self) -> None:
         self.as_given.verify()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return EditedContent, (self.as_given, self.edit)
 
 
 def _input_attrs(nodes: NodeColumns, inputs: Names) -> dict[str, Attrs]:
+    """Return the attributes of the nodes that stand for inputs, by the input's name."""
     names = set(inputs)
     pairs = zip(nodes.outputs, nodes.attrs, strict=True)
     return {outputs[0]: attrs for outputs, attrs in pairs if outputs and outputs[0] in names}
 
 
 def edit_of(content: Content) -> Edit:
-    """An empty one for a graph that was opened, built or translated."""
+    """Return what was edited. It is empty for a graph that was opened, built or translated."""
     return content.edit if isinstance(content, EditedContent) else Edit()

@@ -13,7 +13,7 @@ from sdgraph.core.node import checked_names, checked_text, record_of
 from sdgraph.core.node_table import NodeList, NodeTable, RecordTable
 from sdgraph.core.renames import renamed_values
 from sdgraph.core.tensors import Tensor, as_tensor
-from sdgraph.core.value import Value, is_vague, refined
+from sdgraph.core.value import Value, is_incomplete, refined
 from sdgraph.core.views import TensorView
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ def replaced(old: Content, changes: Mapping[str, Any]) -> EditedContent:
 
 def _vague_outputs(content: Content, edit: Edit) -> frozenset[str]:
     """Those whose type an earlier edit has dropped are not among them."""
-    vague = frozenset(name for name in content.outputs if is_vague(content.type_of(name)))
+    vague = frozenset(name for name in content.outputs if is_incomplete(content.type_of(name)))
     return vague & edit.vague_outputs if edit.fields else vague
 
 

@@ -1,4 +1,4 @@
-"""Element types. They are named without numpy dtypes, because importing ml_dtypes takes a second."""
+"""Element types. They have names of their own, because importing ml_dtypes takes a second."""
 
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,7 @@ class Element:
         self.itemsize = (bits + 7) // 8
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.generic]:
         if self.in_numpy:
             return np.dtype(object if self.is_text else self.name)
         import ml_dtypes
@@ -29,12 +29,13 @@ class Element:
         return np.dtype(scalar_type)
 
     def nbytes(self, count: int) -> int:
+        """Return the size of `count` elements, with sub-byte types packed. Text gives 0."""
         return (count * self.bits + 7) // 8
 
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return element_of, (self.name,)
 
 
@@ -79,7 +80,7 @@ _by_scalar_type: dict[type, Element] = {}
 
 
 def element_of(dtype: Any) -> Element:
-    """The element type for a name, or for anything that np.dtype takes."""
+    """Return the element type for a name, or for anything that np.dtype takes."""
     if isinstance(dtype, Element):
         return dtype
     if isinstance(dtype, str) and dtype in ELEMENTS:

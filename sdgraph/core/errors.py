@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable
 from itertools import islice
 from types import TracebackType
-from typing import Any
 
 _MOST_CANDIDATES = 20_000
 
@@ -24,30 +23,30 @@ class FormatError(Error):
 
 
 class UnsupportedError(Error):
-    """The input is sound, but sdgraph or the target format cannot express it."""
+    """The input is valid, but sdgraph or the target format cannot express it."""
 
 
 class InternalError(Error):
-    """A bug of sdgraph's own. It ends the work at once, and never counts as a refusal."""
+    """A bug in sdgraph. It ends the work at once, and never counts as a refusal."""
 
 
 class UnknownName(Error, KeyError):
-    """A failed look-up: a KeyError for Mapping's sake, and an Error for everyone else's."""
+    """A failed look-up by name. It is also a KeyError, as Mapping requires."""
 
     def __init__(self, message: str, name: object = None, known: Iterable[str] = ()) -> None:
         super().__init__(message)
         self._name, self._known = name, known
 
     def __str__(self) -> str:
-        """The hint is sought only now, since Mapping.get raises and catches one of these."""
+        """Add the hint. That is slow and waits until now, since Mapping.get discards the error."""
         return Exception.__str__(self) + hint(self._name, self._known)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return UnknownName, (str(self),)
 
 
 class naming:
-    """Puts `item` in front of the message of any Error that passes through."""
+    """A context manager that puts `item` in front of the message of any Error raised in it."""
 
     __slots__ = ("item",)
 
@@ -67,11 +66,12 @@ class naming:
 
 
 def not_unicode(error: UnicodeEncodeError) -> Error:
-    """JSON and Python can spell half a surrogate pair, which no other format can hold."""
+    """Return the error for half a surrogate pair, which only JSON and Python can hold."""
     return UnsupportedError(f"{error.object[:200]!r} is not valid Unicode")
 
 
 def name_error(error: Error, item: object) -> Error:
+    """Put `item` in front of the error's message, unless it is there, and return the error."""
     if not str(error).startswith(f"{item}: "):
         error.args = (f"{item}: {Exception.__str__(error)}",)
     return error
@@ -82,16 +82,18 @@ def warn(message: str) -> None:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 node" or "2,000 nodes"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some_of(names: list[str], most: int = 3) -> str:
-    """The first few names, for a message."""
+    """List the first few names, for a message."""
     shown = ", ".join(map(repr, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def hint(mistyped: object, known: Iterable[str]) -> str:
+    """Return "; did you mean ...?" with the closest known name, or "" if none is close."""
     from difflib import get_close_matches
 
     candidates = [name for name in islice(known, _MOST_CANDIDATES) if len(name) < 500]

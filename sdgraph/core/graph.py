@@ -163,7 +163,10 @@ class Graph(NestedGraph):
             self._origin.require_sound()
         return graph_from, (self._content,)
 
-    def _same_as(self, other: Any) -> bool:
+    def _node_count(self) -> int:
+        return len(self._content.nodes)
+
+    def _same_as(self, other: object) -> bool:
         if not isinstance(other, Graph):
             return False
         ours, theirs = self._content, other._content

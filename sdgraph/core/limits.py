@@ -1,4 +1,4 @@
-"""Every limit on input, in one place. docs/limits.md explains them, and a test holds the two equal."""
+"""Every limit on input. docs/limits.md explains them, and a test checks that the two agree."""
 
 from sdgraph.core.errors import UnsupportedError
 
@@ -20,6 +20,7 @@ MAX_LISTED_PROBLEMS = 1_000
 
 
 def enforce(what: str, found: int, limit: int) -> None:
+    """Raise UnsupportedError if `found` is over the limit."""
     if found > limit:
         raise UnsupportedError(f"{what} is {found:,}, over sdgraph's limit of {limit:,}")
 
@@ -31,7 +32,10 @@ def enforce_expansion(stored_bytes: int, expanded_bytes: int) -> None:
 
 
 class OutputBudget:
-    """A few bytes can say that a node has any number of outputs, and each gets a name."""
+    """Limits the number of outputs that a file's nodes may claim.
+
+    A few bytes can say that a node has any number of outputs, and each of them needs a name.
+    """
 
     def __init__(self, file_size: int) -> None:
         self._limit = MAX_UNLISTED_OUTPUTS + file_size

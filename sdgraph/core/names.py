@@ -4,10 +4,13 @@ from collections.abc import Iterable
 
 
 class UniqueNames:
-    """Hands out each name as it is the first time, and with a suffix after that."""
+    """Returns each name unchanged the first time, and with a suffix after that.
 
-    def __init__(self, wanted_later: Iterable[str] = ()) -> None:
-        self._reserved = set(wanted_later)
+    A suffixed name is never one of `reserved`, so those can still be claimed later.
+    """
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._reserved = set(reserved)
         self._last_suffix: dict[str, int] = {}
 
     def claim(self, name: str) -> str:

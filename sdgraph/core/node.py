@@ -52,10 +52,12 @@ class NodeColumns(Protocol):
 
 
 def in_record_order(c: NodeColumns) -> tuple[Sequence[Any], ...]:
+    """Return the columns in the order of NodeRecord's fields."""
     return c.names, c.ops, c.inputs, c.outputs, c.attrs, c.domains, c.after, c.residues
 
 
 def checked_text(what: str, text: object) -> str:
+    """Return a caller's text as a plain str, or raise Error. `what` names the argument."""
     if type(text) is str:
         return text
     if not isinstance(text, str):
@@ -63,13 +65,15 @@ def checked_text(what: str, text: object) -> str:
     return str.__str__(text)
 
 
-def checked_names(what: str, names: Iterable[str]) -> Names:
+def checked_names(what: str, names: object) -> Names:
+    """Return a caller's list of names as a tuple, or raise Error. `what` names the argument."""
     if isinstance(names, str | bytes) or not isinstance(names, Iterable):
         raise Error(f"{what} must be a list of names, not {names!r}")
     return tuple([checked_text(f"each of {what}", name) for name in names])
 
 
 def node_label(name: str, op: str, index: int) -> str:
+    """Name a node for a message: by its name, or by its index and op if it has none."""
     return f"node {name!r}" if name else f"node {index} ({op!r})"
 
 
@@ -87,7 +91,7 @@ class Node:
         op: str,
         inputs: Iterable[str] = (),
         outputs: Iterable[str] = (),
-        attrs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, object] | None = None,
         *,
         domain: str = "",
         after: Iterable[str] = (),
@@ -137,8 +141,8 @@ class Node:
     def after(self) -> tuple[str, ...]:
         return self._own.after
 
-    def replace(self, **changes: Any) -> "Node":
-        """A copy with some fields changed. It keeps its residue and its attributes' kinds."""
+    def replace(self, **changes: object) -> "Node":
+        """Return a copy with some fields changed. It keeps the residue and the attributes' types."""
         old = self._record
         fields = old._asdict()
         del fields["residue"]
@@ -156,7 +160,7 @@ class Node:
     def __hash__(self) -> int:
         return hash((self.name, self.op, self.inputs, self.outputs))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return node_from, (self._record,)
 
     def __repr__(self) -> str:
@@ -166,7 +170,7 @@ class Node:
 
 
 class ColumnNode(Node):
-    """A row of some columns, so that walking a file decodes only the fields that are read."""
+    """A node that reads one row of columns, so that a walk decodes only the fields that it uses."""
 
     __slots__ = ("_columns", "_row")
 
@@ -196,7 +200,7 @@ class ColumnNode(Node):
         return self._columns.outputs[self._row]
 
     @property
-    def attrs(self) -> Mapping[str, Any]:
+    def attrs(self) -> AttributeView:
         return AttributeView(self._columns.attrs[self._row])
 
     @property
@@ -209,19 +213,21 @@ class ColumnNode(Node):
 
 
 def node_from(record: NodeRecord) -> Node:
+    """Wrap a record as a Node, without checking it."""
     node = object.__new__(Node)
     node._own = record
     return node
 
 
 def record_of(node: object) -> NodeRecord:
+    """Return the record of a caller's Node, or raise Error for anything else."""
     if not isinstance(node, Node):
         raise Error(f"nodes must be sdgraph.Node objects, not {type(node).__name__}")
     return node._record
 
 
 def same_record(first: NodeRecord, second: NodeRecord) -> bool:
-    """Residue aside."""
+    """Return whether two nodes are equal in every field but the residue."""
     return (
         first[:4] == second[:4]
         and (first.domain, first.after) == (second.domain, second.after)

@@ -21,14 +21,16 @@ BATCH_ROWS = 8192
 
 
 class NodeTable:
-    """Where a graph's nodes are kept."""
+    """The storage of a graph's nodes. A subclass gives `__len__` and `columns`."""
 
+    # False if no attribute can hold a graph, which saves a search.
     may_nest = True
 
     def __len__(self) -> int:
         raise NotImplementedError
 
     def columns(self, start: int, stop: int) -> NodeColumns:
+        """Return the fields of the nodes from row `start` up to row `stop`."""
         raise NotImplementedError
 
     def verify(self) -> None:
@@ -38,11 +40,13 @@ class NodeTable:
         return self.columns(0, len(self))
 
     def batches(self) -> Iterator[tuple[NodeColumns, range]]:
+        """Yield the columns of BATCH_ROWS nodes at a time, with the range of their indexes."""
         for start in range(0, len(self), BATCH_ROWS):
             stop = min(start + BATCH_ROWS, len(self))
             yield self.columns(start, stop), range(stop - start)
 
     def records(self) -> Iterator[NodeRecord]:
+        """Yield every node as a record, after verifying the file's checksum."""
         self.verify()
         for columns, _ in self.batches():
             yield from map(NodeRecord, *in_record_order(columns))
@@ -73,12 +77,12 @@ class NodeTable:
     def op_counts(self) -> Counter[str]:
         return Counter(self.all_columns().ops)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return RecordTable, (list(self.records()),)
 
 
 class RecordTable(NodeTable):
-    """Nodes in memory."""
+    """Nodes that are stored in memory, as a list of records."""
 
     def __init__(self, records: list[NodeRecord]) -> None:
         limits.enforce("the number of nodes", len(records), limits.MAX_NODES)
@@ -116,7 +120,7 @@ class _RecordColumns:
         self.attrs, self.domains, self.after, self.residues = columns[4:]
 
     def verify(self) -> None:
-        """Records were verified when they left their file."""
+        """Do nothing: records were verified when they were read from their file."""
 
 
 class NodeList(Sequence[Node]):

@@ -11,7 +11,7 @@ _BLOCK_ELEMENTS = 1 << 18
 
 
 def blocks_of(tensor: Tensor) -> Iterator[Array]:
-    """Vectors in C order, none of them empty. Text comes as bytes."""
+    """Yield the elements in C order, as vectors that are never empty. Text comes as bytes."""
     element, left = tensor.element, tensor.size
     if element.is_text:
         tensor.verify()
@@ -28,7 +28,7 @@ def blocks_of(tensor: Tensor) -> Iterator[Array]:
 
 
 def paired_blocks(first: Tensor, second: Tensor) -> Iterator[tuple[Array, Array]]:
-    """Of two tensors of one size, cut at the same places."""
+    """Yield the blocks of two tensors of the same size in pairs, cut at the same places."""
     others, other = blocks_of(second), np.empty(0)
     for block in blocks_of(first):
         while len(block):
@@ -36,12 +36,12 @@ def paired_blocks(first: Tensor, second: Tensor) -> Iterator[tuple[Array, Array]
             count = min(len(block), len(other))
             yield block[:count], other[:count]
             block, other = block[count:], other[count:]
-    # A checksum is held against the data once that is read to its end.
+    # A checksum is verified only when the data is read to its end.
     next(others, None)
 
 
 def widened(block: Array) -> Array:
-    """In a type that numpy computes in, and that holds every value."""
+    """Convert a block to a type that numpy computes in, and that holds every value."""
     if block.dtype.kind in "iub" or block.dtype.name.startswith(("int", "uint")):
         return block.astype(np.uint64 if block.dtype == np.uint64 else np.int64)
     return block.astype(np.complex128 if block.dtype.kind == "c" else np.float64)

@@ -9,16 +9,16 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sdgraph.core.elements import BYTES, Element
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.shapes import Shape
 
-Array = NDArray[Any]
+# The same as numpy.typing.NDArray, which is slow to import.
+Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Chunk = bytes | memoryview
 
-# The fastest to write: smaller chunks cost calls and wakings, and larger ones leave the cache.
+# The fastest to write: smaller chunks cost calls and thread switches, larger ones miss the cache.
 CHUNK_BYTES = 4 << 20
 # Gathering from a strided source passes over it once for each block, so blocks are larger.
 _GATHER_BYTES = 32 << 20
@@ -27,7 +27,10 @@ _GATHER_BYTES = 32 << 20
 def array_chunks(
     array: Array, element: Element, release: Callable[[Array], None] | None = None
 ) -> Iterator[Chunk]:
-    """Canonical bytes in pieces of whole elements. `release` is told of each part once it is read."""
+    """Yield an array's canonical bytes, in chunks of whole elements.
+
+    `release` is called with each part of the array once it has been read.
+    """
     if element.is_text:
         yield join_text(list(map(encode_text, array.ravel().tolist())))
     elif element.is_packed:
@@ -49,7 +52,7 @@ def _dense_chunks(array: Array, release: Callable[[Array], None] | None) -> Iter
 
 
 def _blocks(array: Array) -> Iterator[Array]:
-    """Consecutive parts of the array, in C order, of at most _GATHER_BYTES each."""
+    """Yield consecutive parts of the array, in C order, of at most _GATHER_BYTES each."""
     if array.nbytes <= _GATHER_BYTES:
         yield array
         return
@@ -59,7 +62,7 @@ def _blocks(array: Array) -> Iterator[Array]:
 
 
 def _gather(block: Array, release: Callable[[Array], None] | None) -> Array:
-    """A contiguous copy, made along the source's slowest axis so that its pages can be let go."""
+    """Make a contiguous copy, along the source's slowest axis so that its pages can be released."""
     copy = np.empty(block.shape, block.dtype)
     axis = max(range(block.ndim), key=lambda i: abs(block.strides[i]) * (block.shape[i] > 1))
     step = max(1, _GATHER_BYTES // max(1, abs(block.strides[axis])))
@@ -72,7 +75,7 @@ def _gather(block: Array, release: Callable[[Array], None] | None) -> Array:
 
 
 def regroup(chunks: Iterable[Chunk], unit: int) -> Iterator[Chunk]:
-    """The same bytes, in pieces that are multiples of `unit`; only the last may fall short."""
+    """Yield the same bytes in chunks that are multiples of `unit`. Only the last may not be."""
     rest = b""
     for chunk in chunks:
         data = rest + chunk if rest else chunk
@@ -84,7 +87,7 @@ def regroup(chunks: Iterable[Chunk], unit: int) -> Iterator[Chunk]:
 
 
 def pack_chunks(chunks: Iterable[Chunk], bits: int) -> Iterator[Chunk]:
-    """From a byte for each element to `bits` bits for each."""
+    """Pack elements of one byte each into `bits` bits each."""
     for chunk in regroup(chunks, 8):
         codes = np.frombuffer(chunk, np.uint8)[:, None]
         stream = np.unpackbits(codes, axis=1, count=bits, bitorder="little")
@@ -92,7 +95,7 @@ def pack_chunks(chunks: Iterable[Chunk], bits: int) -> Iterator[Chunk]:
 
 
 def unpack_bits(data: Chunk, bits: int, count: int) -> Array:
-    """From `bits` bits for each element to a byte for each."""
+    """Unpack `count` elements of `bits` bits each into one byte each."""
     group = math.lcm(bits, 8) // 8
     per_group = group * 8 // bits
     packed = np.frombuffer(data, np.uint8)
@@ -108,6 +111,7 @@ def unpack_bits(data: Chunk, bits: int, count: int) -> Array:
 
 
 def encode_text(item: object) -> bytes:
+    """Return an item of a text array as bytes, in UTF-8 if it is a str."""
     if isinstance(item, bytes):
         return item
     if not isinstance(item, str):
@@ -121,7 +125,7 @@ def encode_text(item: object) -> bytes:
 
 
 def decode_text(data: bytes) -> str | bytes:
-    """Model formats don't tell text from bytes: whatever is valid UTF-8 is text."""
+    """Return a str if the bytes are valid UTF-8, else the bytes. Formats do not say which it is."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -129,11 +133,13 @@ def decode_text(data: bytes) -> str | bytes:
 
 
 def join_text(items: list[bytes]) -> bytes:
+    """Return the canonical bytes of text items."""
     offsets = np.fromiter(accumulate(map(len, items), initial=0), "<i8", len(items) + 1)
     return offsets.tobytes() + b"".join(items)
 
 
 def split_text(data: Chunk, count: int, offset_type: str = "<i8") -> list[bytes]:
+    """Split canonical bytes into `count` text items, or raise FormatError."""
     table_size = 8 * (count + 1)
     if table_size > len(data):
         raise FormatError(f"{len(data):,} bytes cannot hold {count:,} strings")
@@ -145,12 +151,14 @@ def split_text(data: Chunk, count: int, offset_type: str = "<i8") -> list[bytes]
 
 
 def text_array(items: list[bytes], element: Element, shape: Shape) -> Array:
+    """Make an object array of text items, decoded unless the element type is bytes."""
     array = np.empty(len(items), object)
     array[:] = items if element is BYTES else list(map(decode_text, items))
     return array.reshape(shape)
 
 
 def decode_payload(data: Chunk, element: Element, shape: Shape) -> Array:
+    """Return the array that canonical bytes hold. It is a view, except for text and packed types."""
     count = math.prod(shape)
     if element.is_text:
         return text_array(split_text(data, count), element, shape)

@@ -22,12 +22,13 @@ class Problem:
 
 
 class Report:
-    """Where a reader tells of a fault that it could read past. This one raises at the first error."""
+    """Receives the faults that a reader can read past. This base class raises at the first error."""
 
     def __init__(self, path: str) -> None:
         self.path = path
 
     def add(self, item: str, message: object, severity: Severity = "error") -> None:
+        """Report a fault of `item`. `message` is a text or an Error."""
         text = str(Problem(item, str(message)))
         if severity == "error":
             raise (UnsupportedError if isinstance(message, UnsupportedError) else FormatError)(text)
@@ -35,18 +36,19 @@ class Report:
             warn(f"{self.path}: {text}")
 
     def add_flaw(self, item: str, message: object) -> None:
-        """An error for `check`, though the model can be opened, inspected and stored."""
+        """Report an error that only `check` lists: the model can still be opened and stored."""
 
     def mentions(self, item: str) -> bool:
-        """Whether an item is known to be faulty, so that what follows from that need not be told."""
+        """Return whether an item has an error already, so that its consequences can be left out."""
         return False
 
     def within(self, graph_path: str) -> "Report":
+        """Return a report for a nested graph, which adds the graph's path to each item."""
         return _NestedReport(self, graph_path)
 
 
 class ErrorsOnly(Report):
-    """What only `check` would speak of is passed over."""
+    """A report that raises at the first error, and ignores warnings and notes."""
 
     def add(self, item: str, message: object, severity: Severity = "error") -> None:
         if severity == "error":
@@ -54,11 +56,11 @@ class ErrorsOnly(Report):
 
 
 class TooManyProblems(Exception):
-    """Ends a check that has found as much as it will list."""
+    """Ends a check that has found as many errors as it may list."""
 
 
 class ProblemList(Report):
-    """Collects the faults instead."""
+    """A report that collects the faults instead of raising, for `check`."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)

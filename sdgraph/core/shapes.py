@@ -1,8 +1,8 @@
-"""Checking and spelling shapes."""
+"""Checking and formatting shapes."""
 
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import SupportsIndex
 
 from sdgraph.core import limits
 from sdgraph.core.errors import FormatError
@@ -14,8 +14,11 @@ Dim = int | str | None
 _MAX_ELEMENTS = (1 << 59) - 1
 
 
-def checked_shape(dims: Iterable[Any]) -> Shape:
-    """The dims of an actual array. Products are Python integers, so they cannot wrap."""
+def checked_shape(dims: Iterable[SupportsIndex]) -> Shape:
+    """Return the dims as a shape that an array can have, or raise an Error.
+
+    Products are Python integers, so they cannot overflow.
+    """
     try:
         shape = tuple(map(operator.index, dims))
     except TypeError:
@@ -32,7 +35,7 @@ def checked_shape(dims: Iterable[Any]) -> Shape:
 
 
 def c_strides(shape: Shape) -> Shape:
-    """Row-major strides, in elements."""
+    """Return the row-major strides, in elements."""
     strides, step = [], 1
     for dim in reversed(shape):
         strides.append(step)
@@ -41,6 +44,7 @@ def c_strides(shape: Shape) -> Shape:
 
 
 def spell_shape(shape: Iterable[object] | None) -> str:
+    """Format a shape for a message, such as "2x3", "batch x 3" or "scalar"."""
     if shape is None:
         return "?"
     texts = ["?" if dim is None else str(dim) for dim in shape]

@@ -13,7 +13,7 @@ from sdgraph.core.shapes import Shape, checked_shape, spell_shape
 
 
 class Tensor:
-    """An array whose type and shape are known without reading it."""
+    """An array whose type and shape are known without reading it. A subclass gives `load`."""
 
     __slots__ = ("element", "shape")
 
@@ -21,19 +21,19 @@ class Tensor:
     shape: Shape
 
     def load(self) -> Array:
-        """The values. Read-only, unless the file was opened as writable."""
+        """Return the values. They are read-only, unless the file was opened as writable."""
         raise NotImplementedError
 
     def chunks(self) -> Iterator[Chunk]:
-        """The canonical bytes (see payload.py), in bounded memory, checked against any checksum."""
+        """Yield the canonical bytes (see payload.py) in bounded memory, verifying any checksum."""
         return array_chunks(self.load(), self.element)
 
     def verify(self) -> None:
-        """Raise if what is stored is damaged. It reads only what could be."""
+        """Raise if the stored data is damaged. It reads only data in which damage can be found."""
 
     @property
     def identity(self) -> Hashable:
-        """Equal for tied tensors, which are the same memory under two names."""
+        """A key that is equal for tied tensors, which are the same memory under two names."""
         return id(self)
 
     @property
@@ -45,7 +45,7 @@ class Tensor:
         """The length of the canonical bytes; 0 for text, whose length takes reading it."""
         return self.element.nbytes(math.prod(self.shape))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The copy has no checksum, so this is the last chance to find damage.
         self.verify()
         return ArrayTensor, (np.array(self.load()), self.element)
@@ -55,13 +55,14 @@ class Tensor:
 
 
 def read_only(array: Array) -> Array:
+    """Return a read-only view. The array itself stays as it is."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def frozen(array: Array) -> Array:
-    """A view of a fresh array that cannot be made writable again, so it stays what its tensor says."""
+    """Return a view of a newly made array that a caller cannot make writable again."""
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
@@ -141,7 +142,7 @@ class LazyTensor:
 
     __slots__ = ("_tensor",)
 
-    def __init__(self, dtype: Any, shape: Iterable[int], load: Callable[[], Any]) -> None:
+    def __init__(self, dtype: object, shape: Iterable[int], load: Callable[[], object]) -> None:
         if not callable(load):
             raise Error(f"LazyTensor needs a function that returns the array, not {load!r}")
         self._tensor = _CallerTensor(element_of(dtype), checked_shape(shape), load)
@@ -159,9 +160,11 @@ class LazyTensor:
 
 
 class _CallerTensor(Tensor):
+    """The tensor behind a LazyTensor. It checks what the caller's function returns."""
+
     __slots__ = ("_load",)
 
-    def __init__(self, element: Element, shape: Shape, load: Callable[[], Any]) -> None:
+    def __init__(self, element: Element, shape: Shape, load: Callable[[], object]) -> None:
         self.element = element
         self.shape = shape
         self._load = load
@@ -184,13 +187,13 @@ class _CallerTensor(Tensor):
 
 
 def drain(chunks: Iterable[Chunk]) -> None:
-    """Read to the end, for the sake of the checks on the way."""
+    """Read chunks to the end, so that the checks made while reading them run."""
     for _ in chunks:
         pass
 
 
-class _Loan(np.ndarray[Any, Any]):
-    """The `base` of an array that a caller holds, which says where the array came from.
+class _TaggedArray(Array):
+    """The `base` of an array given to a caller. It records the tensor that the array came from.
 
     An array that comes back, as in `{**graph.tensors, name: new}`, is its tensor again: it keeps
     its checksum and its encoding, and is still copied in bounded memory.
@@ -202,38 +205,42 @@ class _Loan(np.ndarray[Any, Any]):
     verify_graph: Callable[[], None] | None
 
 
-def lend(tensor: Tensor, verify_graph: Callable[[], None] | None = None) -> Array:
-    """The tensor's array, for a caller. `verify_graph` vouches for its name, type and shape."""
+def public_array(tensor: Tensor, verify_graph: Callable[[], None] | None = None) -> Array:
+    """Return the tensor's array for a caller, tagged so that `as_tensor` finds the tensor again.
+
+    `verify_graph` then verifies the checksum that covers its name, type and shape.
+    """
     if isinstance(tensor, _CallerTensor):
         # Its function may return other values the next time.
         return tensor.load()
     # Twice, since numpy skips a base whose own base is a plain array.
-    loan = tensor.load().view(_Loan).view()
-    loan.tensor, loan.verify_graph = tensor, verify_graph
-    return loan.view(np.ndarray)
+    tagged = tensor.load().view(_TaggedArray).view()
+    tagged.tensor, tagged.verify_graph = tensor, verify_graph
+    return tagged.view(np.ndarray)
 
 
-def _lent_tensor(array: Array) -> Tensor | None:
-    """The tensor that the array was lent from, unless the caller has made it something else."""
-    loan = array.base
-    if not isinstance(loan, _Loan) or not hasattr(loan, "tensor"):
+def _source_tensor(array: Array) -> Tensor | None:
+    """Return the tensor that the array came from, unless the caller has changed its layout."""
+    tagged = array.base
+    if not isinstance(tagged, _TaggedArray) or not hasattr(tagged, "tensor"):
         return None
-    if loan.verify_graph:
-        loan.verify_graph()
-    ours, theirs = ((a.shape, a.strides, a.dtype, a.flags.writeable) for a in (loan, array))
+    if tagged.verify_graph:
+        tagged.verify_graph()
+    ours, theirs = ((a.shape, a.strides, a.dtype, a.flags.writeable) for a in (tagged, array))
     if ours == theirs:
-        return loan.tensor
-    loan.tensor.verify()
+        return tagged.tensor
+    tagged.tensor.verify()
     return None
 
 
-def as_tensor(value: Any) -> Tensor:
+def as_tensor(value: object) -> Tensor:
+    """Convert a caller's array or LazyTensor to a Tensor, without copying an array."""
     if isinstance(value, Tensor):
         return value
     if isinstance(value, LazyTensor):
         return value._tensor
-    if type(value) is np.ndarray and (lent := _lent_tensor(value)):
-        return lent
+    if type(value) is np.ndarray and (source := _source_tensor(value)):
+        return source
     if type(value) is not np.ndarray and hasattr(value, "mask") and np.any(value.mask):
         raise Error("a masked array cannot be stored: fill it first")
     try:
@@ -244,7 +251,7 @@ def as_tensor(value: Any) -> Tensor:
 
 
 def same_tensor(first: Tensor, second: Tensor) -> bool:
-    """Bit for bit, so NaN equals NaN."""
+    """Return whether two tensors are equal bit for bit, so NaN equals NaN."""
     if first is second:
         return True
     if first.element is not second.element or first.shape != second.shape:

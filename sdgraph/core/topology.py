@@ -1,4 +1,4 @@
-"""Questions about edges."""
+"""Finding a graph's sinks and cycles."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -10,7 +10,7 @@ from sdgraph.core.payload import Array
 
 
 def sink_outputs(nodes: NodeColumns, awaited: Collection[str] = ()) -> Names:
-    """The outputs of a format that declares none: those of the nodes that nothing depends on.
+    """Return the outputs of the nodes that nothing depends on, for a format that lists none.
 
     `awaited` names further nodes that something waits for.
     """
@@ -26,7 +26,7 @@ def sink_outputs(nodes: NodeColumns, awaited: Collection[str] = ()) -> Names:
 
 
 class Edges(NamedTuple):
-    """From the rows of nodes to the rows of the nodes that depend on them."""
+    """Edges as two arrays of rows: the node `targets[i]` depends on the node `sources[i]`."""
 
     sources: Array
     targets: Array
@@ -37,7 +37,7 @@ class Edges(NamedTuple):
 
 
 def find_cycles(edges: Edges) -> Iterator[list[int]]:
-    """The rows of each group of nodes that all depend on one another: Tarjan's algorithm."""
+    """Yield the rows of each group of nodes that all depend on one another (Tarjan's algorithm)."""
     if edges.are_in_order:
         return
     successors: dict[int, list[int]] = {}

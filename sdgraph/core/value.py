@@ -21,7 +21,9 @@ class Value:
 
     __slots__ = ("_element", "_shape")
 
-    def __init__(self, dtype: Any = None, shape: Iterable[int | str | None] | None = None) -> None:
+    def __init__(
+        self, dtype: object = None, shape: Iterable[int | str | None] | None = None
+    ) -> None:
         self._element = None if dtype is None else element_of(dtype)
         if isinstance(shape, str) or not isinstance(shape, Iterable | None):
             raise Error(f"shape {shape!r} is not a sequence of dims")
@@ -65,7 +67,7 @@ class Value:
         return f"Value(dtype={self.dtype_name!r}, shape={self._shape!r})"
 
 
-def _checked_dim(dim: Any) -> Dim:
+def _checked_dim(dim: object) -> Dim:
     if dim is None or (isinstance(dim, str) and dim):
         return dim
     if hasattr(dim, "__index__") and 0 <= operator.index(dim) < 1 << 63:
@@ -74,16 +76,17 @@ def _checked_dim(dim: Any) -> Dim:
 
 
 def element_in(value: Value) -> Element | None:
+    """Return a value's element type, or None if it is unknown."""
     return value._element
 
 
-def is_vague(value: Value) -> bool:
-    """Whether its dtype or its rank is unknown."""
+def is_incomplete(value: Value) -> bool:
+    """Return whether the dtype or the rank is unknown."""
     return value._element is None or value.shape is None
 
 
 def refined(first: Value, second: Value) -> Value | None:
-    """All that two accounts of one value say; None if they contradict each other."""
+    """Merge two types of one value into all that they say. Return None if they contradict."""
     elements = {first._element, second._element} - {None}
     if len(elements) > 1 and not all(element and element.is_text for element in elements):
         return None

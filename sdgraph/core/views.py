@@ -6,12 +6,12 @@ from itertools import chain
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnknownName, name_error
 from sdgraph.core.payload import Array
-from sdgraph.core.tensors import lend
+from sdgraph.core.tensors import public_array
 from sdgraph.core.value import Value
 
 
 class TensorView(Mapping[str, Array]):
-    """Arrays by name."""
+    """`graph.tensors`: the arrays by name."""
 
     __slots__ = ("_path", "_tensors", "_verify_graph")
 
@@ -22,7 +22,7 @@ class TensorView(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         try:
-            return lend(self._tensors[name], self._verify_graph)
+            return public_array(self._tensors[name], self._verify_graph)
         except KeyError:
             raise UnknownName(f"no tensor is named {name!r}", name, self._tensors) from None
         except Error as error:
@@ -48,7 +48,7 @@ class TensorView(Mapping[str, Array]):
 
 
 class ValueView(Mapping[str, Value]):
-    """Types by name: of every tensor, and of every value whose type the model states."""
+    """`graph.values`: the type of every tensor, and of every value whose type the model states."""
 
     __slots__ = ("_content",)
 

@@ -17,7 +17,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from sdgraph.core.attributes import hold
+from sdgraph.core.attributes import to_attr_value
 from sdgraph.ops.definition import Arg, Attr, OpDef
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -32,7 +32,7 @@ def _bytes_or_dict(members: dict[str, Any]) -> Any:
 
 
 def _value(text: str | None) -> Any:
-    return None if text is None else hold(json.loads(text, object_hook=_bytes_or_dict))
+    return None if text is None else to_attr_value(json.loads(text, object_hook=_bytes_or_dict))
 
 
 def _spelled(value: Any) -> str:

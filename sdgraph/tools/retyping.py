@@ -9,7 +9,7 @@ from sdgraph.core.errors import Error, InternalError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order, values_read
-from sdgraph.core.value import UNKNOWN, Value, element_in, is_vague, refined
+from sdgraph.core.value import UNKNOWN, Value, element_in, is_incomplete, refined
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
 from sdgraph.tools.inferring import inferred
@@ -30,7 +30,7 @@ def renew_types(content: Content, edit: Edit) -> Content:
     wanted = [
         name
         for name in (content.outputs if content.dialect == HUB else ())
-        if name not in edit.vague_outputs and is_vague(content.type_of(name))
+        if name not in edit.vague_outputs and is_incomplete(content.type_of(name))
     ]
     has_new_meaning = not edit.fields.isdisjoint(("opsets", "functions"))
     settled = {*content.inputs, *content.tensors, *edit.stated}
@@ -143,7 +143,7 @@ def _propagate(
             for name in set(node.outputs) - stale - {""}:
                 if name in declared and name not in settled:
                     new = _after_change(declared[name], found.get(name, UNKNOWN), keeps_dtypes)
-                    if new == declared[name] and not is_vague(new):
+                    if new == declared[name] and not is_incomplete(new):
                         continue
                     declared[name] = new
                 stale.add(name)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from sdgraph.core.attributes import EmptyList, hold
+from sdgraph.core.attributes import EmptyList, to_attr_value
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.ops.definition import Attr, OpDef
 
@@ -78,7 +78,7 @@ def parse_tuple(word: str, item_type: str) -> tuple[Any, ...]:
         is_fit = all(type(item) is int or (item is None and item_type == "int?") for item in items)
     if not is_fit:
         raise ValueError
-    typed: tuple[Any, ...] = hold(items)
+    typed: tuple[Any, ...] = to_attr_value(items)
     return typed
 
 

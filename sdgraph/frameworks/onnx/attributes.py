@@ -4,7 +4,7 @@ import math
 import struct
 from typing import Any
 
-from sdgraph.core.attributes import EmptyList, hold
+from sdgraph.core.attributes import EmptyList, to_attr_value
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import decode_text, encode_text
 from sdgraph.encodings.protobuf.messages import Message
@@ -93,7 +93,7 @@ def _plain_item(item: Any) -> Any:
         return item
     if isinstance(item, bytes):
         return decode_text(item)
-    return hold(_as_dict(item), 1) if isinstance(item, pb.TypeProto) else None
+    return to_attr_value(_as_dict(item), 1) if isinstance(item, pb.TypeProto) else None
 
 
 def _as_dict(value: Any) -> Any:
