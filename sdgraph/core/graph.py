@@ -11,7 +11,7 @@ import numpy as np
 from sdgraph.core import limits
 from sdgraph.core.attributes import NestedGraph, find_nested, same_value
 from sdgraph.core.content import Content, Origin
-from sdgraph.core.edits import edited, replaced
+from sdgraph.core.arguments import edited, replaced
 from sdgraph.core.errors import Error, UnknownName
 from sdgraph.core.node import Node, NodeColumns, same_record
 from sdgraph.core.node_table import NodeList
