@@ -2,13 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from typing import Any
 
 from sdgraph.core.errors import Error
-from sdgraph.core.shapes import Dim, spell_shape
-
-# Ints, and Open dims.
-Dims = tuple[Any, ...]
+from sdgraph.core.shapes import Dim, Shape, spell_shape
 
 
 class Conflict(Error):
@@ -43,6 +39,8 @@ class Open:
 
 
 OPEN = Open()
+Size = int | Open
+Dims = tuple[Size, ...]
 
 
 def dims_of(shape: Iterable[Dim]) -> Dims:
@@ -53,11 +51,19 @@ def shape_of(dims: Dims) -> tuple[Dim, ...]:
     return tuple(dim.symbol if isinstance(dim, Open) else dim for dim in dims)
 
 
-def are_known(*dims: Any) -> bool:
+def are_known(*dims: object) -> bool:
     return not any(isinstance(dim, Open) for dim in dims)
 
 
-def differ(first: Any, second: Any) -> bool:
+def static_shape(dims: Dims | None) -> Shape | None:
+    """Return the dims as integers, or None if the rank or any of them is open."""
+    if dims is None:
+        return None
+    sizes = tuple([dim for dim in dims if not isinstance(dim, Open)])
+    return sizes if len(sizes) == len(dims) else None
+
+
+def differ(first: Size, second: Size) -> bool:
     return are_known(first, second) and first != second
 
 
@@ -74,16 +80,17 @@ def merged(first: Dims, second: Dims) -> Dims | None:
 
 
 def broadcast(*shapes: Dims) -> Dims:
-    result = []
+    result: list[Size] = []
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
         sizes = {dim for dim in column if are_known(dim) and dim != 1}
         require_fit(
             len(sizes) < 2, f"shapes {' and '.join(map(spell_shape, shapes))} do not broadcast"
         )
         opens = {dim.symbol: dim for dim in column if isinstance(dim, Open)}
-        result.append(
-            sizes.pop() if sizes else OPEN if len(opens) > 1 else [1, *opens.values()][-1]
-        )
+        if sizes:
+            result.append(sizes.pop())
+        else:
+            result.append(OPEN if len(opens) > 1 else next(iter(opens.values()), 1))
     return tuple(reversed(result))
 
 
@@ -98,6 +105,6 @@ def axes_in(axes: Sequence[int], rank: int) -> list[int]:
     return found
 
 
-def replaced(dims: Dims, axis: int, *new: Any) -> Dims:
+def replaced(dims: Dims, axis: int, *new: Size) -> Dims:
     axis = axis_in(axis, len(dims))
     return (*dims[:axis], *new, *dims[axis + 1 :])

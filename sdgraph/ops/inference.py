@@ -17,7 +17,16 @@ from sdgraph.core.problems import Report
 from sdgraph.core.shapes import spell_shape
 from sdgraph.core.value import Value, element_in
 from sdgraph.ops.definition import Arg, OpDef, spread
-from sdgraph.ops.dims import Conflict, Dims, are_known, dims_of, merged, require_fit, shape_of
+from sdgraph.ops.dims import (
+    Conflict,
+    Dims,
+    Open,
+    Size,
+    dims_of,
+    merged,
+    require_fit,
+    shape_of,
+)
 
 
 class _NotYet(Exception):
@@ -53,9 +62,9 @@ class Slot:
         )
         return self.shape
 
-    def expect(self, *dims: Any) -> None:
+    def expect(self, *dims: Size) -> None:
         limits.enforce("the rank", len(dims), limits.MAX_RANK)
-        if not all(0 <= dim < 1 << 63 for dim in dims if are_known(dim)):
+        if not all(0 <= dim < 1 << 63 for dim in dims if not isinstance(dim, Open)):
             raise Conflict(f"{self.name!r} would have the impossible shape {dims}")
         new = dims if self.dims is None else merged(self.dims, dims)
         if new is None:

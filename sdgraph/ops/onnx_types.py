@@ -28,7 +28,7 @@ class TypeConflict(Conflict):
 
 
 @lru_cache(4096)
-def schema_of(op: str, domain: str, opset: int) -> Any:
+def schema_of(op: str, domain: str, opset: int) -> defs.OpSchema | None:
     """None for an op that ONNX does not define."""
     try:
         return defs.get_schema(
@@ -72,15 +72,18 @@ def value_of(kind: onnx.TypeProto) -> Value:
     return Value(element_of_code(tensor.elem_type), dims if tensor.HasField("shape") else None)
 
 
-def node_proto(schema: Any, attrs: Mapping[str, Any], present: Sequence[bool], outputs: int) -> Any:
+def node_proto(
+    schema: defs.OpSchema, attrs: Mapping[str, object], present: Sequence[bool], outputs: int
+) -> onnx.NodeProto:
     """Its inputs are named i0, i1 and so on, and its outputs o0, o1."""
     inputs = [f"i{index}" if is_there else "" for index, is_there in enumerate(present)]
     node = helper.make_node(
         schema.name, inputs, [f"o{n}" for n in range(outputs)], domain=schema.domain
     )
-    known = schema.attributes
+    # onnx's annotations do not say that an attribute's type is an enum.
+    known: Mapping[str, Any] = schema.attributes
     for name, value in attrs.items():
-        kind: Any = int(known[name].type) if name in known else None
+        kind = known[name].type.value if name in known else None
         value = [] if isinstance(value, EmptyList) else value
         items = [
             _attribute_item(item, kind)
@@ -98,7 +101,7 @@ def node_proto(schema: Any, attrs: Mapping[str, Any], present: Sequence[bool], o
     return node
 
 
-def _attribute_item(item: Any, kind: int | None) -> Any:
+def _attribute_item(item: object, kind: int | None) -> object:
     if isinstance(item, Tensor):
         return tensor_proto(item.load())
     is_float = kind in (onnx.AttributeProto.FLOAT, onnx.AttributeProto.FLOATS)
@@ -115,8 +118,8 @@ def tensor_proto(array: Array) -> onnx.TensorProto:
 
 
 def output_types(
-    schema: Any,
-    attrs: Mapping[str, Any],
+    schema: defs.OpSchema,
+    attrs: Mapping[str, object],
     inputs: Sequence[Value | None],
     data: Sequence[Array | None],
     outputs: int,

@@ -34,7 +34,8 @@ def computing_type(op: str, tie: str, element: Element, opset: int) -> Element |
         return element
     # The runtime widens float16 by itself, but only where ONNX allows that type.
     names |= {"float16"} if "float32" in names else set()
-    constraints = schema_of(op, "", opset).type_constraints
+    schema = schema_of(op, "", opset)
+    constraints = schema.type_constraints if schema else []
     allowed = {name for c in constraints if c.type_param_str == tie for name in c.allowed_type_strs}
     names -= {name for name in ("float16", "bfloat16") if f"tensor({name})" not in allowed}
     if element.name in names:

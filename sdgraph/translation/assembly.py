@@ -1,19 +1,17 @@
 """From steps to a graph: order, nesting and names. Steps that no output needs are left behind."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import hold_attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
-from sdgraph.core.graph import graph_from
+from sdgraph.core.graph import Graph, graph_from
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import Tensor
-from sdgraph.translation.lowering import CHOOSE
-from sdgraph.translation.refs import Body, Guard, Ref, Step
+from sdgraph.translation.refs import CHOOSE, Body, Guard, Ref, Step
 
 
 def _bodies(step: Step) -> Iterator[Body]:
@@ -22,7 +20,7 @@ def _bodies(step: Step) -> Iterator[Body]:
 
 def _join_choices(results: Iterable[Ref]) -> None:
     """The CHOOSE steps of one conditional become one If."""
-    groups: dict[Any, list[Step]] = {}
+    groups: dict[tuple[Ref, Guard, int], list[Step]] = {}
     pending, seen = list(results), set[Step]()
     while pending:
         step = pending.pop().step
@@ -33,12 +31,12 @@ def _join_choices(results: Iterable[Ref]) -> None:
                 *(r for body in _bodies(step) for r in body.results),
             ]
             if step.op == CHOOSE:
-                groups.setdefault((step.inputs[0], step.guard, step.attrs["merges"]), []).append(
+                groups.setdefault((step.input(0), step.guard, step.attrs["merges"]), []).append(
                     step
                 )
     for (predicate, guard, _), steps in groups.items():
         branches = {
-            name: Body((predicate, side), [], [step.inputs[index] for step in steps])
+            name: Body((predicate, side), [], [step.input(index) for step in steps])
             for name, side, index in (("then_branch", True, 1), ("else_branch", False, 2))
         }
         joined = Step(
@@ -172,7 +170,7 @@ class Assembler:
         first, last = (tuple(map(self.name_of, refs)) for refs in (inputs, results))
         return Content("", self._dialect, RecordTable(records), {}, declared, first, last)
 
-    def _nested(self, body: Body) -> Any:
+    def _nested(self, body: Body) -> Graph:
         """Each of its results must come from a node of its own."""
         own, results, steps = (
             {ref for step in body.steps for ref in step.outputs},

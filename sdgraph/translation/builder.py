@@ -1,22 +1,23 @@
 """The builder that rules write ONNX with: `b.Relu(x)` adds a node, and gives its result."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
+from onnx.defs import OpSchema
 
 from sdgraph.core import limits
 from sdgraph.core.elements import ELEMENTS, element_of
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.dims import OPEN, Dims, are_known, broadcast, dims_of, merged, require_fit
+from sdgraph.ops.dims import OPEN, Dims, Open, broadcast, dims_of, merged, require_fit
 from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, type_code
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.translation.folding import folded, follow_items, mark_sizes, range_length
-from sdgraph.translation.refs import Guard, Ref, Step
+from sdgraph.translation.operands import AddNode, AttrValue, Data, DType, Operand
+from sdgraph.translation.refs import Body, Guard, Ref, Step
 from sdgraph.translation.rewrites import rewritten
 from sdgraph.translation.rules import Rules
 
@@ -46,9 +47,9 @@ class Builder:
         self.guard: Guard = frozenset()
         self.warnings: dict[str, list[str]] = {}
         self._steps_left = self.most_steps = most_steps
-        self._types: dict[Any, list[Value]] = {}
+        self._types: dict[Hashable, list[Value]] = {}
 
-    def __getattr__(self, op: str) -> Callable[..., Ref]:
+    def __getattr__(self, op: str) -> AddNode:
         if not op[0].isupper():
             raise AttributeError(op)
         return lambda *inputs, **attrs: self.add(op, inputs, attrs)[0]
@@ -64,9 +65,9 @@ class Builder:
                 "the number of nodes, with calls unfolded,", self.most_steps + 1, self.most_steps
             )
 
-    def const(self, value: Any, dtype: Any = None) -> Ref:
+    def const(self, value: Data, dtype: DType | None = None) -> Ref:
         """`dtype` may be a Ref, for its type."""
-        element = dtype.element if isinstance(dtype, Ref) else dtype and element_of(dtype)
+        element = dtype.element if isinstance(dtype, Ref) else element_of(dtype) if dtype else None
         with np.errstate(all="ignore"):
             return constant(
                 ArrayTensor(
@@ -77,7 +78,7 @@ class Builder:
     def ints(self, values: Iterable[int]) -> Ref:
         return self.const(np.array(list(values), np.int64))
 
-    def cast(self, x: Ref, dtype: Any) -> Ref:
+    def cast(self, x: Ref, dtype: DType) -> Ref:
         element = dtype.element if isinstance(dtype, Ref) else element_of(dtype)
         return x if x.element is element else self.Cast(x, to=type_code(element))
 
@@ -92,13 +93,14 @@ class Builder:
     def vector(self, parts: Iterable[int | Ref]) -> Ref:
         """Of int64. A Ref stands for all its entries."""
         listed = list(parts)
-        if not any(isinstance(part, Ref) for part in listed):
-            return self.const(listed, INT64)
+        numbers = [part for part in listed if not isinstance(part, Ref)]
+        if len(numbers) == len(listed):
+            return self.const(numbers, INT64)
         return self.Concat(
             *(self.as_indices(p) if isinstance(p, Ref) else [p] for p in listed), axis=0
         )
 
-    def entries(self, vector: Ref) -> list[Any]:
+    def entries(self, vector: Ref) -> Sequence[int | Ref]:
         """Each an int where it is known, and else a vector of one."""
         if vector.tensor is not None:
             return vector.ints
@@ -107,7 +109,9 @@ class Builder:
         items = (self.Gather(vector, [index]) for index in range(vector.size(0)))
         return [item.ints[0] if item.tensor else item for item in items]
 
-    def fill(self, shape: Any, value: Any, dtype: Any = None) -> Ref:
+    def fill(
+        self, shape: Ref | Sequence[int], value: Ref | Data, dtype: DType | None = None
+    ) -> Ref:
         return self.Expand(value if isinstance(value, Ref) else self.const(value, dtype), shape)
 
     def count_to(self, end: Ref) -> Ref:
@@ -127,7 +131,12 @@ class Builder:
         return self.Reshape(x, sizes, allowzero=int(0 in sizes) or None)
 
     def add(
-        self, op: str, given: Sequence[Any], attrs: dict[str, Any], count: int = 1, opset: int = 0
+        self,
+        op: str,
+        given: Sequence[Operand],
+        attrs: Mapping[str, AttrValue],
+        count: int = 1,
+        opset: int = 0,
     ) -> list[Ref]:
         self.spend()
         schema = schema_of(op, "", opset or self.opset)
@@ -173,7 +182,7 @@ class Builder:
         finally:
             self._composes = before
 
-    def unfixed(self, op: str, *inputs: Ref, **attrs: object) -> Ref:
+    def unfixed(self, op: str, *inputs: Ref, **attrs: AttrValue) -> Ref:
         with self.without_fixes():
             return self.add(op, inputs, attrs)[0]
 
@@ -186,13 +195,19 @@ class Builder:
                 result.dims = merged(plain.dims, result.dims or plain.dims) or result.dims
         return results
 
-    def step(self, op: str, inputs: list[Any], outputs: list[Ref], attrs: dict[str, Any]) -> Step:
-        step = Step(op, inputs, outputs, attrs, self.node_name, self.node_op, self.guard)
+    def step(
+        self,
+        op: str,
+        inputs: Sequence[Ref | None],
+        outputs: list[Ref],
+        attrs: Mapping[str, AttrValue | Body],
+    ) -> Step:
+        step = Step(op, inputs, outputs, dict(attrs), self.node_name, self.node_op, self.guard)
         for output in outputs:
             output.step = step
         return step
 
-    def _refs(self, given: Sequence[Any], ties: list[str]) -> list[Any]:
+    def _refs(self, given: Sequence[Operand], ties: list[str]) -> list[Ref | None]:
         bound = {tie: item for tie, item in zip(ties, given, strict=False) if isinstance(item, Ref)}
         padded = zip(given, ties + [""] * len(given), strict=False)
         refs = [self._ref(item, bound.get(tie, given[0])) for item, tie in padded]
@@ -200,15 +215,22 @@ class Builder:
             refs.pop()
         return refs
 
-    def _ref(self, item: Any, neighbour: Any) -> Ref | None:
+    def _ref(self, item: Operand, neighbour: Operand) -> Ref | None:
         if item is None or isinstance(item, Ref):
             return item
         if isinstance(item, list | tuple | range):
             return self.ints(item)
-        return self.const(item, None if isinstance(item, np.ndarray | np.generic) else neighbour)
+        if isinstance(neighbour, Ref) and not isinstance(item, np.ndarray | np.generic):
+            return self.const(item, neighbour)
+        return self.const(item)
 
     def _widened(
-        self, schema: Any, inputs: list[Any], ties: list[str], attrs: Any, count: int
+        self,
+        schema: OpSchema,
+        inputs: list[Ref | None],
+        ties: list[str],
+        attrs: Mapping[str, AttrValue],
+        count: int,
     ) -> list[Ref] | None:
         """The node in a type that runtimes can compute in, if its own is not one."""
         for tie, ref in zip(ties, inputs, strict=False):
@@ -236,16 +258,14 @@ class Builder:
         return None
 
     def _results(
-        self, schema: Any, inputs: list[Any], attrs: dict[str, Any], count: int
+        self, schema: OpSchema, inputs: list[Ref | None], attrs: Mapping[str, AttrValue], count: int
     ) -> list[Ref]:
-        types = [ref and ref.type for ref in inputs]
-        is_shape_data = [
-            r and r.tensor and r.rank < 2 and math.prod(r.shape) <= MAX_SHAPE_ITEMS for r in inputs
-        ]
+        types = [ref.type if ref else None for ref in inputs]
+        # Only small constants, such as shapes and axes, matter to inference. Weights stay unread.
         data = [
-            ref.value if tells else None for ref, tells in zip(inputs, is_shape_data, strict=True)
+            r.value if r and r.tensor and r.rank < 2 and r.tensor.size <= MAX_SHAPE_ITEMS else None
+            for r in inputs
         ]
-        # Weights differ from node to node, and tell nothing.
         numbers = [None if a is None else tuple(a.flat) for a in data]
         key = (
             schema,
@@ -266,25 +286,23 @@ class Builder:
             and (dims := _evident_dims(schema.name, inputs, attrs)) is not None
         ):
             results[0].dims = merged(dims, results[0].dims or dims) or dims
-        if schema.name == "Range" and all(ref.tensor for ref in inputs):
-            results[0].dims = (range_length(*(ref.value for ref in inputs)),)
-        if schema.name == "Reshape" and inputs[0].is_static and results[0].is_static:
-            old, new = inputs[0].static, results[0].static
+        if schema.name == "Range" and all(ref and ref.tensor for ref in inputs):
+            results[0].dims = (range_length(*(ref.value for ref in inputs if ref)),)
+        if schema.name == "Reshape" and (x := inputs[0]) and x.is_static and results[0].is_static:
+            old, new = x.static, results[0].static
             require_fit(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
         return results
 
 
-def _evident_dims(op: str, inputs: list[Any], attrs: dict[str, Any]) -> Dims | None:
+def _evident_dims(op: str, inputs: list[Ref | None], attrs: Mapping[str, AttrValue]) -> Dims | None:
     """What inference misses where a shape, or the bounds of a slice, are only partly known."""
-    if not inputs or inputs[0] is None:
+    if not inputs or (x := inputs[0]) is None or (last := inputs[-1]) is None:
         return None
-    x: Ref = inputs[0]
-    last: Ref = inputs[-1]
     if op == "Slice" and len(inputs) > 3 and inputs[3] and inputs[3].tensor and x.dims:
         cut = {axis % x.rank for axis in inputs[3].ints}
         return tuple(OPEN if axis in cut else dim for axis, dim in enumerate(x.dims))
-    if op == "Transpose" and x.dims is None and "perm" in attrs:
-        return (OPEN,) * len(attrs["perm"])
+    if op == "Transpose" and x.dims is None and isinstance(perm := attrs.get("perm"), Sequence):
+        return (OPEN,) * len(perm)
     if op == "Flatten":
         return OPEN, OPEN
     if op in ("Pad", "Slice", "Tile") and x.dims is not None:
@@ -298,5 +316,5 @@ def _evident_dims(op: str, inputs: list[Any], attrs: dict[str, Any]) -> Dims | N
         return None if x.dims is None else broadcast(x.dims, items)
     may_be_zero = op != "Reshape" or attrs.get("allowzero")
     return tuple(
-        d if not are_known(d) or d > 0 or (d == 0 and may_be_zero) else OPEN for d in items
+        d if isinstance(d, Open) or d > 0 or (d == 0 and may_be_zero) else OPEN for d in items
     )

@@ -6,15 +6,14 @@ Each gets the result, for its shape, before the node's inputs.
 import math
 from collections.abc import Callable, Sequence
 from string import ascii_letters
-from typing import Any
 
 import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.payload import Array
-from sdgraph.ops.dims import Open, differ
+from sdgraph.ops.dims import Dims, Open, Size, differ
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.refs import NeedsShape, Ref
+from sdgraph.translation.refs import NeedsShape, Ref, required
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.nn import flipped
 
@@ -130,19 +129,21 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _source_places(mode: str, old: int, new: int, scale: Any) -> Array:
+def _source_places(mode: str, old: int, new: int, scale: float) -> Array:
     """In float32, since runtimes break ties as that does."""
-    places, scale = np.arange(new, dtype=np.float32), np.float32(scale)
+    places: Array = np.arange(new, dtype=np.float32)
+    factor = np.float32(scale)
     if mode == "align_corners":
-        require(abs(old * scale - new) < 1e-3, "runtimes disagree on its corners at this scale")
+        require(abs(old * factor - new) < 1e-3, "runtimes disagree on its corners at this scale")
         return places * (old - 1) / np.float32(max(1, new - 1))
     if mode == "asymmetric":
-        return places / scale  # type: ignore[no-any-return]
+        return places / factor
     require(
         mode == "half_pixel" or (mode == "pytorch_half_pixel" and new > 1),
         f"coordinate_transformation_mode={mode!r} is not supported",
     )
-    return np.clip((places + 0.5) / scale - 0.5, 0, old - 1)  # type: ignore[no-any-return]
+    places = np.clip((places + 0.5) / factor - 0.5, 0, old - 1)
+    return places
 
 
 def _taken(b: Builder, x: Ref, axis: int, places: Array) -> Ref:
@@ -178,7 +179,7 @@ def _resize(
     require(keep_aspect_ratio_policy == "stretch", "keep_aspect_ratio_policy is not supported")
     given = scales.value.tolist() if scales and scales.dims != (0,) else None
     for n, axis in enumerate(axis % x.rank for axis in axes or range(x.rank)):
-        old, new = x.shape[axis], given[n] if given else _entry(sizes, n)
+        old, new = x.shape[axis], given[n] if given else _entry(required(sizes), n)
         if new == 1 if given else _is_same(old, new):
             continue
         if isinstance(new, Open):
@@ -187,7 +188,7 @@ def _resize(
             (new, int(x.size(axis) * np.float32(new))) if given else (new / x.size(axis), new)
         )
         limits.enforce_expansion(0, 8 * count)
-        places = _source_places(coordinate_transformation_mode, old, count, scale)
+        places = _source_places(coordinate_transformation_mode, x.size(axis), count, scale)
         if mode == "nearest":
             x = _taken(b, x, axis, _ROUNDINGS[nearest_mode](places))
         else:
@@ -197,14 +198,15 @@ def _resize(
     return x
 
 
-def _entry(vector: Any, place: int) -> Any:
-    return vector.ints[place] if vector.items is None else vector.items[place]
+def _entry(vector: Ref, place: int) -> Size:
+    sizes: Dims = tuple(vector.ints if vector.items is None else vector.items)
+    return sizes[place]
 
 
-def _is_same(first: Any, second: Any) -> bool:
+def _is_same(first: Size, second: Size) -> bool:
     if isinstance(first, Open) and isinstance(second, Open):
         return bool(first.symbol) and first.symbol == second.symbol
-    return bool(first == second)
+    return first == second
 
 
 def _labels(equation: str, terms: Sequence[Ref]) -> tuple[list[str], str]:
@@ -242,7 +244,7 @@ def _merged(b: Builder, x: Ref, *counts: int) -> Ref:
 
 
 @rules.op("Einsum")
-def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
+def einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
     labels, wanted = _labels(equation, terms)
     require(len(terms) <= 2, "it has more than two terms")
     require(all(len(set(each)) == len(each) for each in labels), "it takes a diagonal")

@@ -5,7 +5,6 @@ Where one part is tainted the other is still tried, so that all failures are rep
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from sdgraph.ops.dims import OPEN
 from sdgraph.translation.builder import BOOL, INT64, Builder
@@ -54,7 +53,7 @@ def _trying_after(other_part: Callable[[], object]) -> Iterator[None]:
 
 def repeat(
     b: Builder,
-    initial: Sequence[Any],
+    initial: Sequence[Ref],
     holds: Callable[..., Ref],
     step: Callable[..., Sequence[Ref]],
 ) -> list[Ref]:

@@ -2,11 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from onnx.defs import OpSchema
 
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array
@@ -26,7 +28,13 @@ _UNFOLDABLE = ("Bernoulli", "Dropout", "Multinomial", "If", "Loop", "Scan")
 _MISCOMPUTED = (*POOLS, "ConvTranspose", "DFT", "GRU", "LRN", "LSTM", "RNN", "RoiAlign")
 
 
-def _slice(x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = None) -> Array:
+def _slice(
+    x: Array,
+    starts: Array,
+    ends: Array,
+    axes: Iterable[int] | None = None,
+    steps: Iterable[int] | None = None,
+) -> Array:
     index = [slice(None)] * x.ndim
     axes, steps = (
         range(len(starts)) if axes is None else axes,
@@ -52,13 +60,17 @@ def range_length(start: Array, stop: Array, step: Array) -> int:
 
 
 def _reduce(
-    how: Any, x: Array, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Any:
+    how: Callable[..., ArrayLike],
+    x: Array,
+    axes: Iterable[int] = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> ArrayLike:
     return how(x, tuple(axes) or (() if noop_with_empty_axes else None), keepdims=bool(keepdims))
 
 
 # These also work on arrays of Open dims.
-_ON_SHAPES: dict[str, Callable[..., Any]] = {
+_ON_SHAPES: dict[str, Callable[..., ArrayLike]] = {
     **dict.fromkeys((*RESHAPES, "Cast"), lambda x, *_, **__: x),
     "Add": np.add,
     "Sub": np.subtract,
@@ -67,7 +79,7 @@ _ON_SHAPES: dict[str, Callable[..., Any]] = {
     "Gather": lambda x, indices, axis=0: np.take(x, np.asarray(indices, np.int64), axis),
     "Slice": _slice,
 }
-_ON_NUMBERS: dict[str, Callable[..., Any]] = _ON_SHAPES | {
+_ON_NUMBERS: dict[str, Callable[..., ArrayLike]] = _ON_SHAPES | {
     "Div": _divide,
     "Abs": np.abs,
     "And": np.logical_and,
@@ -99,7 +111,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = _ON_SHAPES | {
 }
 
 
-def _by_reference(schema: Any, step: Step, index: int, *arrays: Array) -> Array:
+def _by_reference(schema: OpSchema, step: Step, index: int, *arrays: Array) -> Array:
     from onnx.reference import ReferenceEvaluator
 
     node = node_proto(
@@ -122,7 +134,7 @@ def _suits_reference(step: Step) -> bool:
     return step.op not in (*_UNFOLDABLE, *_MISCOMPUTED) and not step.op.startswith("Random")
 
 
-def _guarded(compute: Callable[..., Any], op: str, *arrays: Array) -> Any:
+def _guarded(compute: Callable[..., ArrayLike], op: str, *arrays: Array) -> ArrayLike:
     try:
         return compute(*arrays)
     except MemoryError:
@@ -135,7 +147,7 @@ def _is_plain(ref: Ref) -> bool:
     return ref.element.in_numpy and not ref.element.is_text
 
 
-def folded(step: Step, schema: Any, everything: bool) -> list[Ref] | None:
+def folded(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
     """The outputs as constants. Large ones are lazy; unless `everything`, only moved weights."""
     inputs, first = [ref for ref in step.inputs if ref is not None], step.outputs[0]
     if (
@@ -146,26 +158,26 @@ def folded(step: Step, schema: Any, everything: bool) -> list[Ref] | None:
         return None
     if any(getattr(ref.tensor, "depth", 0) > _DEPTH for ref in inputs):
         return None
-    is_small = all(math.prod(ref.shape) <= _SMALL for ref in (*inputs, *step.outputs))
+    is_small = all(math.prod(ref.static) <= _SMALL for ref in (*inputs, *step.outputs))
     is_simple = (
         step.op in _ON_NUMBERS
         and len(inputs) == len(step.inputs)
         and all(map(_is_plain, (*inputs, first)))
     )
     if step.op in RESHAPES:
-        results = [derived(first.element, first.shape, np.asarray, inputs[0])]
+        results = [derived(first.element, first.static, np.asarray, inputs[0])]
     elif step.op == "Transpose":
         results = [transposed(inputs[0], *step.attrs.get("perm", range(first.rank)[::-1]))]
     elif is_simple and (is_small or everything or step.op in ("Concat", "Gather", "Slice")):
         compute = partial(_guarded, partial(_ON_NUMBERS[step.op], **step.attrs), step.op)
-        results = [derived(first.element, first.shape, compute, *inputs)]
+        results = [derived(first.element, first.static, compute, *inputs)]
     elif everything and _suits_reference(step):
         computes = (
             partial(_guarded, partial(_by_reference, schema, step, n), step.op)
             for n in range(len(step.outputs))
         )
         results = [
-            derived(r.element, r.shape, c, *inputs)
+            derived(r.element, r.static, c, *inputs)
             for r, c in zip(step.outputs, computes, strict=True)
         ]
     else:
@@ -177,16 +189,18 @@ def folded(step: Step, schema: Any, everything: bool) -> list[Ref] | None:
 
 def follow_items(step: Step) -> None:
     """Note what is known of a result that is a shape, or a part of one."""
-    result, inputs = step.outputs[0], step.inputs
+    result, inputs = step.outputs[0], [ref for ref in step.inputs if ref]
+    if len(inputs) < len(step.inputs):
+        return
     if step.op == "Shape" and inputs[0].dims is not None:
-        items: Any = np.array(
-            inputs[0].dims[step.attrs.get("start") : step.attrs.get("end")], object
-        )
+        items = np.array(inputs[0].dims[step.attrs.get("start") : step.attrs.get("end")], object)
     elif step.op in _ON_SHAPES and result.element.name in ("int32", "int64") and result.is_static:
         data = inputs if step.op in ("Add", "Sub", "Mul", "Concat") else inputs[:1]
         rest = inputs[len(data) :]
-        is_few = all(r.is_static and math.prod(r.shape) <= MAX_SHAPE_ITEMS for r in (result, *data))
-        if not is_few or result.rank > 1 or any(r is None or r.tensor is None for r in rest):
+        is_few = all(
+            r.is_static and math.prod(r.static) <= MAX_SHAPE_ITEMS for r in (result, *data)
+        )
+        if not is_few or result.rank > 1 or any(r.tensor is None for r in rest):
             return
         arrays = [_items_of(ref) for ref in data] + [ref.value for ref in rest]
         items = np.array(
@@ -202,20 +216,21 @@ def follow_items(step: Step) -> None:
 
 def mark_sizes(step: Step) -> None:
     """Note that a result holds only sizes, for which a runtime's own integer kernels are exact."""
-    result, inputs = step.outputs[0], step.inputs
+    result = step.outputs[0]
     if step.op in ("ArgMax", "ArgMin", "NonZero", "Shape", "Size"):
         result.is_size = True
     elif step.op == "Cast":
-        is_flag = inputs[0].element.name == "bool"
-        result.is_size = is_flag or (inputs[0].is_size and result.element.bits >= 32)
+        x = step.input(0)
+        result.is_size = x.element.name == "bool" or (x.is_size and result.element.bits >= 32)
     elif step.op in (*RESHAPES, "Concat", "Gather", "ReduceProd", "Slice") and not result.is_float:
-        result.is_size = all(map(_is_size, inputs if step.op == "Concat" else inputs[:1]))
+        data = step.inputs if step.op == "Concat" else step.inputs[:1]
+        result.is_size = all(ref and _is_size(ref) for ref in data)
 
 
 def _is_size(ref: Ref) -> bool:
     if ref.tensor is None or ref.element.name not in ("int32", "int64"):
         return ref.is_size
-    return math.prod(ref.shape) <= MAX_SHAPE_ITEMS and all(0 <= n <= _SMALL for n in ref.ints)
+    return math.prod(ref.static) <= MAX_SHAPE_ITEMS and all(0 <= n <= _SMALL for n in ref.ints)
 
 
 def _items_of(ref: Ref) -> Array:

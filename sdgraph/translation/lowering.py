@@ -11,7 +11,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, some_of
@@ -22,10 +22,10 @@ from sdgraph.ops.dims import dims_of
 from sdgraph.translation.builder import BOOL, Builder, constant
 from sdgraph.translation.control import either, repeat
 from sdgraph.translation.frames import LOOP, PASS, Loop, with_loops_folded
-from sdgraph.translation.refs import Guard, Ref
+from sdgraph.translation.refs import CHOOSE, Guard, Ref, required
 from sdgraph.translation.rules import Failures, Rules, Tainted, require, rule_errors, shape_hints
+from sdgraph.translation.targets import Target
 
-CHOOSE = "#choose"
 _STRUCTURAL = ("source", "control", "switch", "merge")
 
 
@@ -36,7 +36,7 @@ class Frontend:
     content: Content
     rules: Rules
     # Gives a node's rule, its attributes, and those of them that the rule may pass over.
-    call: Callable[[NodeRecord], tuple[str, Mapping[str, Any], Collection[str]]]
+    call: Callable[[NodeRecord], tuple[str, Mapping[str, object], Collection[str]]]
     # By op: switch, merge, enter, exit, next or loop_cond; control for one that only checks; source for
     # one that stands for an input or a tensor.
     roles: Mapping[str, str] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class Lowering:
             )
         return Ref(element, None if value.shape is None else dims_of(value.shape), name=name)
 
-    def run(self, also: Any = None) -> tuple[dict[str, Ref], Scope]:
+    def run(self, also: Target | None = None) -> tuple[dict[str, Ref], Scope]:
         """The outputs, and all the values. It translates only what the outputs depend on.
 
         If it fails, the target `also` adds what it could not take of the rest.
@@ -233,7 +233,7 @@ class Lowering:
             return self._switch(*(bound.ref for bound in inputs), state=state)
         return [state._replace(ref=ref) for ref in self._loop(node.residue, scope)] or [state]
 
-    def _rule_for(self, node: NodeRecord, inputs: list[Bound]) -> tuple[str, dict[str, Any]]:
+    def _rule_for(self, node: NodeRecord, inputs: list[Bound]) -> tuple[str, dict[str, object]]:
         frontend = self._frontend
         _require_values(inputs)
         rule, attrs, harmless = frontend.call(node)
@@ -242,7 +242,7 @@ class Lowering:
         return rule, frontend.rules.arguments(rule, len(node.inputs), attrs, harmless)
 
     def _applied(
-        self, rule: str, keywords: dict[str, Any], node: NodeRecord, state: Bound, scope: Scope
+        self, rule: str, keywords: dict[str, object], node: NodeRecord, state: Bound, scope: Scope
     ) -> list[Bound]:
         b, frontend = self.b, self._frontend
         b.output_count = len(node.outputs)
@@ -290,12 +290,11 @@ class Lowering:
             return _TAINTED
         return scope[name]
 
-    def _switch(self, *inputs: Any, state: Bound) -> list[Bound]:
+    def _switch(self, *inputs: Ref | None, state: Bound) -> list[Bound]:
         """False first."""
-        require(
-            len(inputs) == 2 and inputs[1].element is BOOL, "it needs data and a bool predicate"
-        )
-        data, predicate = inputs
+        data, predicate = inputs if len(inputs) == 2 else (None, None)
+        if predicate is None or predicate.element is not BOOL:
+            raise UnsupportedError("it needs data and a bool predicate")
         known = {side for side in (False, True) if (predicate, side) in state.guard}
         if predicate.tensor is not None:
             known = {bool(predicate.value.all())}
@@ -311,7 +310,11 @@ class Lowering:
             return alive[0]._replace(guard=alive[0].guard | state.guard) if alive else _DEAD
         require(len(alive) == 2, "a Merge of more than two live inputs is not supported")
         first, second = alive
-        opposed = [(p, side) for p, side in first.guard if (p, not side) in second.guard]
+        opposed = [
+            (p, side)
+            for p, side in first.guard
+            if isinstance(p, Ref) and (p, not side) in second.guard
+        ]
         shared = state.guard | (first.guard & second.guard)
         if not opposed and first.guard <= shared:
             if first.ref is not second.ref:
@@ -337,7 +340,7 @@ class Lowering:
 
         results = repeat(
             self.b,
-            [scope[name].ref for name in loop.initial],
+            [required(scope[name].ref) for name in loop.initial],
             lambda *values: run(loop.condition, [loop.predicate], *values)[0],
             partial(run, loop.body, loop.following),
         )

@@ -1,11 +1,12 @@
 """Values and nodes, while a graph is being built."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import UnsupportedError
@@ -13,10 +14,12 @@ from sdgraph.core.payload import Array, Chunk, array_chunks
 from sdgraph.core.shapes import Shape, spell_shape
 from sdgraph.core.tensors import Tensor, read_only
 from sdgraph.core.value import UNKNOWN, Value
-from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of
+from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of, static_shape
 
 # When a node runs: each entry is a predicate and its value, or a loop.
 Guard = frozenset[tuple[Hashable, bool]]
+# The op of a step that takes one of two values by a predicate. assembly.py joins these into Ifs.
+CHOOSE = "#choose"
 
 
 class NeedsShape(UnsupportedError):
@@ -61,9 +64,9 @@ class Ref:
 
     @property
     def static(self) -> Shape:
-        if not self.is_static:
+        if (shape := static_shape(self.dims)) is None:
             raise NeedsShape
-        return self.shape
+        return shape
 
     def size(self, axis: int) -> int:
         if not isinstance(size := self.shape[axis], int):
@@ -71,12 +74,16 @@ class Ref:
         return size
 
     @property
-    def value(self) -> Array:
+    def constant(self) -> Tensor:
         if self.tensor is None:
             raise UnsupportedError(
                 f"needs {repr(self.name) if self.name else 'an input'} to be a constant"
             )
-        return checked_array(self.tensor)
+        return self.tensor
+
+    @property
+    def value(self) -> Array:
+        return checked_array(self.constant)
 
     @property
     def ints(self) -> list[int]:
@@ -109,14 +116,19 @@ class Ref:
 @dataclass(eq=False, slots=True)
 class Step:
     op: str
-    # None is an omitted one.
-    inputs: list[Any]
+    # None is an optional input that is left out.
+    inputs: Sequence[Ref | None]
     outputs: list[Ref]
+    # The op decides the type of each. An If or a Loop has a Body among them.
     attrs: dict[str, Any]
     # The source's node, and its op.
     name: str = ""
     source_op: str = ""
     guard: Guard = frozenset()
+
+    def input(self, index: int) -> Ref:
+        """Return an input that the op requires."""
+        return required(self.inputs[index])
 
 
 @dataclass(eq=False)
@@ -127,6 +139,13 @@ class Body:
     inputs: list[Ref]
     results: list[Ref]
     steps: list[Step] = field(default_factory=list)
+
+
+def required(ref: Ref | None) -> Ref:
+    """Return an input that must be there, or refuse the node that leaves it out."""
+    if ref is None:
+        raise UnsupportedError("it leaves out one of its inputs")
+    return ref
 
 
 def checked_array(tensor: Tensor) -> Array:
@@ -142,7 +161,7 @@ class DerivedTensor(Tensor):
     __slots__ = ("_compute", "_sources", "depth")
 
     def __init__(
-        self, element: Element, shape: Shape, compute: Callable[..., Any], *sources: Tensor
+        self, element: Element, shape: Shape, compute: Callable[..., ArrayLike], *sources: Tensor
     ):
         self.element, self.shape, self._compute, self._sources = element, shape, compute, sources
         if compute is np.asarray and self.size != sources[0].size:
@@ -170,16 +189,18 @@ class DerivedTensor(Tensor):
             source.verify()
 
 
-def derived(element: Element, shape: Any, compute: Callable[..., Any], *sources: Ref) -> Ref:
+def derived(
+    element: Element, shape: Sequence[int], compute: Callable[..., ArrayLike], *sources: Ref
+) -> Ref:
     """A constant that is computed from others, when it is written."""
-    tensors = [source.tensor or source.value for source in sources]
+    tensors = [source.constant for source in sources]
     if math.prod(shape) * element.itemsize >= 1 << 31 and not any(
         t.size >= math.prod(shape) for t in tensors
     ):
         raise UnsupportedError(
             f"would need a constant of shape {tuple(shape)}, which is past 2 GiB"
         )
-    tensor = DerivedTensor(element, tuple(shape), compute, *tensors)  # type: ignore[arg-type]
+    tensor = DerivedTensor(element, tuple(shape), compute, *tensors)
     return Ref(element, tuple(shape), tensor)
 
 

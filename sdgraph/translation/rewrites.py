@@ -1,14 +1,12 @@
 """Shorter ways to say a node, taken as it is added. Each gives its result, or None for no change."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
-from sdgraph.ops.dims import Open, are_known, require_fit
-from sdgraph.translation.refs import Ref, Step
-
-if TYPE_CHECKING:
-    from sdgraph.translation.builder import Builder
+from sdgraph.ops.dims import Dims, Open, are_known, require_fit
+from sdgraph.translation.operands import AddNode, AttrValue, Operand
+from sdgraph.translation.refs import Ref, Step, required
 
 ELEMENTWISE = frozenset(
     """Abs Add Cast Clip Div Elu Erf Exp HardSigmoid HardSwish LeakyRelu Log Max Min Mul Neg Pow PRelu
@@ -16,40 +14,61 @@ ELEMENTWISE = frozenset(
 )
 
 
-def rewritten(b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]) -> Ref | None:
+class NodeAdder(Protocol):
+    """The part of the Builder that a rewrite uses."""
+
+    is_portable: bool
+
+    def __getattr__(self, op: str) -> AddNode: ...
+
+    def add(
+        self, op: str, given: Sequence[Operand], attrs: Mapping[str, AttrValue]
+    ) -> list[Ref]: ...
+
+
+def rewritten(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]) -> Ref | None:
     first = inputs[0] if inputs else None
     if first is None:
         return None
     if op == "Identity":
-        return inputs[0]  # type: ignore[no-any-return]
+        return first
     if op == "Transpose" and (perm := attrs.get("perm")):
         require_fit(sorted(perm) == list(range(len(perm))), f"{perm} is no order of axes")
     if op == "Transpose" and first.dims is not None:
         return _transpose(b, first, list(attrs.get("perm", range(first.rank)[::-1])))
-    if op == "Reshape" and inputs[1].tensor is None and inputs[1].items is not None:
-        return _constant_reshape(b, first, list(inputs[1].items))
+    if (
+        op == "Reshape"
+        and (shape := required(inputs[1])).tensor is None
+        and shape.items is not None
+    ):
+        return _constant_reshape(b, first, tuple(shape.items))
     if op == "Concat" and len(inputs) == 1:
-        return inputs[0]  # type: ignore[no-any-return]
+        return first
     if op == "Where" and not b.is_portable and _restores_nan(*inputs):
-        return inputs[2]  # type: ignore[no-any-return]
+        return inputs[2]
     if op in ELEMENTWISE or op == "Concat":
         return _before_transpose(b, op, inputs, attrs)
-    if perm := image_order(first):
+    if first.step and (perm := image_order(first)):
         return _along_other_axes(b, op, [first.step.inputs[0], *inputs[1:]], attrs, perm)
     return None
 
 
-def _restores_nan(condition: Ref, nan: Ref, extreme: Ref) -> bool:
+def _restores_nan(condition: Ref | None, nan: Ref | None, extreme: Ref | None) -> bool:
     """Whether this is the guard that kernel_fixes.py puts on a ReduceMax, which no target needs."""
+    if not (condition and nan and extreme):
+        return False
     reduction = extreme.made_by("ReduceMax") or extreme.made_by("ReduceMin")
     if not (reduction and nan.tensor and nan.dims == () and math.isnan(nan.value)):
         return False
     steps: list[Step] = []
     for op in ("Cast", "ReduceMax", "Cast", "IsNaN"):
-        if not (step := (steps[-1].inputs[0] if steps else condition).made_by(op)):
+        if not (step := (steps[-1].input(0) if steps else condition).made_by(op)):
             return False
         steps.append(step)
-    axes = [[ref.tensor and ref.ints for ref in each.inputs[1:]] for each in (reduction, steps[1])]
+    axes = [
+        [ref and ref.tensor and ref.ints for ref in each.inputs[1:]]
+        for each in (reduction, steps[1])
+    ]
     is_alike = steps[1].attrs == reduction.attrs and axes[0] == axes[1] and None not in axes[0]
     return is_alike and steps[-1].inputs[0] is reduction.inputs[0]
 
@@ -61,12 +80,12 @@ def inverse_of(perm: Sequence[int]) -> list[int]:
 def image_order(x: Ref) -> list[int]:
     """The perm, if an image was transposed to make this."""
     step = x.made_by("Transpose")
-    perm = list(step.attrs.get("perm", ())) if step and step.inputs[0].dims is not None else []
+    perm = list(step.attrs.get("perm", ())) if step and step.input(0).dims is not None else []
     return perm if len(perm) >= 4 else []
 
 
 def _along_other_axes(
-    b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any], perm: list[int]
+    b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any], perm: list[int]
 ) -> Ref | None:
     """The node on an image as it was before its transpose, which is `inputs[0]`."""
     x, rank = inputs[0], len(perm)
@@ -76,8 +95,8 @@ def _along_other_axes(
     if op == "Shape" and not attrs:
         return b.Gather(b.Shape(x), perm)
     if op == "Slice" and len(inputs) > 3 and (axes := constants[2]):
-        moved = [*inputs[:3], [perm[axis] for axis in axes], *inputs[4:]]
-        return b.Transpose(b.Slice(*moved), perm=perm)
+        moved = [perm[axis] for axis in axes]
+        return b.Transpose(b.Slice(*inputs[:3], moved, *inputs[4:]), perm=perm)
     if op == "Pad" and len(inputs) < 4 and (pads := constants[0]) and len(pads) == 2 * rank:
         moved = [pads[side + perm.index(axis)] for side in (0, rank) for axis in range(rank)]
         return b.Transpose(b.Pad(x, moved, *inputs[2:], **attrs), perm=perm)
@@ -89,7 +108,7 @@ def _along_other_axes(
     return None
 
 
-def _transpose(b: "Builder", x: Ref, perm: list[int]) -> Ref | None:
+def _transpose(b: NodeAdder, x: Ref, perm: list[int]) -> Ref | None:
     if perm == list(range(x.rank)):
         return x
     if (
@@ -101,16 +120,16 @@ def _transpose(b: "Builder", x: Ref, perm: list[int]) -> Ref | None:
     # Where only dims of 1 move, as in a squeeze-and-excite block, a Reshape before it can do the work.
     moved = [axis for axis in perm if x.shape[axis] != 1]
     if (earlier := x.made_by("Reshape")) and moved == sorted(moved):
-        return _constant_reshape(b, earlier.inputs[0], [x.shape[axis] for axis in perm])
+        return _constant_reshape(b, earlier.input(0), tuple(x.shape[axis] for axis in perm))
     return None
 
 
-def _constant_reshape(b: "Builder", x: Ref, wanted: list[Any]) -> Ref | None:
+def _constant_reshape(b: NodeAdder, x: Ref, wanted: Dims) -> Ref | None:
     """A dim that stays where it is can be 0, and one other can be -1."""
     if any(are_known(dim) and dim == 0 for dim in wanted):
         return None
     symbols = {axis: dim.symbol for axis, dim in enumerate(x.dims or ()) if isinstance(dim, Open)}
-    codes = [dim if are_known(dim) else -1 for dim in wanted]
+    codes = [-1 if isinstance(dim, Open) else dim for dim in wanted]
     if codes.count(-1) > 1:
         stays = (
             isinstance(d, Open) and d.symbol and d.symbol == symbols.get(n)
@@ -129,7 +148,7 @@ def _constant_reshape(b: "Builder", x: Ref, wanted: list[Any]) -> Ref | None:
 
 
 def _before_transpose(
-    b: "Builder", op: str, inputs: list[Any], attrs: dict[str, Any]
+    b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]
 ) -> Ref | None:
     """Work on images goes before their transposes, which can then meet their inverses."""
     orders = [image_order(ref) for ref in inputs if ref is not None and ref.tensor is None]

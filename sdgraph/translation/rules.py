@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sdgraph.core.errors import (
     Error,
@@ -19,10 +19,12 @@ from sdgraph.core.errors import (
     warn,
 )
 from sdgraph.ops.definition import OpDef
-from sdgraph.ops.dims import Conflict
+from sdgraph.ops.dims import Conflict, Dims
 from sdgraph.translation.refs import NeedsShape, Ref
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
+# The parameters differ from rule to rule, and `Rules.arguments` checks a node against them.
+Rule = Callable[..., Ref | Sequence[Ref]]
+_R = TypeVar("_R", bound=Rule)
 MISFIT = "its inputs and attributes do not fit together"
 _TYPES: dict[str, tuple[type, ...]] = {
     "int": (int,),
@@ -81,7 +83,7 @@ def rule_errors() -> Iterator[None]:
 
 
 @cache
-def _parameters(rule: Callable[..., Any]) -> tuple[inspect.Signature, frozenset[str] | None]:
+def _parameters(rule: Rule) -> tuple[inspect.Signature, frozenset[str] | None]:
     signature = inspect.signature(rule)
     kinds = {name: parameter.kind for name, parameter in signature.parameters.items()}
     names = frozenset(
@@ -90,11 +92,11 @@ def _parameters(rule: Callable[..., Any]) -> tuple[inspect.Signature, frozenset[
     return signature, None if inspect.Parameter.VAR_KEYWORD in kinds.values() else names
 
 
-class Rules(dict[str, Callable[..., Any]]):
+class Rules(dict[str, Rule]):
     """A rule gets the builder, the node's inputs, and its attributes as keywords."""
 
-    def op(self, names: str) -> Callable[[Rule], Rule]:
-        def register(rule: Rule) -> Rule:
+    def op(self, names: str) -> Callable[[_R], _R]:
+        def register(rule: _R) -> _R:
             self.update(dict.fromkeys(names.split(), rule))
             return rule
 
@@ -108,8 +110,8 @@ class Rules(dict[str, Callable[..., Any]]):
             self[name] = lambda b, *inputs, _op=onnx_op: b.add(_op, inputs, {})
 
     def arguments(
-        self, op: str, count: int, attrs: Mapping[str, Any], harmless: Collection[str]
-    ) -> dict[str, Any]:
+        self, op: str, count: int, attrs: Mapping[str, object], harmless: Collection[str]
+    ) -> dict[str, object]:
         """The rule's keywords. An attribute that it does not name is an error, unless it is harmless."""
         signature, names = _parameters(self[op])
         if unhandled := [
@@ -124,11 +126,11 @@ class Rules(dict[str, Callable[..., Any]]):
         return keywords
 
     def apply(
-        self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
+        self, op: str, builder: object, inputs: Sequence[Ref | None], keywords: dict[str, object]
     ) -> list[Ref]:
         with rule_errors():
             result = self[op](builder, *inputs, **keywords)
-        return list(result) if isinstance(result, list | tuple) else [result]
+        return [result] if isinstance(result, Ref) else list(result)
 
 
 class Failures:
@@ -186,7 +188,7 @@ def emit_warnings(warnings: Mapping[str, list[str]]) -> None:
 
 
 def shape_hints(inputs: Iterable[Ref]) -> list[str]:
-    def spelled(dims: Any) -> str:
+    def spelled(dims: Dims | None) -> str:
         return (
             "DIMS"
             if dims is None

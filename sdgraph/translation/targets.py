@@ -1,7 +1,6 @@
 """Running a dialect's rules over ONNX steps, to say them in that dialect."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error
@@ -27,9 +26,9 @@ class Target:
         return self.source.outputs[0]
 
     def step(
-        self, op: str, inputs: Sequence[Ref], outputs: list[Ref], attrs: dict[str, Any]
+        self, op: str, inputs: Sequence[Ref], outputs: list[Ref], attrs: Mapping[str, object]
     ) -> list[Ref]:
-        step = Step(op, list(inputs), outputs, attrs, self.source.name, self.source.source_op)
+        step = Step(op, list(inputs), outputs, dict(attrs), self.source.name, self.source.source_op)
         for output in outputs:
             output.step = step
         return outputs
@@ -38,7 +37,7 @@ class Target:
         return ref
 
     def assemble(
-        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Collection[str], failures: Failures
     ) -> Content:
         raise NotImplementedError
 
@@ -46,7 +45,7 @@ class Target:
         self,
         inputs: list[Ref],
         outputs: Mapping[str, Ref],
-        names: Any,
+        names: Collection[str],
         failures: Failures,
         most_steps: int,
     ) -> Content:
@@ -67,7 +66,7 @@ class Target:
                 )
                 keywords = self.rules.arguments(step.op, len(step.inputs), step.attrs, ())
                 results = self.rules.apply(
-                    step.op, self, [made.get(r, r) for r in step.inputs], keywords
+                    step.op, self, [r and made.get(r, r) for r in step.inputs], keywords
                 )
                 require(
                     used.isdisjoint(step.outputs[len(results) :]),

@@ -118,8 +118,7 @@ def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
     given, arrow, wanted = equation.replace(" ", "").partition("->")
     pairs = [_without_diagonals(b, *pair) for pair in zip(terms, given.split(","), strict=True)]
     equation = ",".join(labels for _, labels in pairs) + arrow + wanted
-    result: Ref = compositions.rules["Einsum"](b, y, *(x for x, _ in pairs), equation=equation)
-    return result
+    return compositions.einsum(b, y, *(x for x, _ in pairs), equation=equation)
 
 
 def _without_diagonals(b: Builder, x: Ref, labels: str) -> tuple[Ref, str]:
@@ -167,4 +166,4 @@ def _divide(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
     inverse = (
         b.Reciprocal(divisor) if x.is_float else b.Where(b.Equal(b.Abs(divisor), 1), divisor, 0)
     )
-    return b.Expand(inverse, x.shape) if x.rank > len(divisor.dims or ()) else inverse
+    return b.Expand(inverse, x.static) if x.rank > len(divisor.dims or ()) else inverse

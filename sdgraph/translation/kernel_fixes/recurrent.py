@@ -4,6 +4,7 @@ The biases become weights instead, of inputs that are always 1.
 """
 
 from sdgraph.translation.builder import Builder
+from sdgraph.translation.operands import AttrValue
 from sdgraph.translation.refs import Ref
 
 # From here on, a float's sigmoid and tanh are 1.
@@ -19,7 +20,14 @@ def _plain(y: Ref) -> list[Ref]:
 
 
 def lstm(
-    b: Builder, y: Ref, x: Ref, w: Ref, r: Ref, bias: Ref | None = None, *rest: Ref, **attrs: object
+    b: Builder,
+    y: Ref,
+    x: Ref,
+    w: Ref,
+    r: Ref,
+    bias: Ref | None = None,
+    *rest: Ref,
+    **attrs: AttrValue,
 ) -> list[Ref]:
     if bias is None:
         return _plain(y)
@@ -39,7 +47,7 @@ def gru(
     state: Ref | None = None,
     *,
     hidden_size: int,
-    **attrs: object,
+    **attrs: AttrValue,
 ) -> list[Ref]:
     """The state's bias is scaled by the reset gate, so it needs a further unit that stays 1.
 

@@ -77,14 +77,16 @@ def atan2(b: Builder, y: Ref, x: Ref) -> Ref:
     return b.Where(is_signed(y), b.Neg(angle), angle)
 
 
-def extreme(x: Ref, sign: int, is_finite: bool = False) -> Any:
+def extreme(x: Ref, sign: int, is_finite: bool = False) -> float:
     """The largest or the smallest number of its type."""
     if x.element is BOOL:
         return sign > 0
     if x.is_float and not is_finite:
         return sign * math.inf
-    kind: Any = ml_dtypes.finfo if x.is_float else np.iinfo
-    return kind(x.element.dtype).max if sign > 0 else kind(x.element.dtype).min
+    # ml_dtypes has no annotations for finfo.
+    info: Any = ml_dtypes.finfo if x.is_float else np.iinfo
+    bound: float = info(x.element.dtype).max if sign > 0 else info(x.element.dtype).min
+    return bound
 
 
 def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims: object) -> Ref:

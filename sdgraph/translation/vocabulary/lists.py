@@ -10,7 +10,7 @@ of a rank that no model uses.
 from dataclasses import dataclass
 
 from sdgraph.core.elements import Element
-from sdgraph.ops.dims import OPEN, Dims, are_known
+from sdgraph.ops.dims import OPEN, Dims, static_shape
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.control import collect, count_up, either, repeat
@@ -48,7 +48,7 @@ def _stored(b: Builder, x: Ref) -> Ref:
     return b.cast(x, computing_type("SplitToSequence", "T", x.element, b.opset) or x)
 
 
-def _zeros(b: Builder, shape: Ref | Dims, element: Element) -> Ref:
+def _zeros(b: Builder, shape: Ref, element: Element) -> Ref:
     return b.fill(shape, "" if element.is_text else 0, element)
 
 
@@ -75,8 +75,9 @@ def cut(b: Builder, x: Ref, lengths: Ref) -> Ref:
 
 def blank(b: Builder, count: Ref, element: Element, dims: Dims | None, shape: Ref) -> Ref:
     """A list of unwritten items. `shape` is what is known of theirs when it runs; 1 is an open dim."""
-    has_gaps = dims is None or not are_known(*dims)
-    rows = _zeros(b, b.vector([count, *(_GAP if has_gaps else dims or ())]), element)
+    sizes = static_shape(dims)
+    has_gaps = sizes is None
+    rows = _zeros(b, b.vector([count, *(_GAP if sizes is None else sizes)]), element)
     items = _split(b, rows, _zeros(b, shape, element))
     items.dims, items.is_blank, items.is_new = dims, has_gaps, True
     items.has_gaps = has_gaps and rows.shape[0] != 0
@@ -100,8 +101,8 @@ def _is_gap(b: Builder, items: Ref, index: Ref) -> Ref:
 
 def _item_shape(b: Builder, items: Ref, indices: Ref, wanted: Ref) -> Ref:
     """That of the first written item among `indices`, else among all, else what was declared."""
-    if items.dims is not None and are_known(*items.dims):
-        return b.ints(items.dims)
+    if items.is_static:
+        return b.ints(items.static)
     candidates = b.vector([indices, b.count_to(b.Add(length(b, items), 1))])
     place = b.const(0, INT64)
     if items.has_gaps:

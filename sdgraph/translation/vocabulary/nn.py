@@ -1,9 +1,10 @@
 """Vocabulary for rules that frameworks have in common: layouts, windows and slices."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
-from sdgraph.ops.dims import OPEN, are_known, replaced
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.ops.dims import OPEN, Open, replaced
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rewrites import ELEMENTWISE, image_order, inverse_of
@@ -12,6 +13,15 @@ from sdgraph.translation.rules import require
 END = (1 << 63) - 1
 # How many nodes may lie between a convolution and the pool of its layer.
 _LAYER_STEPS = 16
+# A bound of a slice: a number, or an integer vector with one entry.
+Index = int | Ref
+
+
+class Padding(TypedDict, total=False):
+    """The attributes that give the padding of an ONNX convolution or pool. It has one of the two."""
+
+    pads: list[int]
+    auto_pad: str
 
 
 def ranked(b: Builder, x: Ref, rank: int) -> Ref:
@@ -42,14 +52,14 @@ def along(b: Builder, vector: Ref, axis: int, rank: int) -> Ref:
 
 def same_padding(
     x: Ref, kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
-) -> dict[str, Any]:
+) -> Padding:
     """TensorFlow's SAME, for channels first. Runtimes get auto_pad wrong with dilations."""
     totals = []
     for axis, (size, stride, dilation) in enumerate(
         zip(kernel, strides, dilations, strict=True), 2
     ):
-        length: Any = 1 if 1 in (stride, size) else x.dims and x.dims[axis]
-        if length is None or not are_known(length):
+        length = 1 if 1 in (stride, size) else OPEN if x.dims is None else x.dims[axis]
+        if isinstance(length, Open):
             if set(dilations) != {1} or any(k < s for k, s in zip(kernel, strides, strict=True)):
                 raise NeedsShape
             return {"auto_pad": "SAME_UPPER"}
@@ -70,22 +80,22 @@ def is_guarded(b: Builder, x: Ref) -> bool:
             break
         if x.step.op == "Conv":
             return False
-        x = x.step.inputs[0]
+        x = x.step.input(0)
     return True
 
 
 def strided_slice(
     b: Builder,
     x: Ref,
-    begin: Sequence[Any],
-    end: Sequence[Any],
-    strides: Sequence[int],
+    begin: Sequence[Index],
+    end: Sequence[Index],
+    strides: Sequence[Index],
     masks: Sequence[int],
 ) -> Ref:
     """A bound is an int or a vector of one. The masks are begin, end, ellipsis, new axis, shrink."""
     flags = [[mask >> place & 1 for mask in masks] for place in range(len(begin))]
     require(sum(flag[2] for flag in flags) < 2, "it has two ellipses")
-    cuts, shrunk, added = list[Any](), list[int](), list[int]()
+    cuts, shrunk, added = list[tuple[Index, Index, int, Index]](), list[int](), list[int]()
     axis = place = 0
     for index, (no_begin, no_end, is_ellipsis, is_new, shrinks) in enumerate(flags):
         if is_ellipsis:
@@ -96,7 +106,7 @@ def strided_slice(
             place += 1
         else:
             if shrinks:
-                start, step = b.vector([begin[index]]), 1
+                start = b.vector([begin[index]])
                 cuts.append((start, b.Where(b.Equal(start, -1), [END], b.Add(start, 1)), axis, 1))
             elif (step := strides[index]) != 1 or not (no_end and (no_begin or begin[index] == 0)):
                 bounds = None if no_begin else begin[index], None if no_end else end[index]
@@ -108,9 +118,12 @@ def strided_slice(
     return b.Unsqueeze(x, added) if added else x
 
 
-def _bounds(b: Builder, x: Ref, axis: int, start: Any, stop: Any, step: int) -> tuple[Any, Any]:
+def _bounds(
+    b: Builder, x: Ref, axis: int, start: Index | None, stop: Index | None, step: Index
+) -> tuple[Index, Index]:
     """Python's bounds as ONNX's."""
-    require(isinstance(step, int) and step, "it needs constant strides other than 0")
+    if not (isinstance(step, int) and step):
+        raise UnsupportedError("it needs constant strides other than 0")
     if step > 0:
         return 0 if start is None else start, END if stop is None else stop
     # onnxruntime takes the largest int32 for "to the end", even backwards.
@@ -160,7 +173,7 @@ def split(b: Builder, x: Ref, sizes: int | Sequence[int | Ref], axis: int) -> li
     return parts
 
 
-def symmetric_pad(b: Builder, x: Ref, pairs: Sequence[Sequence[Any]]) -> Ref:
+def symmetric_pad(b: Builder, x: Ref, pairs: Sequence[Sequence[Index]]) -> Ref:
     """Mirrored with the edge repeated, which ONNX's Pad lacks. A count may be a vector of one."""
     for axis, (before, after) in enumerate(pairs):
         if (before, after) != (0, 0):

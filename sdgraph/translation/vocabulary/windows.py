@@ -1,7 +1,7 @@
 """The windows of ONNX's convolutions and pools, for the rules that leave ONNX."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Window(NamedTuple):
         pads: Sequence[int] = (),
         auto_pad: str = "NOTSET",
         ceil_mode: int = 0,
-        **unhandled: Any,
+        **unhandled: object,
     ) -> "Window":
         """With two axes: a window over one gets a first axis of size 1."""
         require(not unhandled, f"{next(iter(unhandled), '')} is not supported")

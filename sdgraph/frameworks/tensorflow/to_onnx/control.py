@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.control import choose, repeat
@@ -26,7 +26,7 @@ rules["IdentityN"] = lambda b, *inputs: inputs
 
 @rules.op("Identity Snapshot DeepCopy StopGradient PreventGradient GuaranteeConst CheckNumerics")
 @rules.op("EnsureShape PlaceholderWithDefault DebugGradientIdentity")
-def _identity(b: Builder, x: Ref, *, shape: Any = None) -> Ref:
+def _identity(b: Builder, x: Ref, *, shape: object = None) -> Ref:
     if b.node_op == "PlaceholderWithDefault":
         b.warn("keeps its default; name it with --input to feed it")
     return x
@@ -34,7 +34,7 @@ def _identity(b: Builder, x: Ref, *, shape: Any = None) -> Ref:
 
 @rules.op("PartitionedCall StatefulPartitionedCall")
 def _call(
-    b: Builder, *inputs: Ref, f: Function, config_proto: Any = "", executor_type: Any = ""
+    b: Builder, *inputs: Ref, f: Function, config_proto: object = "", executor_type: object = ""
 ) -> list[Ref]:
     return f.unfold(*inputs)
 

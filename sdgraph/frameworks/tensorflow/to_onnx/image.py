@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -206,7 +205,7 @@ def _suppress(
     require(
         len(thresholds) < 3 or not thresholds[2].value.any(), "soft suppression is not supported"
     )
-    given: list[Any] = [*thresholds[:2]] or [b.const(iou_threshold)]
+    given = [*thresholds[:2]] or [b.const(iou_threshold)]
     bounds = [b.reshape(b.cast(t, "float32"), [1]) for t in [*given, b.const(-math.inf)][:2]]
     batch = [b.Unsqueeze(b.cast(x, "float32"), range(n)) for x, n in ((boxes, 1), (scores, 2))]
     chosen = b.Gather(b.NonMaxSuppression(*batch, b.as_indices(most), *bounds), b.const(2), axis=1)

@@ -1,7 +1,5 @@
 """TensorFlow's ops that take indices: gathers, scatters, segments, selections and diagonals."""
 
-from typing import Any
-
 from sdgraph.translation.builder import BOOL, INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
@@ -210,7 +208,7 @@ def _one_diagonal(k: Ref | None) -> int:
 
 @rules.op("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
 def _set_diagonal(
-    b: Builder, x: Ref, diagonal: Ref, k: Ref | None = None, *, align: Any = ""
+    b: Builder, x: Ref, diagonal: Ref, k: Ref | None = None, *, align: str = ""
 ) -> Ref:
     offset, rows, columns = _one_diagonal(k), b.dim(x, -2), b.dim(x, -1)
     before = max(0, offset)
@@ -220,7 +218,7 @@ def _set_diagonal(
 
 
 @rules.op("MatrixDiag MatrixDiagV2 MatrixDiagV3")
-def _diagonal_matrix(b: Builder, x: Ref, k: Ref | None = None, *more: Ref, align: Any = "") -> Ref:
+def _diagonal_matrix(b: Builder, x: Ref, k: Ref | None = None, *more: Ref, align: str = "") -> Ref:
     """`more` are the rows, the columns and the filling. A count of -1 is the least that serves."""
     offset, given = _one_diagonal(k), [count.ints[0] for count in more[:2]] or [-1, -1]
     extra = [abs(offset)] * 2 if max(given) < 0 else [max(0, -offset), max(0, offset)]
@@ -231,7 +229,7 @@ def _diagonal_matrix(b: Builder, x: Ref, k: Ref | None = None, *more: Ref, align
 
 @rules.op("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
 def _diagonal_of(
-    b: Builder, x: Ref, k: Ref | None = None, fill: Any = None, *, align: Any = ""
+    b: Builder, x: Ref, k: Ref | None = None, fill: Ref | None = None, *, align: str = ""
 ) -> Ref:
     offset = _one_diagonal(k)
     x = b.Slice(x, [max(0, -offset), max(0, offset)], [END, END], [-2, -1])

@@ -5,7 +5,6 @@ A TensorArray's contents travel as its flow, which TensorFlow passes from each w
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import UnsupportedError
@@ -94,8 +93,8 @@ def _written(b: Builder, items: Ref, index: Ref, x: Ref, grows: bool) -> Ref:
 
 def _scattered(b: Builder, items: Ref, indices: Ref, x: Ref, grows: bool) -> Ref:
     counting = indices.made_by("Range")
-    if counting and all(counting.inputs[place].tensor for place in (0, 2)):
-        is_prefix = [counting.inputs[place].ints for place in (0, 2)] == [[0], [1]]
+    if counting and all(counting.input(place).tensor for place in (0, 2)):
+        is_prefix = [counting.input(place).ints for place in (0, 2)] == [[0], [1]]
     else:
         is_prefix = indices.tensor is not None and indices.ints == list(range(indices.size(0)))
     if is_prefix and lists.is_new(items) and x.dims is not None and not x.element.is_text:
@@ -117,7 +116,7 @@ def _array(
     size: Ref,
     *,
     dtype: str,
-    element_shape: Any,
+    element_shape: Shape | None,
     dynamic_size: bool,
     clear_after_read: bool,
     identical_element_shapes: bool,
@@ -148,7 +147,9 @@ rules["TensorArraySplitV3"] = lambda b, handle, x, lengths, items: lists.cut(b, 
 
 
 @rules.op("TensorArrayConcatV3")
-def _concat(b: Builder, handle: Ref, items: Ref, *, element_shape_except0: Any) -> list[Ref]:
+def _concat(
+    b: Builder, handle: Ref, items: Ref, *, element_shape_except0: Shape | None
+) -> list[Ref]:
     return lists.joined(b, items, b.vector([1, _stated_shape(b, element_shape_except0)]))
 
 

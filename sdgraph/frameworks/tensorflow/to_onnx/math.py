@@ -2,9 +2,8 @@
 
 import math
 from functools import reduce
-from typing import Any
 
-from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.ops.onnx_types import type_code
@@ -88,11 +87,13 @@ def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
 
 @rules.op("Cast")
 def _cast(b: Builder, x: Ref, *, DstT: str) -> Ref:
-    require(element_named(DstT) and "complex" not in DstT, f"ONNX runtimes cannot cast to {DstT}")
-    return b.cast(x, element_named(DstT))
+    element = element_named(DstT)
+    if element is None or "complex" in DstT:
+        raise UnsupportedError(f"ONNX runtimes cannot cast to {DstT}")
+    return b.cast(x, element)
 
 
-def _with_bits(b: Builder, x: Ref, element: Any) -> Ref:
+def _with_bits(b: Builder, x: Ref, element: Element) -> Ref:
     """In another type of the same width."""
     if x.element is element or not (x.is_float or "float" in element.name):
         return b.cast(x, element)
@@ -177,7 +178,7 @@ def _batch_matmul(
     adj_y: bool,
     grad_x: bool,
     grad_y: bool,
-    Tout: Any = None,
+    Tout: str | None = None,
 ) -> Ref:
     x, y = (b.cast(each, element_named(Tout) or each) for each in (x, y))
     return b.MatMul(swapped(b, x, adj_x), swapped(b, y, adj_y))

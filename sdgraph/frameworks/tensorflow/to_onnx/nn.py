@@ -1,16 +1,18 @@
 """TensorFlow's convolutions, pools, normalisations, activations and losses."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import NamedTuple, TypeVar
 
-from sdgraph.ops.dims import are_known
+from sdgraph.ops.dims import Open, are_known
 from sdgraph.translation.builder import INT64, Builder
+from sdgraph.translation.operands import AttrValue
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme, reduced, rounded_away
 from sdgraph.translation.vocabulary.nn import (
+    Padding,
     along,
     channels_first,
     channels_last,
@@ -20,6 +22,7 @@ from sdgraph.translation.vocabulary.nn import (
 )
 
 Ints = Sequence[int]
+_T = TypeVar("_T")
 rules = Rules()
 
 rules.same_as("Elu Selu Softplus Softsign Softmax LogSoftmax")
@@ -41,7 +44,7 @@ class Layout:
         self.rank, self.is_last = len(data_format), data_format.endswith("C")
         self.padding, self._explicit = padding, explicit
 
-    def spatial(self, values: Sequence[Any], others: int | None = 1) -> list[Any]:
+    def spatial(self, values: Sequence[_T], others: int | None = 1) -> list[_T]:
         require(len(values) == self.rank, f"it needs {self.rank} numbers, not {tuple(values)}")
         batch, *rest = values
         channels = rest.pop(-1 if self.is_last else 0)
@@ -56,7 +59,7 @@ class Layout:
             return [0] * 2 * (self.rank - 2)
         return self.spatial(self._explicit[::2], 0) + self.spatial(self._explicit[1::2], 0)
 
-    def pads(self, image: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> dict[str, Any]:
+    def pads(self, image: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Padding:
         if self.padding == "SAME":
             return same_padding(image, kernel, strides, dilations)
         return {"pads": self.explicit_pads()}
@@ -69,7 +72,7 @@ class Layout:
 
 
 def _counts(
-    b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints, padding: Mapping[str, Any]
+    b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints, padding: Padding
 ) -> Ref | None:
     """How many windows fit along each axis. None if there is sure to be one."""
     if "pads" not in padding:
@@ -79,7 +82,9 @@ def _counts(
         (size - 1) * gap + 1 - first - last
         for size, gap, first, last in zip(kernel, dilations, before, after, strict=True)
     ]
-    least = [size if are_known(size) else 1 for size in (image.dims or ())[2:]] or [1] * len(kernel)
+    least = [1 if isinstance(size, Open) else size for size in (image.dims or ())[2:]] or [1] * len(
+        kernel
+    )
     if all(size >= wanted for size, wanted in zip(least, needed, strict=True)):
         return None
     return b.Div(b.Add(b.Sub(b.Shape(image, start=2), needed), strides), strides)
@@ -159,7 +164,7 @@ def _conv_transpose(
         else b.ints(layout.explicit_pads()[: len(steps)])
     )
     after = b.Sub(excess, before)
-    attrs: dict[str, Any] = {"strides": steps, "dilations": gaps, "group": groups}
+    attrs: dict[str, AttrValue] = {"strides": steps, "dilations": gaps, "group": groups}
     if after.tensor:
         attrs["pads"] = before.ints + [max(0, n) for n in after.ints]
         attrs["output_padding"] = [max(0, -n) for n in after.ints]
@@ -168,37 +173,50 @@ def _conv_transpose(
     return layout.from_onnx(b, y)
 
 
-def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> dict[str, Any]:
+class _Window(NamedTuple):
+    """A pool's window, over the spatial axes."""
+
+    kernel: list[int]
+    strides: list[int]
+    padding: Padding
+
+
+def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> _Window:
     kernel, steps = layout.spatial(ksize), layout.spatial(strides)
-    pads = layout.pads(image, kernel, steps, [1] * len(kernel))
-    return {"kernel_shape": kernel, "strides": steps, **pads}
+    return _Window(kernel, steps, layout.pads(image, kernel, steps, [1] * len(kernel)))
 
 
-def _pooled(b: Builder, op: str, image: Ref, window: dict[str, Any], count: int = 1) -> list[Ref]:
+def _pooled(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) -> list[Ref]:
     """ONNX pools no integers but bytes, so they go through a double."""
-    kernel, strides = window["kernel_shape"], window["strides"]
+    kernel, strides, padding = window
     if image.element.bits == 64 and not image.is_float:
         require(count == 1, "a double cannot hold its integers")
         return [_largest_of_taps(b, image, window)]
-    results = b.add(op, [image if image.is_float else b.cast(image, "float64")], window, count)
+    attrs: dict[str, AttrValue] = {
+        "kernel_shape": kernel,
+        "strides": strides,
+        "pads": padding.get("pads"),
+        "auto_pad": padding.get("auto_pad"),
+    }
+    results = b.add(op, [image if image.is_float else b.cast(image, "float64")], attrs, count)
     # These two start from the lowest finite number.
     if b.node_op in ("MaxPool", "MaxPoolV2") and is_guarded(b, image):
         results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (
-        counts := _counts(b, image, kernel, strides, [1] * len(kernel), window)
+        counts := _counts(b, image, kernel, strides, [1] * len(kernel), padding)
     ):
         axes = range(2, 2 + len(kernel))
         return [b.Slice(y, [0] * len(kernel), counts, axes) for y in results]
     return results
 
 
-def _largest_of_taps(b: Builder, image: Ref, window: dict[str, Any]) -> Ref:
-    if "pads" not in window:
+def _largest_of_taps(b: Builder, image: Ref, window: _Window) -> Ref:
+    kernel, strides, padding = window
+    if "pads" not in padding:
         raise NeedsShape
-    kernel = window["kernel_shape"]
-    padded = b.Pad(image, window["pads"], extreme(image, -1), range(2, 2 + len(kernel)))
-    return b.Max(*taps(b, padded, 2, kernel, window["strides"], [1] * len(kernel)))
+    padded = b.Pad(image, padding["pads"], extreme(image, -1), range(2, 2 + len(kernel)))
+    return b.Max(*taps(b, padded, 2, kernel, strides, [1] * len(kernel)))
 
 
 def taps(b: Builder, x: Ref, first_axis: int, kernel: Ints, strides: Ints, gaps: Ints) -> list[Ref]:
@@ -227,7 +245,7 @@ def _pool(
 
 
 @rules.op("MaxPoolV2")
-def _pool_by_inputs(b: Builder, x: Ref, ksize: Ref, strides: Ref, **attrs: Any) -> Ref:
+def _pool_by_inputs(b: Builder, x: Ref, ksize: Ref, strides: Ref, **attrs: str) -> Ref:
     padding, data_format = attrs["padding"], attrs["data_format"]
     return _pool(
         b, x, ksize=ksize.ints, strides=strides.ints, padding=padding, data_format=data_format

@@ -1,8 +1,7 @@
 """TensorFlow's ops that make tensors, or move their elements."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.translation.builder import INT64, Builder
@@ -11,6 +10,7 @@ from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.nn import (
     END,
+    Index,
     channels_first,
     channels_last,
     flipped,
@@ -183,7 +183,8 @@ def _space_to_batch(b: Builder, x: Ref, block_shape: Ref, pairs: Ref) -> Ref:
     x = b.Pad(x, _spatial_pads(b, pairs, x.rank))
     sizes = [b.Div(b.dim(x, axis), block) for axis, block in enumerate(blocks, 1)]
     batch, rest = b.dim(x, 0), b.Shape(x, start=len(blocks) + 1)
-    interleaved: list[Any] = [n for pair in zip(sizes, blocks, strict=True) for n in pair]
+    pairs_of_sizes: Iterable[tuple[Index, Index]] = zip(sizes, blocks, strict=True)
+    interleaved = [n for pair in pairs_of_sizes for n in pair]
     y = b.Transpose(
         b.reshape(x, [batch, *interleaved, rest]), perm=_block_order(len(blocks), x.rank)
     )
