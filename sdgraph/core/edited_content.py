@@ -29,7 +29,7 @@ class Edit(NamedTuple):
     # The new names of renamed values.
     renamed: frozenset[str] = frozenset()
     # The outputs that lacked a dtype or a shape before.
-    vague_outputs: frozenset[str] = frozenset()
+    untyped_outputs: frozenset[str] = frozenset()
 
     @property
     def has_new_nodes(self) -> bool:

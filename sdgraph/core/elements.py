@@ -20,7 +20,7 @@ class Element:
         self.itemsize = (bits + 7) // 8
 
     @cached_property
-    def dtype(self) -> np.dtype[np.generic]:
+    def dtype(self) -> np.dtype[Any]:
         if self.in_numpy:
             return np.dtype(object if self.is_text else self.name)
         import ml_dtypes

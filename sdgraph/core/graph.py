@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from types import MappingProxyType
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from sdgraph.core import limits
+from sdgraph.core.arguments import checked_fields
 from sdgraph.core.attributes import NestedGraph, find_nested, same_value
 from sdgraph.core.content import Content, Origin
-from sdgraph.core.arguments import edited, replaced
+from sdgraph.core.editor import replace_fields, set_fields
 from sdgraph.core.errors import Error, UnknownName
 from sdgraph.core.node import Node, NodeColumns, same_record
 from sdgraph.core.node_table import NodeList
+from sdgraph.core.order import outer_reads
+from sdgraph.core.payload import Array
 from sdgraph.core.value import Value
+from sdgraph.core.value_index import ValueIndex
 from sdgraph.core.views import TensorView, ValueView
 
 
@@ -25,12 +27,12 @@ class Graph(NestedGraph):
     Nodes may be in any order and may form cycles. A nested graph may read its outer graphs' values.
     """
 
-    __slots__ = ("__weakref__", "_held", "_is_as_opened", "_origin")
+    __slots__ = ("__weakref__", "_index", "_is_as_opened", "_open_content", "_origin")
 
     def __init__(
         self,
         nodes: Iterable[Node] = (),
-        tensors: Mapping[str, Any] | None = None,
+        tensors: Mapping[str, object] | None = None,
         inputs: Iterable[str] = (),
         outputs: Iterable[str] = (),
         values: Mapping[str, Value] | None = None,
@@ -53,17 +55,17 @@ class Graph(NestedGraph):
             "opsets": opsets,
             "functions": functions,
         }
-        self._held: Content | None = edited(
-            Content(), {field: value for field, value in given.items() if value is not None}
-        )
+        fields = checked_fields({key: value for key, value in given.items() if value is not None})
+        self._open_content: Content | None = set_fields(Content(), fields)
+        self._index: ValueIndex | None = None
         self._origin: Origin | None = None
         self._is_as_opened = False
 
     @property
     def _content(self) -> Content:
-        if self._held is None:
+        if self._open_content is None:
             raise Error("this graph is closed; arrays and edited graphs taken from it stay valid")
-        return self._held
+        return self._open_content
 
     @property
     def name(self) -> str:
@@ -71,7 +73,7 @@ class Graph(NestedGraph):
 
     @property
     def dialect(self) -> str | None:
-        """The operator set that the nodes speak; None for weights alone."""
+        """The operator set that the nodes use; None for weights alone."""
         return self._content.dialect
 
     @property
@@ -100,7 +102,7 @@ class Graph(NestedGraph):
         return self._content.outputs
 
     @property
-    def tensors(self) -> Mapping[str, np.ndarray[Any, Any]]:
+    def tensors(self) -> Mapping[str, Array]:
         """Read-only arrays: views of the mapped file, wherever it holds raw bytes."""
         return TensorView(self._content, self._origin.path if self._origin else None)
 
@@ -114,7 +116,7 @@ class Graph(NestedGraph):
         return NodeList(self._content.nodes)
 
     def node(self, name: str) -> Node:
-        """The one node of that name."""
+        """Return the node of that name. It is an Error if there is none, or more than one."""
         nodes = self._content.nodes
         rows = nodes.rows_named(name) if isinstance(name, str) else []
         if not rows:
@@ -123,12 +125,31 @@ class Graph(NestedGraph):
             raise Error(f"{len(rows):,} nodes are named {name!r}; the first is nodes[{rows[0]}]")
         return nodes.node(rows[0])
 
+    def producer(self, value: str) -> Node | None:
+        """Return the node that produces a value, or None for an input or tensor that has no node."""
+        rows = self._value_index().producers(value)
+        if len(rows) > 1:
+            raise Error(f"{len(rows):,} nodes produce {value!r}; the first is nodes[{rows[0]}]")
+        return self._content.nodes.node(rows[0]) if rows else None
+
+    def consumers(self, value: str) -> tuple[Node, ...]:
+        """Return the nodes that read a value, each once and in the order of `nodes`.
+
+        A node counts if one of its nested graphs reads the value. Control edges do not count.
+        """
+        return tuple(map(self._content.nodes.node, self._value_index().consumers(value)))
+
+    def _value_index(self) -> ValueIndex:
+        if self._index is None:
+            self._index = ValueIndex(self._content)
+        return self._index
+
     def op_counts(self) -> Counter[str]:
-        """How many nodes call each op. Nested graphs are not counted."""
+        """Count the nodes that call each op. Nested graphs are not counted."""
         return self._content.nodes.op_counts()
 
     def subgraphs(self) -> Iterator[tuple[str, "Graph"]]:
-        """Every nested graph and function at any depth, with a path such as "loop/body"."""
+        """Yield every nested graph and function at any depth, with a path such as "loop/body"."""
         pending = [(path, graph, 1) for path, graph in children_of(self._content)][::-1]
         while pending:
             path, graph, depth = pending.pop()
@@ -137,17 +158,17 @@ class Graph(NestedGraph):
             inner = children_of(graph._content)
             pending += [(f"{path}/{step}", child, depth + 1) for step, child in inner][::-1]
 
-    def replace(self, **changes: Any) -> "Graph":
-        """A copy with some of the constructor's arguments changed. It copies no weights.
+    def replace(self, **changes: object) -> "Graph":
+        """Return a copy with some of the constructor's arguments changed. It copies no weights.
 
         Types in `values` that the changes outdate are inferred again, or dropped.
         """
-        return graph_from(replaced(self._content, changes), self._origin)
+        return graph_from(replace_fields(self._content, checked_fields(changes)), self._origin)
 
     def close(self) -> None:
-        """Let go of the file. It is unmapped once no array or edited graph refers to it."""
+        """Release the file. It is unmapped once no array or edited graph refers to it."""
         if self._is_as_opened and self._origin:
-            self._held = None
+            self._open_content = self._index = None
             self._origin = Origin(self._origin.format, self._origin.path, self._origin.files)
 
     def __enter__(self) -> Self:
@@ -156,12 +177,15 @@ class Graph(NestedGraph):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self._is_as_opened and self._origin and self._origin.reopen:
             return self._origin.reopen
         if self._origin:
             self._origin.require_sound()
         return graph_from, (self._content,)
+
+    def _outer_reads(self, depth: int) -> Iterator[str]:
+        return outer_reads(self._content, depth)
 
     def _node_count(self) -> int:
         return len(self._content.nodes)
@@ -179,15 +203,19 @@ class Graph(NestedGraph):
         )
 
     def __repr__(self) -> str:
-        if self._held is None:
+        if self._open_content is None:
             return "<Graph, closed>"
-        sizes = f"{len(self._held.nodes):,} nodes, {len(self._held.tensors):,} tensors"
+        sizes = (
+            f"{len(self._open_content.nodes):,} nodes, {len(self._open_content.tensors):,} tensors"
+        )
         return f"<Graph {self.name!r}: {self.dialect or 'weights'}, {sizes}>"
 
 
 def graph_from(content: Content, origin: Origin | None = None, *, opened: bool = False) -> Graph:
+    """Wrap a content as a Graph, unchecked. `opened` says that it is the file's own, unedited."""
     graph = object.__new__(Graph)
-    graph._held, graph._origin, graph._is_as_opened = content, origin, opened
+    graph._open_content, graph._origin, graph._is_as_opened = content, origin, opened
+    graph._index = None
     return graph
 
 
@@ -210,7 +238,7 @@ def is_as_opened(graph: Graph) -> bool:
 
 
 def children_of(content: Content) -> Iterator[tuple[str, Graph]]:
-    """The graphs directly inside one, each with its step of the path."""
+    """Yield the graphs and functions directly inside a graph, each with its step of the path."""
     if content.nodes.may_nest:
         for _, path, graph in nested_in_nodes(content, content.nodes.all_columns()):
             yield path, graph
@@ -218,7 +246,7 @@ def children_of(content: Content) -> Iterator[tuple[str, Graph]]:
 
 
 def nested_in_nodes(content: Content, nodes: NodeColumns) -> Iterator[tuple[int, str, Graph]]:
-    """The graphs that attributes hold, each with its node's row and its step of the path."""
+    """Yield the graphs in attributes, each with its node's row and its step of the path."""
     for row, attrs in (
         compress(enumerate(nodes.attrs), nodes.attrs) if content.nodes.may_nest else ()
     ):

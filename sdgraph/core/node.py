@@ -141,7 +141,7 @@ class Node:
     def after(self) -> tuple[str, ...]:
         return self._own.after
 
-    def replace(self, **changes: object) -> "Node":
+    def replace(self, **changes: Any) -> "Node":
         """Return a copy with some fields changed. It keeps the residue and the attributes' types."""
         old = self._record
         fields = old._asdict()

@@ -30,7 +30,7 @@ def renew_types(content: Content, edit: Edit) -> Content:
     wanted = [
         name
         for name in (content.outputs if content.dialect == HUB else ())
-        if name not in edit.vague_outputs and is_incomplete(content.type_of(name))
+        if name not in edit.untyped_outputs and is_incomplete(content.type_of(name))
     ]
     has_new_meaning = not edit.fields.isdisjoint(("opsets", "functions"))
     settled = {*content.inputs, *content.tensors, *edit.stated}

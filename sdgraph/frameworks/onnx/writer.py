@@ -40,7 +40,7 @@ def write(content: Content, output: Output) -> None:
         vague := [
             info.name
             for info in model.graph.output
-            if info.name not in edit.vague_outputs and _lacks_type(info)
+            if info.name not in edit.untyped_outputs and _lacks_type(info)
         ]
     ):
         warn(
