@@ -1,17 +1,20 @@
 """The signatures and shapes of MXNet's neural-network operators."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.mxnet.tensor_ops import DTYPE
 from sdgraph.frameworks.nnvm import geometry, shape_rules
-from sdgraph.frameworks.nnvm.geometry import per_axis, to_layout, window_count
+from sdgraph.frameworks.nnvm.geometry import IntTuple, per_axis, to_layout, window_count
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, are_known, require_fit
+from sdgraph.ops.dims import Dims, Size, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
+# Sizes that are all known give results that are all known.
+_S = TypeVar("_S", int, Size)
 
 _LAYOUT = 'layout: string in ["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] = null'
 _WINDOW = "stride: list(int) = []; pad: list(int) = []; cudnn_off: bool = false"
@@ -131,8 +134,8 @@ ops.add(
     visible_outputs=1,
     **kinds.NORMALISING,
 )
-def _norm(*slots: Slot, **attrs: Any) -> list[Dims]:
-    return shape_rules.per_channel(*slots, **attrs)[:1]
+def _norm(*slots: Slot, axis: int = 1, **_: object) -> list[Dims]:
+    return shape_rules.per_channel(*slots, axis=axis)[:1]
 
 
 # Its weights are one for each group in MXNet 1, and one for each channel in MXNet 2.
@@ -157,7 +160,7 @@ ops.add(
     visible_outputs=1,
     **kinds.UNARY,
 )
-def _leaky_relu(data: Slot, *gamma: Slot, **_: Any) -> Dims:
+def _leaky_relu(data: Slot, *gamma: Slot, **_: object) -> Dims:
     """The slopes are one for each channel. Stored ones may also be one, or have the data's rank."""
     for slope in gamma:
         if data.rank > 1 and (slope.dims is None or (slope.rank == 1 and slope.dims != (1,))):
@@ -175,7 +178,7 @@ def _leaky_relu(data: Slot, *gamma: Slot, **_: Any) -> Dims:
     **kinds.IGNORES_SECOND,
 )
 def _softmax_output(
-    data: Slot, label: Slot, *, multi_output: bool, preserve_shape: bool, **_: Any
+    data: Slot, label: Slot, *, multi_output: bool, preserve_shape: bool, **_: object
 ) -> Dims:
     shape = data.shape
     if label.dims is None:
@@ -197,7 +200,7 @@ def _softmax_output(
     "num_hidden: int >= 1; no_bias: bool = false; flatten: bool = true",
 )
 def _fully_connected(
-    data: Slot, weight: Slot, *bias: Slot, num_hidden: int, flatten: bool, **_: Any
+    data: Slot, weight: Slot, *bias: Slot, num_hidden: int, flatten: bool, **_: object
 ) -> Dims:
     *leading, width = shape_rules.flatten(data) if flatten else geometry.at_least_1d(data.shape)
     weight.expect(num_hidden, width)
@@ -206,7 +209,7 @@ def _fully_connected(
     return (*leading, num_hidden)
 
 
-def _embedding_types(data: Slot, weight: Slot, output: Slot, *, dtype: str, **_: Any) -> None:
+def _embedding_types(data: Slot, weight: Slot, output: Slot, *, dtype: str, **_: object) -> None:
     """Give the weight and the output one dtype. The attribute counts only if neither has one."""
     element = weight.element or output.element or ELEMENTS[dtype]
     weight.expect_element(element)
@@ -219,7 +222,7 @@ def _embedding_types(data: Slot, weight: Slot, output: Slot, *, dtype: str, **_:
     f'input_dim: int >= 1; output_dim: int >= 1; {DTYPE} = "float32"; sparse_grad: bool = false',
     type_rule=_embedding_types,
 )
-def _embedding(data: Slot, weight: Slot, *, input_dim: int, output_dim: int, **_: Any) -> Dims:
+def _embedding(data: Slot, weight: Slot, *, input_dim: int, output_dim: int, **_: object) -> Dims:
     weight.expect(input_dim, output_dim)
     return (*data.shape, output_dim)
 
@@ -227,17 +230,22 @@ def _embedding(data: Slot, weight: Slot, *, input_dim: int, output_dim: int, **_
 class Window(NamedTuple):
     """A convolution's or a pool's attributes, with an entry for each spatial axis."""
 
-    kernel: Dims
-    stride: Dims
-    pad: Dims
-    dilate: Dims
+    kernel: IntTuple
+    stride: IntTuple
+    pad: IntTuple
+    dilate: IntTuple
     layout: str
     # The same letters, with the channels first.
     standard: str
 
     @classmethod
     def of(
-        cls, kernel: Dims, stride: Dims, pad: Dims, layout: str | None, dilate: Dims = (), **_: Any
+        cls,
+        kernel: IntTuple,
+        stride: IntTuple,
+        pad: IntTuple,
+        layout: str | None,
+        dilate: IntTuple = (),
     ) -> "Window":
         """Build a window from a node's attributes, with defaults for the lists that are empty."""
         count = len(kernel)
@@ -246,16 +254,26 @@ class Window(NamedTuple):
         lists = per_axis(stride, count, 1), per_axis(pad, count, 0), per_axis(dilate, count, 1)
         return cls(kernel, *lists, layout or standard, standard)
 
-    def axes(self) -> Any:
+    def axes(self) -> Iterator[tuple[int, int, int, int]]:
         """Return the kernel size, stride, padding and dilation of each spatial axis."""
         return zip(self.kernel, self.stride, self.pad, self.dilate, strict=True)
 
 
 @ops.define("Convolution", _WITH_BIAS, f"{_CONV}; no_bias: bool = false")
 def _convolution(
-    data: Slot, weight: Slot, *bias: Slot, num_filter: int, num_group: int, **attrs: Any
+    data: Slot,
+    weight: Slot,
+    *bias: Slot,
+    num_filter: int,
+    num_group: int,
+    kernel: IntTuple,
+    stride: IntTuple,
+    pad: IntTuple,
+    dilate: IntTuple,
+    layout: str | None,
+    **_: object,
 ) -> Dims:
-    window = Window.of(**attrs)
+    window = Window.of(kernel, stride, pad, layout, dilate)
     batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
     require_fit(
         not channels % num_group and not num_filter % num_group,
@@ -276,8 +294,8 @@ def _convolution(
 
 
 def deconvolution_margins(
-    window: Window, sizes: Any, adj: Dims, target_shape: Dims
-) -> tuple[Dims, Dims]:
+    window: Window, sizes: Sequence[_S], adj: IntTuple, target_shape: IntTuple
+) -> tuple[tuple[_S, ...], tuple[_S, ...]]:
     """Return the padding and the output padding. A target shape overrides both."""
     if not any(target_shape):
         return window.pad, per_axis(adj, len(sizes), 0)
@@ -287,7 +305,7 @@ def deconvolution_margins(
         for n, (k, s, _, d), t in zip(sizes, window.axes(), targets, strict=True)
     ]
     require_fit(
-        all(extra >= 0 for extra in surplus if are_known(extra)),
+        all(extra >= 0 for extra in surplus if isinstance(extra, int)),
         f"target_shape {target_shape} is too large",
     )
     return tuple((extra + 1) // 2 for extra in surplus), tuple(extra % 2 for extra in surplus)
@@ -299,9 +317,21 @@ def deconvolution_margins(
     f"{_CONV}; no_bias: bool = true; adj: list(int) = []; target_shape: list(int) = []",
 )
 def _deconvolution(
-    data: Slot, weight: Slot, *bias: Slot, num_filter: int, num_group: int, **attrs: Any
+    data: Slot,
+    weight: Slot,
+    *bias: Slot,
+    num_filter: int,
+    num_group: int,
+    kernel: IntTuple,
+    stride: IntTuple,
+    pad: IntTuple,
+    dilate: IntTuple,
+    layout: str | None,
+    adj: IntTuple,
+    target_shape: IntTuple,
+    **_: object,
 ) -> Dims:
-    window = Window.of(**attrs)
+    window = Window.of(kernel, stride, pad, layout, dilate)
     batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
     weight.expect(
         *to_layout(
@@ -310,9 +340,9 @@ def _deconvolution(
     )
     for each in bias:
         each.expect(num_filter)
-    margins = deconvolution_margins(window, sizes, attrs["adj"], attrs["target_shape"])
+    margins = deconvolution_margins(window, sizes, adj, target_shape)
     axes = zip(sizes, window.axes(), *margins, strict=True)
-    sizes = [s * (n - 1) + d * (k - 1) + 1 - 2 * pad + adj for n, (k, s, _, d), pad, adj in axes]
+    sizes = [s * (n - 1) + d * (k - 1) + 1 - 2 * p + extra for n, (k, s, _p, d), p, extra in axes]
     return to_layout((batch, num_filter, *sizes), window.standard, window.layout)
 
 
@@ -325,11 +355,22 @@ def _deconvolution(
     "output, workspace?: any",
     visible_outputs=1,
 )
-def _pooling(data: Slot, *, global_pool: bool, pooling_convention: str, **attrs: Any) -> list[Dims]:
-    whole: Any = {"kernel": (1,) * (data.rank - 2), "stride": (), "pad": ()} if global_pool else {}
-    window = Window.of(**attrs | whole)
+def _pooling(
+    data: Slot,
+    *,
+    global_pool: bool,
+    pooling_convention: str,
+    kernel: IntTuple,
+    stride: IntTuple,
+    pad: IntTuple,
+    layout: str | None,
+    **_: object,
+) -> list[Dims]:
+    if global_pool:
+        kernel, stride, pad = (1,) * (data.rank - 2), (), ()
+    window = Window.of(kernel, stride, pad, layout)
     batch, channels, *sizes = to_layout(data.shape, window.layout, window.standard)
-    for axis, (k, s, p, _) in enumerate(window.axes()):
+    for axis, (k, s, p, _dilation) in enumerate(window.axes()):
         if global_pool:
             sizes[axis] = 1
         else:
@@ -345,7 +386,9 @@ def _pooling(data: Slot, *, global_pool: bool, pooling_convention: str, **attrs:
     "num_filter: int = 0; "
     'multi_input_mode: string in ["concat", "sum"] = "concat"; workspace: int = 512',
 )
-def _upsampling(*data: Slot, scale: int, sample_type: str, multi_input_mode: str, **_: Any) -> Dims:
+def _upsampling(
+    *data: Slot, scale: int, sample_type: str, multi_input_mode: str, **_: object
+) -> Dims:
     batch, channels, height, width = data[0].ranked(4)
     if sample_type == "bilinear":
         require_fit(len(data) == 2, "a bilinear one takes data and a weight")
@@ -361,7 +404,7 @@ def _upsampling(*data: Slot, scale: int, sample_type: str, multi_input_mode: str
     'mode: string in ["constant", "edge", "reflect"]; pad_width: list(int); constant_value: float = 0',
     **kinds.MOVING,
 )
-def _pad(data: Slot, *, pad_width: Dims, **_: Any) -> Dims:
+def _pad(data: Slot, *, pad_width: IntTuple, **_: object) -> Dims:
     require_fit(
         len(pad_width) == 2 * data.rank, f"pad_width {pad_width} does not fit rank {data.rank}"
     )
@@ -379,5 +422,5 @@ def _pad(data: Slot, *, pad_width: Dims, **_: Any) -> Dims:
     ignored_inputs=(1,),
     **kinds.MOVING,
 )
-def _crop(data: Slot, *like: Slot, h_w: Dims, **_: Any) -> Dims:
+def _crop(data: Slot, *like: Slot, h_w: IntTuple, **_: object) -> Dims:
     return data.ranked(4)[:2] + (like[0].ranked(4)[2:] if like else h_w)

@@ -1,7 +1,5 @@
 """The signature and shapes of MXNet's fused RNN operator, which has all its weights in one vector."""
 
-from typing import Any
-
 from sdgraph.ops.dims import Dims
 from sdgraph.ops.inference import Slot
 from sdgraph.ops.notation import OpTable
@@ -29,13 +27,24 @@ CELLS = {
     "output...",
     output_count=lambda attrs: 1 + attrs["state_outputs"] * (1 + (attrs["mode"] == "lstm")),
 )
-def _rnn(data: Slot, weights: Slot, *states: Slot, **attrs: Any) -> list[Dims]:
-    if attrs["projection_size"] or attrs["use_sequence_length"]:
+def _rnn(
+    data: Slot,
+    weights: Slot,
+    *states: Slot,
+    mode: str,
+    state_size: int,
+    num_layers: int,
+    bidirectional: bool,
+    projection_size: int | None,
+    use_sequence_length: bool,
+    **_: object,
+) -> list[Dims]:
+    if projection_size or use_sequence_length:
         return []
-    (steps, batch, width), size = data.ranked(3), attrs["state_size"]
-    directions, layers = 1 + attrs["bidirectional"], attrs["num_layers"]
+    (steps, batch, width), size = data.ranked(3), state_size
+    directions, layers = 1 + bidirectional, num_layers
     columns = width + (layers - 1) * directions * size + layers * (size + 2)
-    weights.expect(directions * len(CELLS[attrs["mode"]][1]) * size * columns)
+    weights.expect(directions * len(CELLS[mode][1]) * size * columns)
     for state in states:
         state.expect(layers * directions, batch, size)
     return [(steps, batch, directions * size), *(state.shape for state in states)]

@@ -2,13 +2,13 @@
 
 import json
 import math
-from typing import Any
 
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
+from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import OPEN, Dims, axes_in, axis_in, differ, replaced, require_fit
+from sdgraph.ops.dims import OPEN, Dims, Size, axes_in, axis_in, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -40,7 +40,7 @@ def scalar_result(element: Element, is_int: bool) -> Element:
     return ELEMENTS["int64"] if element.name == "bool" else element
 
 
-def _scalar_types(data: Slot, output: Slot, *, is_int: bool, **_: Any) -> None:
+def _scalar_types(data: Slot, output: Slot, *, is_int: bool, **_: object) -> None:
     if output.element and not data.element:
         data.expect_element(output.element)
     if data.element:
@@ -235,7 +235,7 @@ def arange_count(start: float, stop: float | None, step: float) -> int:
     **kinds.SOURCE,
 )
 def _arange(
-    *, start: float, stop: float | None, step: float, repeat: int, infer_range: bool, **_: Any
+    *, start: float, stop: float | None, step: float, repeat: int, infer_range: bool, **_: object
 ) -> Dims:
     return (OPEN if infer_range and stop is None else arange_count(start, stop, step) * repeat,)
 
@@ -248,7 +248,7 @@ def _arange(
     **kinds.RESHAPING,
 )
 def _reshape(
-    data: Slot, *, shape: Dims, reverse: bool, target_shape: Dims, keep_highest: bool
+    data: Slot, *, shape: IntTuple, reverse: bool, target_shape: IntTuple, keep_highest: bool
 ) -> Dims:
     if not shape:
         # In the older attribute, 0 stands for the size that is left over.
@@ -266,7 +266,13 @@ def _reshape(
     **kinds.IGNORES_SECOND,
 )
 def _reshape_like(
-    lhs: Slot, rhs: Slot, *, lhs_begin: Any, lhs_end: Any, rhs_begin: Any, rhs_end: Any
+    lhs: Slot,
+    rhs: Slot,
+    *,
+    lhs_begin: int | None,
+    lhs_end: int | None,
+    rhs_begin: int | None,
+    rhs_end: int | None,
 ) -> Dims:
     shape = list(lhs.shape)
     shape[lhs_begin:lhs_end] = rhs.shape[rhs_begin:rhs_end]
@@ -284,23 +290,23 @@ def _swap_axis(data: Slot, *, dim1: int, dim2: int) -> Dims:
 
 
 @ops.define("Concat", "data: num_args * T", "num_args: int >= 1; dim: int = 1", **kinds.MOVING)
-def _concat(*data: Slot, dim: int, **_: Any) -> Dims:
+def _concat(*data: Slot, dim: int, **_: object) -> Dims:
     return geometry.concatenated_shape([each.shape for each in data], dim)
 
 
 @ops.define("stack", "data: num_args * T", "num_args: int >= 1; axis: int = 0", **kinds.MOVING)
-def _stack(*data: Slot, axis: int, **_: Any) -> Dims:
+def _stack(*data: Slot, axis: int, **_: object) -> Dims:
     shape = alike(*data)
     axis = axis_in(axis, len(shape) + 1)
     return (*shape[:axis], len(data), *shape[axis:])
 
 
-def _split_sizes(size: Any, attrs: dict[str, Any]) -> list[Any]:
+def _split_sizes(size: Size, count: int, indices: IntTuple) -> list[Size]:
     """Return the sizes of a split's parts. `_split_v2` lists the start of each, so 0 comes first."""
-    if count := attrs.get("num_outputs") or attrs["sections"]:
+    if count:
         return geometry.equal_parts(size, count)
-    require_fit(attrs["indices"][:1] == (0,), "its first index must be 0")
-    return geometry.parts_between(size, attrs["indices"][1:])
+    require_fit(indices[:1] == (0,), "its first index must be 0")
+    return geometry.parts_between(size, indices[1:])
 
 
 _SPLIT = "axis: int = 1; squeeze_axis: bool = false"
@@ -321,10 +327,20 @@ _SPLIT = "axis: int = 1; squeeze_axis: bool = false"
     output_count=lambda attrs: attrs["sections"] or len(attrs["indices"]),
     **kinds.MOVING,
 )
-def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[Dims]:
+def _split(
+    data: Slot,
+    *,
+    axis: int,
+    squeeze_axis: bool,
+    num_outputs: int = 0,
+    sections: int = 0,
+    indices: IntTuple = (),
+) -> list[Dims]:
     shapes = [
         replaced(data.shape, axis, n)
-        for n in _split_sizes(data.shape[axis_in(axis, data.rank)], attrs)
+        for n in _split_sizes(
+            data.shape[axis_in(axis, data.rank)], num_outputs or sections, indices
+        )
     ]
     if not squeeze_axis:
         return shapes
@@ -336,7 +352,7 @@ def _split(data: Slot, *, axis: int, squeeze_axis: bool, **attrs: Any) -> list[D
 @ops.define(
     "slice", "data", "begin: list(int?); end: list(int?); step: list(int?) = []", **kinds.MOVING
 )
-def _slice(data: Slot, *, begin: Dims, end: Dims, step: Dims) -> Dims:
+def _slice(data: Slot, *, begin: Bounds, end: Bounds, step: Bounds) -> Dims:
     return geometry.sliced_shape(data.shape, begin, end, step)
 
 
@@ -354,12 +370,12 @@ def _slice_axis(data: Slot, *, axis: int, begin: int, end: int | None) -> Dims:
     **kinds.MOVING,
     **kinds.IGNORES_SECOND,
 )
-def _slice_like(data: Slot, like: Slot, *, axes: Dims) -> Dims:
+def _slice_like(data: Slot, like: Slot, *, axes: IntTuple) -> Dims:
     return geometry.slice_like_shape(data.shape, like.shape, axes)
 
 
 @ops.define("broadcast_axis", "data", "axis: list(int) = []; size: list(int) = []", **kinds.MOVING)
-def _broadcast_axis(data: Slot, *, axis: Dims, size: Dims) -> Dims:
+def _broadcast_axis(data: Slot, *, axis: IntTuple, size: IntTuple) -> Dims:
     sizes = dict(zip(axes_in(axis, data.rank), geometry.per_axis(size, len(axis), 0), strict=True))
     return geometry.broadcast_to(
         data.shape, [sizes.get(n, dim) for n, dim in enumerate(data.shape)]
@@ -367,7 +383,7 @@ def _broadcast_axis(data: Slot, *, axis: Dims, size: Dims) -> Dims:
 
 
 def like_pairs(
-    rank: int, other_rank: int, lhs_axes: Dims | None, rhs_axes: Dims | None
+    rank: int, other_rank: int, lhs_axes: IntTuple | None, rhs_axes: IntTuple | None
 ) -> dict[int, int]:
     """Map each axis that broadcast_like grows to the second input's axis that gives its size."""
     ours = axes_in(lhs_axes or range(rank), rank)
@@ -383,8 +399,10 @@ def like_pairs(
     **kinds.MOVING,
     **kinds.IGNORES_SECOND,
 )
-def _broadcast_like(lhs: Slot, rhs: Slot, **axes: Any) -> Dims:
-    pairs = like_pairs(lhs.rank, rhs.rank, **axes)
+def _broadcast_like(
+    lhs: Slot, rhs: Slot, *, lhs_axes: IntTuple | None, rhs_axes: IntTuple | None
+) -> Dims:
+    pairs = like_pairs(lhs.rank, rhs.rank, lhs_axes, rhs_axes)
     return geometry.broadcast_to(
         lhs.shape, [rhs.shape[pairs[n]] if n in pairs else dim for n, dim in enumerate(lhs.shape)]
     )
@@ -398,7 +416,7 @@ def _repeat(data: Slot, *, repeats: int, axis: int | None) -> Dims:
 
 
 @ops.define("tile", "data", "reps: list(int)", **kinds.MOVING)
-def _tile(data: Slot, *, reps: Dims) -> Dims:
+def _tile(data: Slot, *, reps: IntTuple) -> Dims:
     rank = max(data.rank, len(reps))
     return tuple(
         n * r
@@ -430,12 +448,12 @@ def _space_to_depth(data: Slot, *, block_size: int) -> Dims:
     f'depth: int >= 0; on_value: float = 1; off_value: float = 0; {DTYPE} = "float32"',
     "output: dtype",
 )
-def _one_hot(indices: Slot, *, depth: int, **_: Any) -> Dims:
+def _one_hot(indices: Slot, *, depth: int, **_: object) -> Dims:
     return (*indices.shape, depth)
 
 
 @ops.define("dot", "lhs, rhs", _DOT)
-def _dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: Any) -> Dims:
+def _dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: object) -> Dims:
     """A transpose moves one axis to the other end."""
     require_fit(lhs.rank and rhs.rank, "it cannot multiply scalars")
     a = lhs.shape[1:] + lhs.shape[:1] if transpose_a else lhs.shape
@@ -445,7 +463,7 @@ def _dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: Any
 
 
 @ops.define("batch_dot", "lhs, rhs", _DOT)
-def _batch_dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: Any) -> Dims:
+def _batch_dot(lhs: Slot, rhs: Slot, *, transpose_a: bool, transpose_b: bool, **_: object) -> Dims:
     require_fit(lhs.rank == rhs.rank >= 3, "it needs two batches of matrices")
     (rows, inner), (other, columns) = (
         lhs.shape[-2:][:: 1 - 2 * transpose_a],

@@ -1,8 +1,8 @@
 """Checking graphs and inferring their types, for nnvm.top, TVM and MXNet alike."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
+from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.node import NodeColumns, NodeRecord
@@ -14,7 +14,7 @@ from sdgraph.ops.inference import Inference, Step
 from sdgraph.ops.signatures import Signatures, without_neutral
 
 
-def node_attrs(op: OpDef, attrs: Mapping[str, Any], main: Content) -> dict[str, Any]:
+def node_attrs(op: OpDef, attrs: Attrs, main: Content) -> Attrs:
     """Return a node's typed attributes with their defaults, as the file's version means them."""
     settings = op.with_defaults(typed_attrs(op, attrs))
     # Before MXNet 0.9.5, -1 stood for no axis. Only a file of 0.8 or earlier states no version.
@@ -89,9 +89,7 @@ def infer(flavour: Flavour, content: Content, report: Report) -> Content:
     return content.changed(declared={**content.declared, **found})
 
 
-def attrs_with_defaults(
-    flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]
-) -> dict[str, Any]:
+def attrs_with_defaults(flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
     """Return a node's attributes in a form to compare: typed, and with their defaults.
 
     Lists that change nothing, such as strides of 1, are left out.

@@ -2,9 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from sdgraph.ops.dims import OPEN, Dims, Open, are_known, axes_in, axis_in, differ, require_fit
+from sdgraph.ops.dims import (
+    OPEN,
+    Dims,
+    Open,
+    Size,
+    are_known,
+    axes_in,
+    axis_in,
+    differ,
+    require_fit,
+)
+
+# The value of an attribute of type list(int).
+IntTuple = tuple[int, ...]
+# The begins, ends or steps of a slice, one for each axis.
+Bounds = Sequence[int | None]
 
 
 def at_least_1d(dims: Dims) -> Dims:
@@ -50,7 +64,7 @@ def reshaped_shape(shape: Dims, codes: Sequence[int]) -> Dims:
     problem = f"shape {tuple(codes)} does not fit {shape}"
     # Each open dim gets its own identity, to tell it from others and from a product of two.
     given = [Open() if dim is OPEN else dim for dim in shape]
-    rest, pending, result = given, list(codes), list[Any]()
+    rest, pending, result = given, list(codes), list[Size]()
     require_fit(pending, problem)
     while pending:
         code = pending.pop(0)
@@ -67,7 +81,7 @@ def reshaped_shape(shape: Dims, codes: Sequence[int]) -> Dims:
     return tuple(OPEN if isinstance(dim, Open) and dim not in shape else dim for dim in found)
 
 
-def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims:
+def _with_leftover(old: Sequence[Size], new: Sequence[Size], problem: str) -> Dims:
     """Return `new` with its -1 replaced by the size that is left. Shared open dims cancel."""
     opens = [dim for dim in old if isinstance(dim, Open)]
     for dim in new:
@@ -75,7 +89,9 @@ def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims
             opens.remove(dim)
         elif isinstance(dim, Open):
             return tuple(OPEN if d == -1 else d for d in new)
-    total, given = (math.prod(d for d in dims if are_known(d) and d != -1) for dims in (old, new))
+    total, given = (
+        math.prod(d for d in dims if isinstance(d, int) and d != -1) for dims in (old, new)
+    )
     free = list(new).count(-1)
     require_fit(
         free < 2 and (opens or (given and not total % given if free else total == given)), problem
@@ -88,17 +104,15 @@ def _with_leftover(old: Sequence[Any], new: Sequence[Any], problem: str) -> Dims
     return tuple(leftover if dim == -1 else dim for dim in new)
 
 
-def sliced_size(size: Any, begin: int | None, end: int | None, step: int | None) -> Any:
+def sliced_size(size: Size, begin: int | None, end: int | None, step: int | None) -> Size:
     """Return the size of an axis after Python's `[begin:end:step]`."""
     require_fit(step != 0, "a step cannot be 0")
-    if not are_known(size):
+    if isinstance(size, Open):
         return size if not begin and end is None and step in (None, 1) else OPEN
     return len(range(size)[begin:end:step])
 
 
-def slices(
-    rank: int, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
-) -> list[tuple[Any, ...]]:
+def slices(rank: int, begin: Bounds, end: Bounds, step: Bounds) -> list[tuple[int | None, ...]]:
     """Return the begin, end and step for each axis. None fills a list that is too short."""
     require_fit(
         max(map(len, (begin, end, step))) <= rank,
@@ -109,9 +123,7 @@ def slices(
     )
 
 
-def sliced_shape(
-    shape: Dims, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
-) -> Dims:
+def sliced_shape(shape: Dims, begin: Bounds, end: Bounds, step: Bounds) -> Dims:
     cuts = slices(len(shape), begin, end, step)
     return tuple(sliced_size(size, *cut) for size, cut in zip(shape, cuts, strict=True))
 
@@ -128,12 +140,13 @@ def slice_like_axes(rank: int, other_rank: int, axes: Sequence[int]) -> list[int
 def slice_like_shape(shape: Dims, other: Dims, axes: Sequence[int]) -> Dims:
     """Return `shape` with the sizes of `other` on these axes."""
     found = slice_like_axes(len(shape), len(other), axes)
-    grows = (are_known(shape[n], other[n]) and other[n] > shape[n] for n in found)
+    pairs = ((shape[n], other[n]) for n in found)
+    grows = (isinstance(old, int) and isinstance(new, int) and new > old for old, new in pairs)
     require_fit(not any(grows), f"{shape} cannot be sliced to {other}")
     return tuple(other[n] if n in found else dim for n, dim in enumerate(shape))
 
 
-def broadcast_to(shape: Dims, target: Sequence[Any]) -> Dims:
+def broadcast_to(shape: Dims, target: Sequence[Size]) -> Dims:
     """Return `target`, after checking that `shape` broadcasts to it at the same rank."""
     fits = (
         not differ(old, 1) or not differ(old, new) for old, new in zip(shape, target, strict=False)
@@ -159,37 +172,38 @@ def concatenated_shape(shapes: Sequence[Dims], axis: int) -> Dims:
     return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
 
 
-def equal_parts(size: Any, count: int) -> list[Any]:
+def equal_parts(size: Size, count: int) -> list[Size]:
     require_fit(
         count > 0 and not size % count, f"size {size} does not split into {count} equal parts"
     )
     return [size // count] * count
 
 
-def parts_between(size: Any, cuts: Sequence[int]) -> list[Any]:
+def parts_between(size: Size, cuts: Sequence[int]) -> list[Size]:
     """Return the sizes of the parts of an axis that is cut at these places."""
     parts = [stop - start for start, stop in zip((0, *cuts), (*cuts, size), strict=True)]
     require_fit(
-        all(part > 0 for part in parts if are_known(part)), f"size {size} cannot be cut at {cuts}"
+        all(part > 0 for part in parts if isinstance(part, int)),
+        f"size {size} cannot be cut at {cuts}",
     )
     return parts
 
 
 def window_count(
-    size: Any, kernel: int, stride: int, padding: int, dilation: int = 1, ceil: bool = False
-) -> Any:
+    size: Size, kernel: int, stride: int, padding: int, dilation: int = 1, ceil: bool = False
+) -> Size:
     """Return how many windows fit along an axis. `padding` is that of both sides together."""
     require_fit(
         min(kernel, stride, dilation) > 0, "its kernel, strides and dilations must be positive"
     )
     room = size + padding - dilation * (kernel - 1) - 1
     require_fit(
-        not are_known(room) or room >= 0, f"its kernel of {kernel} is larger than size {size}"
+        isinstance(room, Open) or room >= 0, f"its kernel of {kernel} is larger than size {size}"
     )
     return (room + (stride - 1) * ceil) // stride + 1
 
 
-def per_axis(values: Sequence[int], count: int, default: int) -> tuple[int, ...]:
+def per_axis(values: Sequence[int], count: int, default: int) -> IntTuple:
     """Return one value for each of `count` axes. An empty list gives the default."""
     require_fit(
         len(values) in (0, count), f"{values} does not have an entry for each of {count} axes"

@@ -1,17 +1,20 @@
 """The signatures and shapes of nnvm.top's neural-network operators."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 from sdgraph.frameworks.nnvm import shape_rules
-from sdgraph.frameworks.nnvm.geometry import per_axis, to_layout, window_count
+from sdgraph.frameworks.nnvm.geometry import IntTuple, per_axis, to_layout, window_count
 from sdgraph.frameworks.nnvm.tensor_ops import DTYPES
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, require_fit
+from sdgraph.ops.dims import Dims, Size, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
+# Gives the new size of an axis from its old one.
+_Resizer = Callable[[Size], Size]
 
 _LAYOUT = 'layout: string = "NCHW"'
 _CONV = (
@@ -82,15 +85,15 @@ def _is_blocked(*layouts: str) -> bool:
     return not all(layout.isalpha() or layout == "__undef__" for layout in layouts)
 
 
-def _pairs(*values: Dims) -> Any:
+def _pairs(*values: IntTuple) -> list[IntTuple]:
     """Return the lists' entries for the rows, and then those for the columns."""
-    return zip(*(per_axis(pair or (0,), 2, 0) for pair in values), strict=True)
+    return list(zip(*(per_axis(pair or (0,), 2, 0) for pair in values), strict=True))
 
 
 @ops.define(
     "dense", "data, weight, bias if use_bias=true", "units: int >= 1; use_bias: bool = true"
 )
-def _dense(data: Slot, weight: Slot, *bias: Slot, units: int, **_: Any) -> Dims:
+def _dense(data: Slot, weight: Slot, *bias: Slot, units: int, **_: object) -> Dims:
     require_fit(data.rank, "its data cannot be a scalar")
     weight.expect(units, data.shape[-1])
     for each in bias:
@@ -108,35 +111,46 @@ def _dense(data: Slot, weight: Slot, *bias: Slot, units: int, **_: Any) -> Dims:
     "output: out_dtype",
 )
 def _conv(
-    data: Slot, weight: Slot, *bias: Slot, channels: int, groups: int, layout: str, **attrs: Any
+    data: Slot,
+    weight: Slot,
+    *bias: Slot,
+    channels: int,
+    groups: int,
+    layout: str,
+    kernel_layout: str,
+    kernel_size: IntTuple,
+    strides: IntTuple,
+    padding: IntTuple,
+    dilation: IntTuple,
+    out_layout: str = "__undef__",
+    output_padding: IntTuple | None = None,
+    **_: object,
 ) -> Dims | None:
-    out_layout = attrs.get("out_layout", layout).replace("__undef__", layout)
-    if _is_blocked(layout, out_layout, attrs["kernel_layout"]):
+    out_layout = out_layout.replace("__undef__", layout)
+    if _is_blocked(layout, out_layout, kernel_layout):
         return None
     batch, given, *sizes = to_layout(data.shape, layout, "NCHW")
     require_fit(
         not given % groups and not channels % groups,
         f"its channels do not divide into {groups} groups",
     )
-    windows = list(
-        _pairs(*(attrs[key] for key in ("kernel_size", "strides", "padding", "dilation")))
-    )
-    if "output_padding" in attrs:
-        filters = given, channels // groups
-        extras = zip(sizes, windows, per_axis(attrs["output_padding"], 2, 0), strict=True)
+    windows = _pairs(kernel_size, strides, padding, dilation)
+    if output_padding is not None:
+        filters: Dims = given, channels // groups
+        extras = zip(sizes, windows, per_axis(output_padding, 2, 0), strict=True)
         sizes = [s * (n - 1) + d * (k - 1) + 1 - 2 * p + extra for n, (k, s, p, d), extra in extras]
     else:
         filters = channels, given // groups
         sizes = [
             window_count(n, k, s, 2 * p, d) for n, (k, s, p, d) in zip(sizes, windows, strict=True)
         ]
-    weight.expect(*to_layout((*filters, *attrs["kernel_size"]), "OIHW", attrs["kernel_layout"]))
+    weight.expect(*to_layout((*filters, *kernel_size), "OIHW", kernel_layout))
     for each in bias:
         each.expect(channels)
     return to_layout((batch, channels, *sizes), "NCHW", out_layout)
 
 
-def pool_pads(padding: Dims) -> Dims:
+def pool_pads(padding: IntTuple) -> IntTuple:
     """Return a pool's padding as top, left, bottom and right."""
     require_fit(len(padding) in (1, 2, 4), f"padding {padding} must have 1, 2 or 4 entries")
     return padding * (4 // len(padding))
@@ -147,23 +161,26 @@ def pool_pads(padding: Dims) -> Dims:
 def _pool(
     data: Slot,
     *,
-    pool_size: Dims,
-    strides: Dims,
-    padding: Dims,
+    pool_size: IntTuple,
+    strides: IntTuple,
+    padding: IntTuple,
     layout: str,
     ceil_mode: bool,
-    **_: Any,
+    **_: object,
 ) -> Dims | None:
     pads = pool_pads(padding)
     windows = zip(_pairs(pool_size, strides), (pads[0] + pads[2], pads[1] + pads[3]), strict=True)
     return _resized(
         data,
         layout,
-        *(lambda n, w=w, p=p: window_count(n, w[0], w[1], p, ceil=ceil_mode) for w, p in windows),
+        *(
+            partial(window_count, kernel=k, stride=s, padding=p, ceil=ceil_mode)
+            for (k, s), p in windows
+        ),
     )
 
 
-def _resized(data: Slot, layout: str, rows: Any, columns: Any) -> Dims | None:
+def _resized(data: Slot, layout: str, rows: _Resizer, columns: _Resizer) -> Dims | None:
     """Return an image's shape, with its height and its width mapped by `rows` and `columns`."""
     if _is_blocked(layout):
         return None
@@ -177,7 +194,7 @@ def _global_pool(data: Slot, *, layout: str) -> Dims | None:
 
 
 @ops.define("upsampling", "data", f'scale: int >= 1; {_LAYOUT}; {_METHOD} = "NEAREST_NEIGHBOR"')
-def _upsampling(data: Slot, *, scale: int, layout: str, **_: Any) -> Dims | None:
+def _upsampling(data: Slot, *, scale: int, layout: str, **_: object) -> Dims | None:
     return _resized(data, layout, lambda n: n * scale, lambda n: n * scale)
 
 
@@ -186,13 +203,13 @@ def _upsampling(data: Slot, *, scale: int, layout: str, **_: Any) -> Dims | None
     "data",
     f'size: list(int); {_LAYOUT}; {_METHOD} = "BILINEAR"; align_corners: bool = false',
 )
-def _resize(data: Slot, *, size: Dims, layout: str, **_: Any) -> Dims | None:
+def _resize(data: Slot, *, size: IntTuple, layout: str, **_: object) -> Dims | None:
     (height,), (width,) = _pairs(size)
     return _resized(data, layout, lambda _: height, lambda _: width)
 
 
 @ops.define("pad", "data", "pad_width: list(pair); pad_value: float = 0", **kinds.MOVING)
-def _pad(data: Slot, *, pad_width: Dims, **_: Any) -> Dims:
+def _pad(data: Slot, *, pad_width: tuple[IntTuple, ...], **_: object) -> Dims:
     return tuple(
         n + sum(pair) for n, pair in zip(data.ranked(len(pad_width)), pad_width, strict=True)
     )

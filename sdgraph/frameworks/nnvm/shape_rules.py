@@ -1,24 +1,24 @@
 """Shape rules that serve both nnvm.top and MXNet."""
 
 import math
-from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
+from sdgraph.frameworks.nnvm.geometry import IntTuple
 from sdgraph.ops.dims import Dims, axis_in, broadcast, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot
 
 
-def like_first(data: Slot, *_: Slot, **__: Any) -> Dims:
+def like_first(data: Slot, *_: Slot, **__: object) -> Dims:
     """Return the first input's shape."""
     return data.shape
 
 
-def like_second(data: Slot, like: Slot, **_: Any) -> Dims:
+def like_second(data: Slot, like: Slot, **_: object) -> Dims:
     """Return the second input's shape."""
     return like.shape
 
 
-def from_attribute(*, shape: Dims | None, **_: Any) -> Dims | None:
+def from_attribute(*, shape: IntTuple | None, **_: object) -> Dims | None:
     """Return the attribute `shape`, unless it is empty or has open dims."""
     return shape if shape and min(shape) > 0 else None
 
@@ -40,16 +40,18 @@ def reshape_like(data: Slot, like: Slot) -> Dims:
     return like.shape
 
 
-def reduce(data: Slot, *, axis: Any, keepdims: bool, exclude: bool = False, **_: Any) -> Dims:
+def reduce(
+    data: Slot, *, axis: int | IntTuple | None, keepdims: bool, exclude: bool = False, **_: object
+) -> Dims:
     axes = geometry.reduced_axes(data.rank, (axis,) if isinstance(axis, int) else axis, exclude)
     return geometry.reduced_shape(data.shape, axes, keepdims)
 
 
-def squeeze(data: Slot, *, axis: Dims | None) -> Dims | None:
+def squeeze(data: Slot, *, axis: IntTuple | None) -> Dims | None:
     return geometry.squeezed_shape(data.shape, axis)
 
 
-def transpose(data: Slot, *, axes: Dims) -> Dims:
+def transpose(data: Slot, *, axes: IntTuple) -> Dims:
     return tuple(data.shape[axis] for axis in geometry.permutation(data.rank, axes))
 
 
@@ -58,18 +60,18 @@ def expand_dims(data: Slot, *, axis: int, num_newaxis: int = 1) -> Dims:
     return (*data.shape[:axis], *(1,) * min(num_newaxis, 99), *data.shape[axis:])
 
 
-def broadcast_to(data: Slot, *, shape: Dims) -> Dims:
+def broadcast_to(data: Slot, *, shape: IntTuple) -> Dims:
     """Return the attribute `shape`, in which 0 keeps the input's size."""
     require_fit(len(shape) == data.rank, f"{data.shape} does not broadcast to {shape}")
     sizes = [new or old for old, new in zip(data.shape, shape, strict=True)]
     return geometry.broadcast_to(data.shape, sizes)
 
 
-def take(data: Slot, indices: Slot, *, axis: int | None, **_: Any) -> Dims:
+def take(data: Slot, indices: Slot, *, axis: int | None, **_: object) -> Dims:
     return indices.shape if axis is None else replaced(data.shape, axis, *indices.shape)
 
 
-def along_axis(data: Slot, *_: Slot, axis: int | Dims, **__: Any) -> Dims:
+def along_axis(data: Slot, *_: Slot, axis: int | IntTuple, **__: object) -> Dims:
     """Return the input's shape, after checking that it has these axes."""
     for each in (axis,) if isinstance(axis, int) else axis:
         axis_in(each, data.rank)
@@ -93,7 +95,7 @@ def gather_nd(data: Slot, indices: Slot) -> Dims | None:
     )
 
 
-def per_channel(data: Slot, *parameters: Slot, axis: int = 1, **_: Any) -> list[Dims]:
+def per_channel(data: Slot, *parameters: Slot, axis: int = 1, **_: object) -> list[Dims]:
     """Return a normalisation's shapes: the data's, and two statistics for each channel."""
     channels = data.shape[axis_in(axis, data.rank)]
     for parameter in parameters:

@@ -1,12 +1,13 @@
 """The signatures and shapes of nnvm.top's tensor operators, those of top/tensor.h among them."""
 
 import json
-from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.flavour import NNVM_FLAGS
+from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
-from sdgraph.ops.dims import Dims, axis_in, differ, replaced, require_fit
+from sdgraph.ops.definition import Attrs
+from sdgraph.ops.dims import Dims, Size, axis_in, differ, replaced, require_fit
 from sdgraph.ops.inference import Slot, alike
 from sdgraph.ops.notation import OpTable
 
@@ -168,7 +169,7 @@ ops.add("gather_nd", "data, indices: U", shape_rule=shape_rules.gather_nd, **kin
 
 
 @ops.define("reshape", "data", "shape: list(int) >= 1", **kinds.RESHAPING)
-def _reshape(data: Slot, *, shape: Dims) -> Dims:
+def _reshape(data: Slot, *, shape: IntTuple) -> Dims:
     return geometry.reshaped_shape(data.shape, shape)
 
 
@@ -177,13 +178,13 @@ def _concatenate(*data: Slot, axis: int) -> Dims:
     return geometry.concatenated_shape([each.shape for each in data], axis)
 
 
-def _split_sizes(size: Any, indices_or_sections: int | Dims) -> list[Any]:
+def _split_sizes(size: Size, indices_or_sections: int | IntTuple) -> list[Size]:
     if isinstance(indices_or_sections, int):
         return geometry.equal_parts(size, indices_or_sections)
     return geometry.parts_between(size, indices_or_sections)
 
 
-def _split_count(attrs: Any) -> int:
+def _split_count(attrs: Attrs) -> int:
     parts = attrs["indices_or_sections"]
     return parts if isinstance(parts, int) else len(parts) + 1
 
@@ -196,7 +197,7 @@ def _split_count(attrs: Any) -> int:
     output_count=_split_count,
     **kinds.MOVING,
 )
-def _split(data: Slot, *, indices_or_sections: int | Dims, axis: int) -> list[Dims]:
+def _split(data: Slot, *, indices_or_sections: int | IntTuple, axis: int) -> list[Dims]:
     sizes = _split_sizes(data.shape[axis_in(axis, data.rank)], indices_or_sections)
     return [replaced(data.shape, axis, size) for size in sizes]
 
@@ -207,13 +208,15 @@ def _split(data: Slot, *, indices_or_sections: int | Dims, axis: int) -> list[Di
     "begin: list(int); end: list(int); stride: list(int) = []",
     **kinds.MOVING,
 )
-def _strided_slice(data: Slot, *, begin: Dims, end: Dims, stride: Dims) -> Dims:
+def _strided_slice(data: Slot, *, begin: IntTuple, end: IntTuple, stride: IntTuple) -> Dims:
     shape = geometry.sliced_shape(data.shape, *filled_bounds(data.rank, begin, end, stride))
     require_fit(0 not in shape, f"the slice of {data.shape} is empty")
     return shape
 
 
-def filled_bounds(rank: int, begin: Dims, end: Dims, stride: Dims) -> tuple[Dims, Dims, Dims]:
+def filled_bounds(
+    rank: int, begin: IntTuple, end: IntTuple, stride: IntTuple
+) -> tuple[Bounds, Bounds, Bounds]:
     """Return strided_slice's begin, end and stride, filled up to the rank.
 
     The begin is filled with 0 and the end with the size, even where the stride is negative.
@@ -232,7 +235,7 @@ def filled_bounds(rank: int, begin: Dims, end: Dims, stride: Dims) -> tuple[Dims
     **kinds.MOVING,
     **kinds.IGNORES_SECOND,
 )
-def _slice_like(data: Slot, like: Slot, *, axis: Dims) -> Dims:
+def _slice_like(data: Slot, like: Slot, *, axis: IntTuple) -> Dims:
     return geometry.slice_like_shape(data.shape, like.shape, axis)
 
 

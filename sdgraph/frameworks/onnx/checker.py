@@ -1,7 +1,6 @@
 """Checking and inferring an ONNX graph, with the onnx package's own rules and without its weights."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -16,9 +15,6 @@ from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 from sdgraph.frameworks.onnx.node_types import NodeTypes
 from sdgraph.frameworks.onnx.ops import definition_of
-from sdgraph.frameworks.onnx.stated_types import needed_ranks as needed_ranks
-from sdgraph.frameworks.onnx.stated_types import types_at_cut as types_at_cut
-from sdgraph.frameworks.onnx.stated_types import with_types_stated as with_types_stated
 from sdgraph.ops.ceil_mode import restated_for_inference
 from sdgraph.ops.definition import Arg, Attrs, OpDef
 from sdgraph.ops.kinds import CALL
@@ -63,8 +59,7 @@ class Checker:
         opsets = self._opsets(content)
 
         def schema(op: str, domain: str) -> OpSchema | None:
-            found: OpSchema | None = schema_of(op, domain, opsets.get(_normal_domain(domain), 0))
-            return found
+            return schema_of(op, domain, opsets.get(_normal_domain(domain), 0))
 
         def find(op: str, domain: str) -> OpDef | None:
             if found := schema(op, domain):
@@ -127,7 +122,7 @@ def _normal_domain(domain: str) -> str:
     return "" if domain in DEFAULT_DOMAINS else domain
 
 
-def _attrs_to_check(op: OpDef, attrs: Attrs) -> dict[str, Any]:
+def _attrs_to_check(op: OpDef, attrs: Attrs) -> dict[str, object]:
     """Return the attributes to check against the op's definition.
 
     A Constant gets a placeholder for its value, which is among the graph's tensors.
@@ -199,7 +194,7 @@ def _without_negative_dims(kind: onnx.TypeProto) -> onnx.TypeProto:
     return kind
 
 
-def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
     """Return a node's attributes with their defaults, in a form to compare.
 
     Lists that change nothing, such as strides of 1, are left out.

@@ -5,7 +5,9 @@ from typing import Any
 
 import onnx
 from onnx import numpy_helper
+from onnx.defs import OpSchema
 
+from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.graph import content_of
@@ -59,9 +61,9 @@ class LocalFunctions:
         return found[0]
 
 
-def default_attributes(body: Content) -> dict[str, Any]:
+def default_attributes(body: Content) -> Attrs:
     """Return the defaults of a local function's attributes."""
-    defaults = {}
+    defaults: Attrs = {}
     for attribute in residue_of(body).function_rest.attribute_proto:
         if value_field(attribute) == "t":
             tensor = onnx.TensorProto.FromString(attribute.t.SerializeToString())
@@ -75,7 +77,7 @@ def default_attributes(body: Content) -> dict[str, Any]:
     return defaults
 
 
-def schema_defaults(schema: Any) -> dict[str, Any]:
+def schema_defaults(schema: OpSchema) -> Attrs:
     """Return the defaults of an operator's attributes."""
     return {
         name: plain_value(pb.AttributeProto.FromString(a.default_value.SerializeToString()))
@@ -84,13 +86,18 @@ def schema_defaults(schema: Any) -> dict[str, Any]:
 
 
 def defining_function(
-    schema: Any, opset: int, inputs: Sequence[Ref | None], attrs: Mapping[str, Any], count: int
+    schema: Any,
+    opset: int,
+    inputs: Sequence[Ref | None],
+    attrs: Mapping[str, object],
+    count: int,
 ) -> Content | None:
     """Return ONNX's definition of an op in other ops, or None if it has none.
 
     It is the newest up to `opset`, since a later one may need ops that the opset lacks. If there is
     none that old, it is the first.
     """
+    # onnx's type stubs lack the members of OpSchema that this uses.
     is_contextual = schema.has_context_dependent_function
     versions = (
         schema.context_dependent_function_opset_versions

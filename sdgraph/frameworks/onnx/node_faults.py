@@ -11,7 +11,7 @@ from sdgraph.core.attributes import Attrs
 from sdgraph.core.payload import Array
 from sdgraph.core.shapes import Dim, spell_shape
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.onnx.ops import definition_of
+from sdgraph.frameworks.onnx.ops import definition_of, has_function
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.ops.signatures import Fault
@@ -150,8 +150,8 @@ def shape_faults(call: Call) -> Iterator[Fault]:
     if op in _CHANNELS_FIRST and len(data) > 1 and (weight := shapes[1]):
         needed = weight[0]
         if op == "Conv":
-            size = weight[1] if len(weight) > 1 else None
-            needed = size * call.attrs.get("group", 1) if isinstance(size, int) else None
+            size, groups = weight[1] if len(weight) > 1 else None, call.attrs.get("group", 1)
+            needed = size * groups if isinstance(size, int) and isinstance(groups, int) else None
         pairs.append(("the number of channels", data[1], needed))
     elif op in _RECURRENT and len(data) == 3:
         axis = 0 if call.attrs.get("layout") else 1
@@ -178,7 +178,7 @@ def runtime_limits(call: Call, results: Sequence[Value]) -> Iterator[Fault]:
         yield f"onnxruntime has no kernel for {schema.name} with layout 1", "warning"
     listed = None if schema.domain else schema_of(schema.name, "", _KERNELS_OPSET)
     # onnxruntime unfolds an op that ONNX defines in others.
-    if listed is None or listed.has_function or listed.has_context_dependent_function:
+    if listed is None or has_function(listed):
         return
     ties = definition_of(listed).attrs
     pairs = (

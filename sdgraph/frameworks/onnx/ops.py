@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdgraph.ops import kinds
 from sdgraph.ops.definition import Arg, Attr, OpDef
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
 
 _KINDS = kinds.by_name(
     (
@@ -67,13 +70,19 @@ def type_name(type_string: str) -> str:
     )
 
 
-def _arg(formal: Any, ties: Mapping[str, Attr]) -> Arg:
-    least, most = {"Single": (1, 1), "Optional": (0, 1)}.get(
-        formal.option.name, (formal.min_arity, None)
-    )
+def _arg(formal: "OpSchema.FormalParameter", ties: Mapping[str, Attr]) -> Arg:
+    options = type(formal.option)
+    least, most = formal.min_arity, None
+    if formal.option != options.Variadic:
+        least, most = int(formal.option == options.Single), 1
     if formal.type_str in ties:
         return Arg(formal.name, type_attr=formal.type_str, least=least, most=most)
     return Arg(formal.name, type_name(formal.type_str), least=least, most=most)
+
+
+def has_function(schema: Any) -> bool:
+    """Return whether ONNX defines the op in other ops. onnx's type stubs lack these properties."""
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _attr(attribute: Any) -> Attr:
@@ -89,7 +98,7 @@ def _attr(attribute: Any) -> Attr:
 
 
 @cache
-def definition_of(schema: Any) -> OpDef:
+def definition_of(schema: "OpSchema") -> OpDef:
     """Convert an ONNX schema to an OpDef. Each type constraint is an attribute that is never set."""
     ties = {
         tie.type_param_str: Attr(

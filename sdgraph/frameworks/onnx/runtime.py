@@ -69,7 +69,7 @@ def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
 def _on_onnxruntime(content: Content, feeds: dict[str, Array]) -> list[Any]:
     runtime = import_module("onnxruntime")
 
-    def as_feed(name: str, array: Array) -> Any:
+    def as_feed(name: str, array: Array) -> object:
         """Wrap an array whose dtype numpy lacks, such as bfloat16, for onnxruntime."""
         element = element_in(content.type_of(name))
         if not isinstance(array, np.ndarray) or not element or element.in_numpy or element.bits < 8:

@@ -115,7 +115,7 @@ class _TypeEraser:
         graphs = {
             name: self.graph(value, fixed, depth + 1)
             for name, value in node.attrs.items()
-            if _is_graph(value)
+            if isinstance(value, Graph)
         }
         return node._replace(attrs={**node.attrs, **graphs}) if graphs else node
 

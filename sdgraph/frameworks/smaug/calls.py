@@ -16,9 +16,11 @@ class TensorInfo(NamedTuple):
 
     name: str
     element: Element | None
+    # As the file states them. `require_shapes` makes sure that they are positive integers.
     dims: tuple[Any, ...]
-    layout: Any
-    alignment: Any
+    # A name and a number, unless the node is damaged.
+    layout: str | int
+    alignment: str | int
     # The op that produces it.
     source: str
     # Whether that op may write other values than zero into the padding of each row.
@@ -30,6 +32,7 @@ class Call(NamedTuple):
 
     row: int
     node: NodeRecord
+    # Each has the type that the op's definition gives, once the checker has passed the node.
     attrs: dict[str, Any]
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
@@ -42,7 +45,7 @@ class Call(NamedTuple):
 def describe_outputs(content: Content, node: NodeRecord) -> list[TensorInfo]:
     """Describe a node's outputs. Its layout and alignment are one for all, or one for each."""
 
-    def setting(name: str, index: int, default: Any) -> Any:
+    def setting(name: str, index: int, default: str | int) -> str | int:
         value = node.attrs.get(name, default)
         own = (*value, default)[min(index, len(value))] if isinstance(value, tuple) else value
         return own if isinstance(own, str | int) else repr(own)

@@ -1,8 +1,8 @@
 """Checking that SMAUG would run a graph, and get it right. Its own loader checks very little."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, some_of
 from sdgraph.core.node import NodeColumns, NodeRecord
@@ -102,6 +102,6 @@ def infer(content: Content, report: Report) -> Content:
     return content
 
 
-def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
     """Return a node's attributes with their defaults, in a form to compare."""
     return OPS[node.op].with_defaults(node.attrs) if node.op in OPS else node.attrs

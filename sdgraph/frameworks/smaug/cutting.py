@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.names import UniqueNames
@@ -18,7 +19,8 @@ def zeros(value: Value) -> Tensor:
         raise UnsupportedError(
             f"SMAUG needs every input's shape in full, and below 2 GiB, but one is {value}"
         )
-    return ArrayTensor(np.broadcast_to(np.zeros((), value.dtype), value.shape))  # type: ignore[arg-type]
+    sizes = [dim for dim in value.shape or () if isinstance(dim, int)]
+    return ArrayTensor(np.broadcast_to(np.zeros((), value.dtype), sizes))
 
 
 def with_data_nodes(part: Content, whole: list[NodeRecord]) -> Content:
@@ -40,7 +42,10 @@ def with_data_nodes(part: Content, whole: list[NodeRecord]) -> Content:
             renamed[name] = unique.claim(f"{name}/output0")
             declared[renamed[name]] = declared[name]
             tensors |= {name: zeros(declared[name])} if part.tensors or not stored else {}
-            attrs = {"layout": described[name].layout, "alignment": described[name].alignment}
+            attrs: Attrs = {
+                "layout": described[name].layout,
+                "alignment": described[name].alignment,
+            }
             sources.append(
                 NodeRecord(unique.claim(f"{name}/data"), "Data", (name,), (renamed[name],), attrs)
             )

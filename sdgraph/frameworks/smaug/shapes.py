@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 
+from sdgraph.core.shapes import Shape
 from sdgraph.frameworks.smaug.calls import Call, TensorInfo
 from sdgraph.frameworks.smaug.ops import ACTIVATIONS
-from sdgraph.ops.dims import Dims, axis_in, replaced, require_fit
+from sdgraph.ops.dims import axis_in, require_fit
 
 # For each Reorder: the permutation, and whether it flattens first.
-REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
+REORDERS: dict[tuple[str | int, str | int], tuple[tuple[int, ...], bool]] = {
     ("NCHW", "NHWC"): ((0, 2, 3, 1), False),
     ("NHWC", "NCHW"): ((0, 3, 1, 2), False),
     **{(image, "NC"): ((0, 1), True) for image in ("NCHW", "NHWC")},
@@ -18,7 +19,7 @@ REORDERS: dict[tuple[str, str], tuple[tuple[int, ...], bool]] = {
 }
 
 
-def as_nchw(image: TensorInfo) -> Dims:
+def as_nchw(image: TensorInfo) -> Shape:
     """Return an image's dims in the order NCHW, whatever its layout."""
     require_fit(len(image.dims) == 4, f"{image.name!r} has shape {image.dims}, but needs rank 4")
     return tuple(
@@ -30,7 +31,7 @@ def _require_shape(tensor: TensorInfo, *dims: int) -> None:
     require_fit(tensor.dims == dims, f"{tensor.name!r} has shape {tensor.dims}, but needs {dims}")
 
 
-def _window_result(call: Call, channels: int, kernel: Dims, is_same: bool = False) -> Dims:
+def _window_result(call: Call, channels: int, kernel: Shape, is_same: bool = False) -> Shape:
     """Return the shape that a convolution or a pool gives."""
     data, stride = call.inputs[0], call.attrs["stride"]
     require_fit(min(*stride, *kernel) > 0, "its stride and its window must be positive")
@@ -45,7 +46,7 @@ def _window_result(call: Call, channels: int, kernel: Dims, is_same: bool = Fals
     return (batch, *sizes, channels) if data.layout == "NHWC" else (batch, channels, *sizes)
 
 
-def _convolution(call: Call) -> Dims:
+def _convolution(call: Call) -> Shape:
     data, weights = call.inputs
     require_fit(
         weights.layout == data.layout, f"its filter must have its input's layout, {data.layout}"
@@ -64,7 +65,7 @@ def _convolution(call: Call) -> Dims:
     )
 
 
-def _inner_product(call: Call) -> Dims:
+def _inner_product(call: Call) -> Shape:
     data, weights = call.inputs
     require_fit(
         len(data.dims) == len(weights.dims) == 2 and weights.layout in ("NC", "CN"),
@@ -75,14 +76,14 @@ def _inner_product(call: Call) -> Dims:
     return data.dims[0], units
 
 
-def _batch_norm(call: Call) -> Dims:
+def _batch_norm(call: Call) -> Shape:
     data, *parameters = call.inputs
     for parameter in parameters:
         _require_shape(parameter, 1, (data.dims if len(data.dims) == 2 else as_nchw(data))[1])
     return data.dims
 
 
-def _elementwise(call: Call) -> Dims:
+def _elementwise(call: Call) -> Shape:
     for tensor in (*call.inputs, *call.outputs):
         _require_shape(tensor, *call.inputs[0].dims)
         require_fit(
@@ -92,12 +93,12 @@ def _elementwise(call: Call) -> Dims:
     return call.inputs[0].dims
 
 
-def _softmax(call: Call) -> Dims:
+def _softmax(call: Call) -> Shape:
     require_fit(len(call.inputs[0].dims) == 2, "it gives garbage unless its input has rank 2")
     return call.inputs[0].dims
 
 
-def _reorder(call: Call) -> Dims:
+def _reorder(call: Call) -> Shape:
     (data,), layouts = call.inputs, (call.inputs[0].layout, call.outputs[0].layout)
     require_fit(layouts in REORDERS, "it cannot go from {} to {}".format(*layouts))
     order, flattens = REORDERS[layouts]
@@ -108,13 +109,13 @@ def _reorder(call: Call) -> Dims:
     return tuple(dims[axis] for axis in order)
 
 
-def _reshape(call: Call) -> Dims:
+def _reshape(call: Call) -> Shape:
     old, new = call.inputs[0].dims, call.outputs[0].dims
     require_fit(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
     return new
 
 
-def _repeat(call: Call) -> Dims:
+def _repeat(call: Call) -> Shape:
     old, new = call.inputs[0].dims, call.outputs[0].dims
     require_fit(
         len(old) == len(new) and not any(n % o for o, n in zip(old, new, strict=False)),
@@ -123,19 +124,24 @@ def _repeat(call: Call) -> Dims:
     return new
 
 
-def _concatenated_shape(parts: list[TensorInfo], axis: int) -> Dims:
+def _concatenated_shape(parts: list[TensorInfo], axis: int) -> Shape:
     """Return the shape of the parts when they are concatenated."""
     first = parts[0].dims
     for part in parts:
-        _require_shape(part, *replaced(first, axis, part.dims[axis_in(axis, len(part.dims))]))
-    return replaced(first, axis, sum(part.dims[axis] for part in parts))
+        _require_shape(part, *_resized(first, axis, part.dims[axis_in(axis, len(part.dims))]))
+    return _resized(first, axis, sum(part.dims[axis] for part in parts))
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    axis = axis_in(axis, len(shape))
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _split(call: Call) -> None:
     _require_shape(call.inputs[0], *_concatenated_shape(call.outputs, call.attrs["split_axis"]))
 
 
-def _padding(call: Call) -> Dims:
+def _padding(call: Call) -> Shape:
     dims, sizes = call.inputs[0].dims, call.attrs["padding_size"]
     require_fit(
         len(sizes) == 2 * len(dims) and min(sizes) >= 0,
@@ -144,18 +150,18 @@ def _padding(call: Call) -> Dims:
     return tuple(n + sum(sizes[2 * axis : 2 * axis + 2]) for axis, n in enumerate(dims))
 
 
-def _switch(call: Call) -> Dims:
+def _switch(call: Call) -> Shape:
     require_fit(math.prod(call.inputs[1].dims) == 1, "its predicate must have one element")
     return call.inputs[0].dims
 
 
-def _merge(call: Call) -> Dims:
+def _merge(call: Call) -> Shape:
     for each in call.inputs:
         _require_shape(each, *call.inputs[0].dims)
     return call.inputs[0].dims
 
 
-_RULES: dict[str, Callable[[Call], Dims | None]] = {
+_RULES: dict[str, Callable[[Call], Shape | None]] = {
     **dict.fromkeys(("Convolution3d", "ConvolutionDepthwise"), _convolution),
     **dict.fromkeys(
         ("MaxPooling", "AveragePooling"),

@@ -7,7 +7,7 @@ the result back, which rounds a large one. These rules do the same.
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import TypeVar
 
 from sdgraph.frameworks.mxnet.tensor_ops import ops, scalar_result
 from sdgraph.frameworks.nnvm import geometry
@@ -20,11 +20,11 @@ from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary import arithmetic
 
-Rule = Callable[..., Ref]
+_Result = TypeVar("_Result")
 rules = Rules()
 
 
-def _through_float32(rule: Rule) -> Rule:
+def _through_float32(rule: Callable[..., Ref]) -> Callable[..., Ref]:
     """Make a rule convert integers to float32, as MXNet does.
 
     The rule itself computes in float64, so that the float32 is correctly rounded.
@@ -39,13 +39,13 @@ def _through_float32(rule: Rule) -> Rule:
     return wrapped
 
 
-def _through_float64(rule: Rule, exact_bits: int = 0) -> Rule:
+def _through_float64(rule: Callable[..., _Result], exact_bits: int = 0) -> Callable[..., _Result]:
     """Make a rule convert integers to float64, as MXNet does.
 
     Integers of up to `exact_bits` are not converted, since their result is the same.
     """
 
-    def wrapped(b: Builder, *inputs: Ref) -> Ref:
+    def wrapped(b: Builder, *inputs: Ref) -> _Result:
         is_plain = inputs[0].is_float or inputs[0].element.bits <= exact_bits
         return rule(b, *(x if is_plain else b.cast(x, "float64") for x in inputs))
 
@@ -68,7 +68,13 @@ def _hypot(b: Builder, x: Ref, y: Ref) -> Ref:
 
 
 def _with_scalar(
-    binary: Rule, is_reversed: bool, b: Builder, x: Ref, *, scalar: float, is_int: bool
+    binary: Callable[..., Ref],
+    is_reversed: bool,
+    b: Builder,
+    x: Ref,
+    *,
+    scalar: float,
+    is_int: bool,
 ) -> Ref:
     x = b.cast(x, scalar_result(x.element, is_int))
     other = converted(b, scalar, x.element)
@@ -110,12 +116,10 @@ def _rint(b: Builder, x: Ref) -> Ref:
     return b.Sub(above, b.cast(b.GreaterOrEqual(b.Sub(above, x), 0.5), x))
 
 
-for _name, _rule in {
-    **{name: shared.rules[name] for name in ("abs", "ceil", "floor", "round", "trunc")},
-    "fix": shared.rules["trunc"],
-    "rint": _rint,
-}.items():
-    rules[_name] = _through_float64(_rule, exact_bits=32)
+for _name in ("abs", "ceil", "floor", "round", "trunc"):
+    rules[_name] = _through_float64(shared.rules[_name], exact_bits=32)
+rules["fix"] = rules["trunc"]
+rules["rint"] = _through_float64(_rint, exact_bits=32)
 
 
 @rules.op("sign")
@@ -182,7 +186,7 @@ def _clip(b: Builder, x: Ref, *, a_min: float, a_max: float) -> Ref:
 
 @rules.op("norm")
 def _norm(
-    b: Builder, x: Ref, *, ord: int, axis: Ints | None, keepdims: bool, out_dtype: Any
+    b: Builder, x: Ref, *, ord: int, axis: Ints | None, keepdims: bool, out_dtype: str | None
 ) -> Ref:
     """As in MXNet, the terms are scaled by the largest, and two infinite ones give NaN."""
     axes = geometry.reduced_axes(x.rank, axis, False)

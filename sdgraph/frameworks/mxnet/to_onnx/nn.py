@@ -3,12 +3,12 @@
 import math
 from functools import reduce
 from operator import add
-from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.mxnet.nn_ops import Window, deconvolution_margins
 from sdgraph.frameworks.mxnet.ops import ALIASES
+from sdgraph.frameworks.nnvm.geometry import IntTuple
 from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.nn import to_layout
 from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import as_float32
@@ -67,13 +67,13 @@ def _leaky_relu(
 
 
 @rules.op("softmax log_softmax")
-def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: Any) -> Ref:
+def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype: str | None) -> Ref:
     """MXNet subtracts the maximum and divides in the input's dtype, whatever the result's is."""
     is_log, is_wider = b.node_op == "log_softmax", dtype and ELEMENTS[dtype].bits > x.element.bits
     if is_wider or temperature not in (None, 1):
         x = b.Sub(x, reduced(b, "Max", x, [axis], True))
     x = x if temperature is None or temperature == 1 else b.Div(x, temperature)
-    x = b.cast(x, dtype) if is_wider else x
+    x = b.cast(x, dtype) if dtype and is_wider else x
     if temperature and temperature < 0:
         total = reduced(b, "Sum", b.Exp(x), [axis], True)
         return b.Sub(x, b.Log(total)) if is_log else b.Div(b.Exp(x), total)
@@ -105,18 +105,22 @@ def _convolution(
     w: Ref,
     bias: Ref | None = None,
     *,
-    kernel: Any,
-    stride: Any,
-    pad: Any,
-    dilate: Any,
+    kernel: IntTuple,
+    stride: IntTuple,
+    pad: IntTuple,
+    dilate: IntTuple,
     layout: str | None,
     num_group: int,
-    adj: Any = None,
-    target_shape: Any = (),
+    adj: IntTuple = (),
+    target_shape: IntTuple = (),
 ) -> Ref:
     window = Window.of(kernel, stride, pad, layout, dilate)
     image, filters = (to_layout(b, each, window.layout, window.standard) for each in (x, w))
-    attrs = {"kernel_shape": kernel, "strides": window.stride, "dilations": window.dilate}
+    attrs: dict[str, Ints] = {
+        "kernel_shape": kernel,
+        "strides": window.stride,
+        "dilations": window.dilate,
+    }
     if b.node_op == "Convolution":
         y = b.Conv(image, filters, bias, pads=window.pad * 2, group=num_group, **attrs)
     else:
@@ -180,9 +184,9 @@ def _pooling(
     b: Builder,
     x: Ref,
     *,
-    kernel: Any,
-    stride: Any,
-    pad: Any,
+    kernel: IntTuple,
+    stride: IntTuple,
+    pad: IntTuple,
     layout: str | None,
     pool_type: str,
     global_pool: bool,

@@ -1,9 +1,8 @@
 """MXNet's shape operators in ONNX. nnvm/to_onnx/shared has those that nnvm.top has too."""
 
-from typing import Any
-
 from sdgraph.frameworks.mxnet.tensor_ops import arange_count, like_pairs
 from sdgraph.frameworks.nnvm import geometry
+from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.frameworks.nnvm.to_onnx.shared import shape as shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import converted, filled
 from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints, split_at
@@ -58,7 +57,14 @@ def _reshape(
 
 @rules.op("reshape_like")
 def _reshape_like(
-    b: Builder, x: Ref, like: Ref, *, lhs_begin: Any, lhs_end: Any, rhs_begin: Any, rhs_end: Any
+    b: Builder,
+    x: Ref,
+    like: Ref,
+    *,
+    lhs_begin: int | None,
+    lhs_end: int | None,
+    rhs_begin: int | None,
+    rhs_end: int | None,
 ) -> Ref:
     head = [b.Shape(x, end=lhs_begin)] if lhs_begin else []
     tail = [] if lhs_end is None else [b.Shape(x, start=lhs_end)]
@@ -88,7 +94,7 @@ def _split(
 
 
 @rules.op("slice")
-def _slice(b: Builder, x: Ref, *, begin: Any, end: Any, step: Any) -> Ref:
+def _slice(b: Builder, x: Ref, *, begin: Bounds, end: Bounds, step: Bounds) -> Ref:
     return python_slice(
         b, x, [slice(*cut) for cut in geometry.slices(len(begin), begin, end, step)]
     )
@@ -106,7 +112,9 @@ def _broadcast_axis(b: Builder, x: Ref, *, axis: Ints, size: Ints) -> Ref:
 
 
 @rules.op("broadcast_like")
-def _broadcast_like(b: Builder, x: Ref, like: Ref, *, lhs_axes: Any, rhs_axes: Any) -> Ref:
+def _broadcast_like(
+    b: Builder, x: Ref, like: Ref, *, lhs_axes: IntTuple | None, rhs_axes: IntTuple | None
+) -> Ref:
     if not lhs_axes:
         return b.Expand(x, b.Shape(like))
     pairs = like_pairs(x.rank, like.rank, lhs_axes, rhs_axes)

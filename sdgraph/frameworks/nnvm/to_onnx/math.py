@@ -1,7 +1,6 @@
 """nnvm.top's arithmetic and reductions in ONNX. shared/math.py has those that MXNet has too."""
 
 from functools import partial, reduce
-from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
 from sdgraph.frameworks.nnvm.tensor_ops import ops
@@ -89,7 +88,7 @@ def _mask(b: Builder, x: Ref, *, axis: Ints, exclude: bool) -> Ref:
 
 
 @rules.op("collapse_sum")
-def _collapse_sum(b: Builder, x: Ref, like: Ref, **_: Any) -> Ref:
+def _collapse_sum(b: Builder, x: Ref, like: Ref, **_: object) -> Ref:
     """Undo a broadcast by summing. The op ignores its attributes."""
     sizes = (1,) * (x.rank - like.rank) + like.static
     axes = [axis for axis, size in enumerate(sizes) if size == 1]

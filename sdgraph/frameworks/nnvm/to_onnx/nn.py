@@ -1,9 +1,9 @@
 """nnvm.top's neural-network operators in ONNX."""
 
 from operator import add
-from typing import Any
 
 from sdgraph.core.elements import ELEMENTS
+from sdgraph.frameworks.nnvm.geometry import IntTuple
 from sdgraph.frameworks.nnvm.nn_ops import pool_pads
 from sdgraph.frameworks.nnvm.to_onnx.shared import nn as shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.math import integer_mean
@@ -107,7 +107,7 @@ def _pool(
     *,
     pool_size: Ints,
     strides: Ints,
-    padding: Any,
+    padding: IntTuple,
     layout: str,
     ceil_mode: bool,
     count_include_pad: bool = False,
@@ -163,9 +163,9 @@ def _nearest(b: Builder, image: Ref, size: Ints) -> Ref:
 
     ONNX's Resize matches that only for a whole factor.
     """
-    sizes = list(zip(size, image.shape[2:], strict=True))
+    sizes = zip(size, image.shape[2:], strict=True)
     if all(isinstance(old, int) and not new % old for new, old in sizes):
-        return enlarged(b, image, [new // old for new, old in sizes])
+        return enlarged(b, image, [new // image.size(axis) for axis, new in enumerate(size, 2)])
     for axis, new in enumerate(size, 2):
         places = b.Div(b.Mul(b.count_to(b.const(new)), b.dim(image, axis)), new)
         image = b.Gather(image, places, axis=axis)
@@ -173,7 +173,7 @@ def _nearest(b: Builder, image: Ref, size: Ints) -> Ref:
 
 
 @rules.op("pad")
-def _pad(b: Builder, x: Ref, *, pad_width: Any, pad_value: float) -> Ref:
+def _pad(b: Builder, x: Ref, *, pad_width: tuple[IntTuple, ...], pad_value: float) -> Ref:
     return b.Pad(
         x,
         [pair[side] for side in (0, 1) for pair in pad_width],

@@ -1,9 +1,9 @@
 """nnvm.top's shape operators in ONNX. shared/shape.py has those that MXNet has too."""
 
 from functools import partial
-from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
+from sdgraph.frameworks.nnvm.geometry import IntTuple
 from sdgraph.frameworks.nnvm.tensor_ops import filled_bounds
 from sdgraph.frameworks.nnvm.to_onnx.shared import shape as shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.scalars import converted, filled
@@ -43,7 +43,7 @@ def _take(b: Builder, x: Ref, indices: Ref, *, axis: int | None) -> Ref:
 
 
 @rules.op("strided_slice")
-def _strided_slice(b: Builder, x: Ref, *, begin: Any, end: Any, stride: Any) -> Ref:
+def _strided_slice(b: Builder, x: Ref, *, begin: IntTuple, end: IntTuple, stride: IntTuple) -> Ref:
     rank = max(map(len, (begin, end, stride)))
     cuts = geometry.slices(rank, *filled_bounds(rank, begin, end, stride))
     return python_slice(b, x, [slice(*cut) for cut in cuts])

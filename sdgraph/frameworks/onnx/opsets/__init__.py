@@ -1,7 +1,7 @@
 """Writing a graph at another opset, one opset at a time.
 
 A change of an op's definition is crossed by its step in up.py or down.py, or else only if changes.py
-finds that it keeps the meaning. Any other is refused.
+finds that it keeps the meaning. Every other is refused.
 """
 
 from collections.abc import Callable, Container

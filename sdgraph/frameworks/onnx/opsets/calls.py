@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import helper
@@ -9,7 +10,7 @@ from onnx import helper
 from sdgraph.core import limits
 from sdgraph.core.errors import FormatError, naming
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
-from sdgraph.frameworks.onnx.opsets.changes import changed_ops, is_defined
+from sdgraph.frameworks.onnx.opsets.changes import changed_ops, is_defined, required_schema
 from sdgraph.frameworks.onnx.opsets.sites import (
     Conversion,
     Site,
@@ -94,13 +95,15 @@ def unfold_definitions(conversion: Conversion) -> None:
     while any(node.op_type in ops for node in standard_nodes(conversion.model.graph)):
         for site in conversion.sites(ops, opset):
             with naming(site.failure), rule_errors():
-                schema = schema_of(site.node.op_type, "", opset)
+                schema = required_schema(site.node.op_type, opset)
                 defaults = [a.default_value for a in schema.attributes.values()]
                 site.nodes = _instantiate(conversion, _definition(site), site.node, defaults)
 
 
 def _definition(site: Site) -> onnx.FunctionProto:
-    node, schema = site.node, schema_of(site.node.op_type, "", site.opset)
+    node = site.node
+    # onnx's type stubs lack the members of OpSchema that this uses.
+    schema: Any = required_schema(node.op_type, site.opset)
     if node.op_type in _ACTIVATIONS:
         dtype = site.dtype().name
         require(dtype in ("float16", "float32"), f"runtimes lack its parts for {dtype}")

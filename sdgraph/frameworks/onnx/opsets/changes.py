@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from onnx import defs, helper
 
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.frameworks.onnx.opsets.sites import Site
 from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.rules import require
@@ -39,6 +39,13 @@ def changed_ops(opset: int) -> frozenset[str]:
     return frozenset(s.name for s in schemas if not s.domain and s.since_version == opset)
 
 
+def required_schema(op: str, opset: int) -> defs.OpSchema:
+    """Return the schema of one of ONNX's own ops, and refuse an op that the opset lacks."""
+    if (schema := schema_of(op, "", opset)) is None:
+        raise UnsupportedError(f"ONNX has no {op} at opset {opset}")
+    return schema
+
+
 def is_defined(op: str, opset: int) -> bool:
     schema = schema_of(op, "", opset)
     return schema is not None and not schema.deprecated
@@ -52,7 +59,7 @@ def require_same_meaning(op: str, since: int) -> None:
 @cache
 def keeps_meaning(op: str, since: int) -> bool:
     """Return whether every node of the older op means the same under the newer one."""
-    old, new = schema_of(op, "", since - 1), schema_of(op, "", since)
+    old, new = required_schema(op, since - 1), required_schema(op, since)
     old_defaults, new_defaults = _defaults(old), _defaults(new)
     return (
         not (old.deprecated or new.deprecated)
@@ -64,7 +71,7 @@ def keeps_meaning(op: str, since: int) -> bool:
     )
 
 
-def _defaults(schema: Any) -> dict[str, Any]:
+def _defaults(schema: defs.OpSchema) -> dict[str, object]:
     return {
         name: helper.get_attribute_value(a.default_value) if a.default_value.name else None
         for name, a in schema.attributes.items()
@@ -72,7 +79,7 @@ def _defaults(schema: Any) -> dict[str, Any]:
     }
 
 
-def _words(schema: Any) -> list[str]:
+def _words(schema: defs.OpSchema) -> list[str]:
     """Return the words of the op's description, and of its attributes' descriptions."""
     described = [a for name, a in sorted(schema.attributes.items()) if name != _HINT]
     return " ".join([schema.doc or "", *(a.description for a in described)]).split()
@@ -81,7 +88,7 @@ def _words(schema: Any) -> list[str]:
 def fit_to_older(site: Site, since: int) -> None:
     """Drop the attributes, inputs and outputs that the older op lacks. Refuse any that is in use."""
     node = site.node
-    old, new = (schema_of(node.op_type, "", opset) for opset in (since - 1, since))
+    old, new = (required_schema(node.op_type, opset) for opset in (since - 1, since))
     for attribute in list(node.attribute):
         if (name := attribute.name) not in old.attributes and name in new.attributes:
             value = helper.get_attribute_value(attribute)

@@ -1,7 +1,7 @@
 """A model while its opset changes, and the view of one node that a step works on."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, MutableSequence, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -120,7 +120,10 @@ class Conversion:
             _remove(graph.value_info, unread)
 
 
-def _remove(items: Any, names: Container[str]) -> None:
+def _remove(
+    items: MutableSequence[onnx.ValueInfoProto] | MutableSequence[onnx.TensorProto],
+    names: Container[str],
+) -> None:
     for place in reversed(range(len(items))):
         if items[place].name in names:
             del items[place]
@@ -216,7 +219,7 @@ class Site:
             f"cannot bring {node.op_type} {node.name or self._label!r} to opset {self.target}"
         )
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
         """Return an attribute's value. Text is `str`."""
         for attribute in self.node.attribute:
             if attribute.name == name:
@@ -224,7 +227,7 @@ class Site:
                 return value.decode() if isinstance(value, bytes) else value
         return default
 
-    def pop(self, name: str, default: Any = None) -> Any:
+    def pop(self, name: str, default: object = None) -> Any:
         """Remove an attribute, and return its value."""
         value = self.get(name, default)
         for place in reversed(range(len(self.node.attribute))):
@@ -232,7 +235,7 @@ class Site:
                 del self.node.attribute[place]
         return value
 
-    def set(self, **attrs: Any) -> None:
+    def set(self, **attrs: object) -> None:
         """Set attributes. None removes one, and an empty list is a list of integers."""
         for name, value in attrs.items():
             self.pop(name)
@@ -254,7 +257,7 @@ class Site:
         """Return an input's type, which is empty if nothing is known."""
         return self._scope.types.get(self.input(place), onnx.TypeProto())
 
-    def dtype(self, place: int = 0) -> np.dtype[Any]:
+    def dtype(self, place: int = 0) -> np.dtype[np.generic]:
         code = self.type_proto(place).tensor_type.elem_type
         require(code, f"the dtype of {self.input(place)!r} is not known")
         return helper.tensor_dtype_to_np_dtype(code)
@@ -307,17 +310,19 @@ class Site:
         self._scope.graph.initializer.append(numpy_helper.from_array(item, name))
         return name
 
-    def _new(self, op: str, inputs: Sequence[str | Array], attrs: dict[str, Any]) -> onnx.NodeProto:
+    def _new(
+        self, op: str, inputs: Sequence[str | Array], attrs: Mapping[str, Any]
+    ) -> onnx.NodeProto:
         output = self.conversion.fresh(f"{self._label}/{op}")
         return helper.make_node(op, list(map(self._named, inputs)), [output], **attrs)
 
-    def before(self, op: str, *inputs: str | Array, **attrs: Any) -> str:
+    def before(self, op: str, *inputs: str | Array, **attrs: object) -> str:
         """Add a node in front, and return its output."""
         self.nodes.insert(self._before, node := self._new(op, inputs, attrs))
         self._before += 1
         return node.output[0]
 
-    def after(self, op: str, *others: str | Array, **attrs: Any) -> None:
+    def after(self, op: str, *others: str | Array, **attrs: object) -> None:
         """Pass the first output through one more node."""
         last, node = self.nodes[-1], self._new(op, ["", *others], attrs)
         node.input[0], last.output[0], node.output[0] = (
@@ -327,7 +332,7 @@ class Site:
         )
         self.nodes.append(node)
 
-    def become(self, op: str, *inputs: str | Array, **attrs: Any) -> None:
+    def become(self, op: str, *inputs: str | Array, **attrs: object) -> None:
         """Give the node another op, with only these inputs and attributes."""
         self.node.op_type = op
         del self.node.attribute[:]

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from sdgraph.frameworks.onnx.opsets.changes import Steps, changed_ops, keeps_meaning
+from sdgraph.frameworks.onnx.opsets.changes import (
+    Steps,
+    changed_ops,
+    keeps_meaning,
+    required_schema,
+)
 from sdgraph.frameworks.onnx.opsets.shared import (
     REDUCTIONS,
     drop_unread_mask,
@@ -12,7 +17,6 @@ from sdgraph.frameworks.onnx.opsets.shared import (
     unchanged,
 )
 from sdgraph.frameworks.onnx.opsets.sites import Site, ints
-from sdgraph.ops.onnx_types import schema_of
 from sdgraph.translation.rules import require
 
 STEPS = Steps()
@@ -34,7 +38,7 @@ def _drop_memory_hint(site: Site) -> None:
 STEPS.update(
     ((op, 6), _drop_memory_hint)
     for op in changed_ops(6)
-    if "consumed_inputs" in schema_of(op, "", 5).attributes
+    if "consumed_inputs" in required_schema(op, 5).attributes
     and (
         keeps_meaning(op, 6) or op in ("Add", "BatchNormalization", "Div", "Dropout", "Mul", "Sub")
     )

@@ -8,6 +8,7 @@ import onnx
 from sdgraph.core import limits
 from sdgraph.core.attributes import EmptyList
 from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import in_order
@@ -47,7 +48,7 @@ class _Call(NamedTuple):
     """A graph or a function body that is being translated, with its caller's attributes."""
 
     opset: int
-    attrs: Mapping[str, Any]
+    attrs: Mapping[str, object]
     # The opset at which a runtime reads the nodes: for a local function's, the model's.
     runtime_opset: int
 
@@ -64,7 +65,7 @@ class _OnnxFrontend(Frontend):
         if any(domain in DEFAULT_DOMAINS for domain in content.nodes.all_columns().domains):
             _require_supported_opset(opset)
 
-    def _call_for(self, node: NodeRecord) -> tuple[str, dict[str, Any], tuple[()]]:
+    def _call_for(self, node: NodeRecord) -> tuple[str, dict[str, object], tuple[()]]:
         """Make the checks that need no inputs, so that one failure does not hide another."""
         function = self._functions.called_by(node)
         require(
@@ -74,8 +75,8 @@ class _OnnxFrontend(Frontend):
         return "any", {"node": node, "function": function}, ()
 
     def _rule(
-        self, b: Builder, *given: Ref, node: NodeRecord, function: Content | None
-    ) -> list[Any]:
+        self, b: Builder, *given: Ref | None, node: NodeRecord, function: Content | None
+    ) -> list[Ref]:
         (opset, outer, runtime_opset), inputs = self._calls[-1], list(given)
         attrs = {name: _resolved(value, outer) for name, value in node.attrs.items()}
         attrs = {name: value for name, value in attrs.items() if value is not None}
@@ -93,11 +94,13 @@ class _OnnxFrontend(Frontend):
             payload = payload_of(
                 {k: v or EmptyList.INT if v == () else v for k, v in attrs.items()}, False
             )
-            require(payload, "it has no value")
-            return [payload and constant(payload)]
+            if not payload:
+                raise UnsupportedError("it has no value")
+            return [constant(payload)]
         count = max((index + 1 for index, name in enumerate(node.outputs) if name), default=1)
         schema = schema_of(node.op, "", opset)
-        require(schema, f"ONNX has no {node.op} at opset {opset}")
+        if schema is None:
+            raise UnsupportedError(f"ONNX has no {node.op} at opset {opset}")
         is_foldable = all(ref is None or ref.tensor is not None for ref in inputs)
         is_kept = (
             node.op in self._wanted
@@ -109,7 +112,7 @@ class _OnnxFrontend(Frontend):
             return self._inline(body, inputs, _Call(own, schema_defaults(schema) | attrs, own))
         return add_node(b, node.op, inputs, attrs, count, opset)
 
-    def _inline(self, body: Content, inputs: list[Any], call: _Call) -> list[Any]:
+    def _inline(self, body: Content, inputs: list[Ref | None], call: _Call) -> list[Ref]:
         """Inline a function's body, and return its results."""
         limits.enforce("the nesting of calls", len(self._calls), limits.MAX_GRAPH_NESTING)
         require(len(inputs) <= len(body.inputs), "it has more inputs than its function")
@@ -140,7 +143,7 @@ def _require_supported_opset(opset: int) -> None:
     require(opset <= newest, f"its opset is {opset}, and the installed onnx has 1 to {newest}")
 
 
-def _resolved(value: Any, outer: Mapping[str, Any]) -> Any:
+def _resolved(value: object, outer: Mapping[str, object]) -> Any:
     """Return an attribute's value. A reference is looked up in the caller's attributes."""
     if isinstance(value, dict) and "ref_attr_name" in value:
         value = outer.get(value["ref_attr_name"])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.refs import Ref
+from sdgraph.translation.refs import Ref, required
 from sdgraph.translation.rules import require
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod SumSquare"
@@ -27,22 +27,27 @@ REWRITTEN = ("Celu", "Shrink")
 
 
 def add_node(
-    b: Builder, op: str, inputs: list[Any], attrs: dict[str, Any], count: int, opset: int
+    b: Builder, op: str, inputs: list[Ref | None], attrs: dict[str, Any], count: int, opset: int
 ) -> list[Ref]:
     """Add a node that is written for `opset`, and return its `count` outputs."""
     if op == "Dropout":
         return _dropout(b, inputs, opset)[:count]
     if op in REWRITTEN:
-        return [(_celu if op == "Celu" else _shrink)(b, inputs[0], attrs)]
+        x = required(inputs[0])
+        if op == "Celu":
+            return [_celu(b, x, attrs.get("alpha", 1))]
+        return [_shrink(b, x, attrs.get("bias", 0), attrs.get("lambd", 0.5))]
     if op == "BatchNormalization":
         # Below opset 14, having more outputs is what says so, whether or not they are read.
         require(count == 1 and not attrs.get("training_mode"), "it is in training mode")
     if op == "Gemm" and opset >= 29:
-        require(inputs[0].rank == 2, "its first input is no matrix")
+        require(required(inputs[0]).rank == 2, "its first input is no matrix")
     if op in _SOFTMAXES and opset < 13:
-        return [_over_trailing_axes(b, op, inputs[0], attrs.get("axis", 1))]
+        return [_over_trailing_axes(b, op, required(inputs[0]), attrs.get("axis", 1))]
     if op == "Upsample" or (op == "Resize" and opset < 11):
-        require(inputs[1].value.min() >= 1, "runtimes disagree on shrinking at this opset")
+        require(
+            required(inputs[1]).value.min() >= 1, "runtimes disagree on shrinking at this opset"
+        )
         old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return [b.Resize(inputs[0], None, inputs[1], **attrs, **old)]
     if op not in _MOVED:
@@ -57,9 +62,9 @@ def add_node(
     return b.add(op, inputs, attrs, count, max(opset, 18))
 
 
-def _dropout(b: Builder, inputs: list[Any], opset: int) -> list[Ref]:
+def _dropout(b: Builder, inputs: list[Ref | None], opset: int) -> list[Ref]:
     """Below opset 12 the mask is unspecified outside training, and is left out."""
-    x, is_training = inputs[0], inputs[2] if len(inputs) > 2 else None
+    x, is_training = required(inputs[0]), inputs[2] if len(inputs) > 2 else None
     require(
         is_training is None or (is_training.tensor is not None and not is_training.value.any()),
         "it is in training mode, or may be",
@@ -67,13 +72,11 @@ def _dropout(b: Builder, inputs: list[Any], opset: int) -> list[Ref]:
     return [x, b.Expand(b.const(True), b.Shape(x))] if opset >= 12 else [x]
 
 
-def _celu(b: Builder, x: Ref, attrs: dict[str, Any]) -> Ref:
-    alpha = attrs.get("alpha", 1)
+def _celu(b: Builder, x: Ref, alpha: float) -> Ref:
     return b.Mul(b.Elu(b.Div(x, alpha)), alpha)
 
 
-def _shrink(b: Builder, x: Ref, attrs: dict[str, Any]) -> Ref:
-    bias, limit = attrs.get("bias", 0), attrs.get("lambd", 0.5)
+def _shrink(b: Builder, x: Ref, bias: float, limit: float) -> Ref:
     is_signed = x.element.dtype.kind == "i"
     require(
         x.is_float or (is_signed and bias % 1 == 0), f"bias={bias} on {x.element} is not supported"

@@ -23,10 +23,10 @@ from sdgraph.translation.rules import Rules, require
 rules = Rules()
 
 
-def _float_op(t: SameDiff, op: str, *inputs: Any, **arguments: Any) -> Ref:
+def _float_op(t: SameDiff, op: str, x: Ref, **arguments: Any) -> Ref:
     """Add an op that SameDiff has only for floats."""
-    require(inputs[0].is_float, f"SameDiff has no {op} for {inputs[0].element}")
-    return t.op(op, *inputs, **arguments)
+    require(x.is_float, f"SameDiff has no {op} for {x.element}")
+    return t.op(op, x, **arguments)
 
 
 for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Erf", "Sqrt", "Sin", "Cos"):

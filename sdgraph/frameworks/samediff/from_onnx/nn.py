@@ -1,5 +1,6 @@
 """ONNX's neural-network operators in SameDiff."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     reduced,
     split,
 )
-from sdgraph.ops.dims import OPEN, Open, are_known, broadcast
+from sdgraph.ops.dims import OPEN, Open, broadcast, static_shape
 from sdgraph.translation.refs import Ref, transposed
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.windows import Window
@@ -33,11 +34,12 @@ def _as_image(t: SameDiff, x: Ref) -> Ref:
 def _window_op(
     t: SameDiff,
     op: str,
-    inputs: list[Any],
+    x: Ref,
+    parameters: Sequence[Ref | None],
     window: Window,
     filler: float,
     *rest: int,
-    **properties: Any,
+    data_format: str = "",
 ) -> Ref:
     """Add a convolution or a pool. `rest` are its last integer arguments.
 
@@ -45,7 +47,7 @@ def _window_op(
     """
     margins = window.margins
     if any(before != after for before, after in margins):
-        inputs[0], margins = padded(t, inputs[0], _NO_MARGIN + margins, filler), _NO_MARGIN
+        x, margins = padded(t, x, _NO_MARGIN + margins, filler), _NO_MARGIN
     numbers = [
         *window.kernel,
         *window.strides,
@@ -53,8 +55,9 @@ def _window_op(
         *window.dilations,
     ]
     # Java builds its own config from the properties, for gradients and for saving again.
+    properties: dict[str, Any] = {"dataFormat": data_format} if data_format else {}
     properties |= dict(zip(("kH", "kW", "sH", "sW", "pH", "pW", "dH", "dW"), numbers, strict=True))
-    return t.op(op, *inputs, ints=[*numbers, 0, *rest], paddingMode="VALID", **properties)
+    return t.op(op, x, *parameters, ints=[*numbers, 0, *rest], paddingMode="VALID", **properties)
 
 
 def _with_rank_of(t: SameDiff, y: Ref, x: Ref) -> Ref:
@@ -70,8 +73,8 @@ def _conv(
     window = Window.of(x, t.result, attrs.pop("kernel_shape", w.static[2:]), **attrs)
     image, filters = _as_image(t, x), w.size(0)
 
-    def conv(op: str, *inputs: Any) -> Ref:
-        return _window_op(t, op, list(inputs), window, 0, 0, 0, dataFormat="NCHW")
+    def conv(op: str, data: Ref, *parameters: Ref | None) -> Ref:
+        return _window_op(t, op, data, parameters, window, 0, 0, 0, data_format="NCHW")
 
     # The weights are HWIO, which is what Java assumes when it saves the model again.
     weights = (
@@ -105,7 +108,9 @@ def _conv(
 @rules.op("MaxPool")
 def _max_pool(t: SameDiff, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
     window = Window.of(x, t.result, **attrs)
-    return _with_rank_of(t, _window_op(t, "maxpool2d", [_as_image(t, x)], window, -np.inf, 0, 0), x)
+    return _with_rank_of(
+        t, _window_op(t, "maxpool2d", _as_image(t, x), (), window, -np.inf, 0, 0), x
+    )
 
 
 @rules.op("AveragePool")
@@ -115,7 +120,7 @@ def _average_pool(t: SameDiff, x: Ref, *, count_include_pad: int = 0, **attrs: A
     require(window.dilations == (1, 1), "SameDiff's dilated average has another divisor")
     if all(before == after for before, after in window.pads) and not any(window.overhang):
         return _with_rank_of(
-            t, _window_op(t, "avgpool2d", [_as_image(t, x)], window, 0, count_include_pad, 0), x
+            t, _window_op(t, "avgpool2d", _as_image(t, x), (), window, 0, count_include_pad, 0), x
         )
     sizes, counts = (
         (1, *(ref.size(axis) for axis in range(2, x.rank)))[-2:] for ref in (x, t.result)
@@ -124,7 +129,9 @@ def _average_pool(t: SameDiff, x: Ref, *, count_include_pad: int = 0, **attrs: A
     return _with_rank_of(
         t,
         t.op(
-            "multiply", _window_op(t, "avgpool2d", [_as_image(t, x)], window, 0, 1, 0), corrections
+            "multiply",
+            _window_op(t, "avgpool2d", _as_image(t, x), (), window, 0, 1, 0),
+            corrections,
         ),
         x,
     )
@@ -190,8 +197,8 @@ def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
     batch = broadcast(a.shape[:-2], b.shape[:-2])
 
     def size(back: int) -> Ref:
-        if are_known(batch[2 - back]):
-            return t.const([batch[2 - back]])
+        if isinstance(known := batch[2 - back], int):
+            return t.const([known])
         sizes = [t.sizes(x, [[x.rank - back]]) for x in (a, b) if x.rank >= back]
         return t.op("maximum", *sizes) if len(sizes) == 2 else sizes[0]
 
@@ -199,8 +206,8 @@ def _batch_product(t: SameDiff, a: Ref, b: Ref) -> Ref:
         pairs = zip(x.shape[-3::-1], other.shape[-3::-1], strict=False)
         if x.rank >= other.rank and not any(_may_grow(*pair) for pair in pairs):
             return x
-        if are_known(*batch, *x.shape[-2:]):
-            return broadcast_to(t, x, (*batch, *x.shape[-2:]))
+        if (sizes := static_shape((*batch, *x.shape[-2:]))) is not None:
+            return broadcast_to(t, x, sizes)
         matrix = t.sizes(x, [[x.rank - 2], [x.rank - 1]])
         shape = t.op("concat", *map(size, range(len(batch) + 2, 2, -1)), matrix, ints=[0])
         return t.op("broadcast_to", x, shape)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.samediff.from_onnx.target import SameDiff
 from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     FLOAT64,
@@ -13,7 +14,7 @@ from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
     in_float32,
     split,
 )
-from sdgraph.ops.dims import OPEN, are_known, replaced
+from sdgraph.ops.dims import OPEN, are_known, replaced, static_shape
 from sdgraph.translation.builder import BOOL, INT64
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
@@ -52,7 +53,7 @@ def _shape(t: SameDiff, x: Ref, *, start: int = 0, end: int | None = None) -> Re
 
 def _static_or_one_open(result: Ref) -> list[int] | None:
     """Return the result's dims, with -1 for an open one. None if more than one is open."""
-    dims = [dim if are_known(dim) else -1 for dim in result.dims or ()]
+    dims = [dim if isinstance(dim, int) else -1 for dim in result.dims or ()]
     return dims if result.dims is not None and dims.count(-1) < 2 else None
 
 
@@ -82,7 +83,7 @@ def _flatten(t: SameDiff, x: Ref, *, axis: int = 1) -> Ref:
         any(are_known(*half) for half in halves) or len(halves[0]) == 1,
         "both halves of its shape are open",
     )
-    sizes = [math.prod(half) if are_known(*half) else -1 for half in halves]
+    sizes = [-1 if half is None else math.prod(half) for half in map(static_shape, halves)]
     return t.reshape(x, [[0], -1] if sizes == [-1, -1] else sizes)
 
 
@@ -189,12 +190,12 @@ def _expand(t: SameDiff, x: Ref, shape: Ref) -> Ref:
 
 @rules.op("ConstantOfShape")
 def _constant_of_shape(t: SameDiff, shape: Ref, *, value: object = None) -> Ref:
-    filler = getattr(value, "load", lambda: 0)()
+    filler = value.load() if isinstance(value, Tensor) else 0
     return t.op("broadcast_to", t.const(np.reshape(filler, ()), t.result.element), shape)
 
 
 def padded(
-    t: SameDiff, x: Ref, pairs: list[tuple[int, int]], value: object = 0, mode: int = 0
+    t: SameDiff, x: Ref, pairs: list[tuple[int, int]], value: Ref | float = 0, mode: int = 0
 ) -> Ref:
     """Pad each axis by its pair of counts. `mode` is 0 for a constant, and 1 to reflect."""
     require(min(map(min, pairs)) >= 0, "it has negative pads")

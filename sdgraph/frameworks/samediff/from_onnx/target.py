@@ -3,21 +3,24 @@
 SameDiff's loader needs every variable's dtype, and no shapes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from sdgraph.core.content import Content
+from sdgraph.core.elements import Element
 from sdgraph.core.errors import UnsupportedError
+from sdgraph.core.payload import Array
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.encodings.flatbuffers.builder import REACH
+from sdgraph.encodings.flatbuffers.schema import REACH
 from sdgraph.fb.dtypes import dtype_code
 from sdgraph.fb.read.flat_file import SAMEDIFF
-from sdgraph.ops.dims import Dims, are_known, broadcast
+from sdgraph.ops.dims import Dims, Size, are_known, broadcast
 from sdgraph.translation.assembly import Assembler, schedule
 from sdgraph.translation.builder import INT64, constant
+from sdgraph.translation.operands import Data
 from sdgraph.translation.refs import Ref, Step, reshaped
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
@@ -30,6 +33,11 @@ _PAIRWISE = frozenset(
     less_equal greater greater_equal""".split()  # noqa: SIM905
 )
 _ELEMENTWISE = _PAIRWISE | {"abs", "cast", "ceil", "ClipByValue", "exp", "log", "neg", "relu"}
+
+# An input of a node. A number or an array becomes a constant, and None is left out.
+Input = Ref | float | Array | None
+# An entry of a shape: a size, or `[axis]` for the size of that axis of a value.
+SizeEntry = int | list[int]
 
 
 def may_be_one(*dims: object) -> bool:
@@ -60,10 +68,10 @@ class SameDiff(Target):
     def op(
         self,
         name: str,
-        *inputs: Any,
-        dtype: Any = None,
-        dims: Sequence[object] | None = None,
-        **arguments: Any,
+        *inputs: Input,
+        dtype: Element | None = None,
+        dims: Sequence[Size] | None = None,
+        **arguments: object,
     ) -> Ref:
         """Add a node with one output, and return that output.
 
@@ -81,7 +89,7 @@ class SameDiff(Target):
         result.dims = None if dims is None else tuple(dims)
         return result
 
-    def _operand(self, x: object, other: object) -> object:
+    def _operand(self, x: Input, other: Input) -> Input:
         """Give a vector a second axis, if the other operand may be a 1x1 matrix.
 
         Beside a longer vector, SameDiff takes such a matrix for a scalar, or throws.
@@ -92,7 +100,12 @@ class SameDiff(Target):
         return self.expand_dims(x, 0) if is_mistaken else x
 
     def ops(
-        self, name: str, inputs: Sequence[Any], count: int, dtype: Any = None, **arguments: Any
+        self,
+        name: str,
+        inputs: Sequence[Input],
+        count: int,
+        dtype: Element | None = None,
+        **arguments: Any,
     ) -> list[Ref]:
         """Add a node with `count` outputs. An input that is None is left out."""
         first = next(x for x in inputs if isinstance(x, Ref))
@@ -122,11 +135,11 @@ class SameDiff(Target):
         return ref
 
     @staticmethod
-    def const(value: Any, element: Any = INT64) -> Ref:
+    def const(value: Data, element: Element = INT64) -> Ref:
         with np.errstate(over="ignore"):
             return constant(ArrayTensor(np.asarray(value, element.dtype)))
 
-    def cast(self, x: Ref, element: Any) -> Ref:
+    def cast(self, x: Ref, element: Element) -> Ref:
         return (
             x
             if x.element is element
@@ -136,10 +149,10 @@ class SameDiff(Target):
     def shape_of(self, x: Ref) -> Ref:
         return self.const(x.static) if x.is_static else self.op("shape_of", x, dtype=INT64)
 
-    def sizes(self, x: Ref, entries: Sequence[Any]) -> Ref:
+    def sizes(self, x: Ref, entries: Sequence[SizeEntry]) -> Ref:
         """Return a vector of sizes. Each entry is a number, or `[axis]` for that dim of `x`."""
         entries = [
-            x.shape[e[0]] if isinstance(e, list) and are_known(x.shape[e[0]]) else e
+            size if isinstance(e, list) and isinstance(size := x.shape[e[0]], int) else e
             for e in entries
         ]
         if not any(isinstance(entry, list) for entry in entries):
@@ -153,13 +166,14 @@ class SameDiff(Target):
         ]
         return self.op("concat", *parts, ints=[0]) if len(parts) > 1 else parts[0]
 
-    def reshape(self, x: Ref, entries: Sequence[Any], like: Ref | None = None) -> Ref:
+    def reshape(self, x: Ref, entries: Sequence[SizeEntry], like: Ref | None = None) -> Ref:
         """Reshape `x` to `entries`, as in `sizes`.
 
         Their axes are those of `like`, if it is given.
         """
-        if x.tensor is not None and all(type(entry) is int and entry >= 0 for entry in entries):
-            return reshaped(x, *entries)
+        sizes = [entry for entry in entries if type(entry) is int and entry >= 0]
+        if x.tensor is not None and len(sizes) == len(entries):
+            return reshaped(x, *sizes)
         if not entries:
             return self.op("squeeze", x, dims=())
         return self.op("reshape", x, self.sizes(like or x, entries))
@@ -167,7 +181,7 @@ class SameDiff(Target):
     def expand_dims(self, x: Ref, axis: int) -> Ref:
         dims: Dims = (*x.shape[:axis], 1, *x.shape[axis:])
         if x.tensor is not None:
-            return reshaped(x, *dims)
+            return reshaped(x, *x.static[:axis], 1, *x.static[axis:])
         if x.rank == 2 and may_be_one(*x.shape):
             # SameDiff's own leaves a 1x1 matrix as it is.
             entries = [[0], [1]]
@@ -179,7 +193,7 @@ class SameDiff(Target):
         return self.op("permute", x, ints=list(order))
 
     def assemble(
-        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Collection[str], failures: Failures
     ) -> Content:
         for ref in outputs.values():
             self.take_input(ref)

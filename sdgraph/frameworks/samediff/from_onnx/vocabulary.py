@@ -5,7 +5,7 @@ from functools import reduce, wraps
 
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.frameworks.samediff.from_onnx.target import SameDiff, may_be_one
-from sdgraph.ops.dims import OPEN, are_known, broadcast, replaced
+from sdgraph.ops.dims import OPEN, broadcast, replaced, static_shape
 from sdgraph.translation.builder import BOOL, INT64
 from sdgraph.translation.refs import Ref
 
@@ -72,8 +72,8 @@ def where(t: SameDiff, *inputs: Ref) -> Ref:
     SameDiff's select does not broadcast, so this does.
     """
     dims = broadcast(*(ref.shape for ref in inputs))
-    if are_known(*dims):
-        inputs = tuple(broadcast_to(t, ref, dims) for ref in inputs)
+    if (sizes := static_shape(dims)) is not None:
+        inputs = tuple(broadcast_to(t, ref, sizes) for ref in inputs)
     else:
         tests = (t.op("equals", ref, ref, dtype=BOOL) for ref in inputs)
         shape = t.shape_of(reduce(lambda x, y: t.op("boolean_or", x, y), tests))

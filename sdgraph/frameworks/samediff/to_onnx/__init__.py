@@ -5,10 +5,10 @@ the slots, as `ints`, `floats`, `bools`, `types`, `dimensions` and `scalar`, and
 """
 
 from collections.abc import Collection
-from typing import Any
 
 from sdgraph.core.attributes import EmptyList
 from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
@@ -17,7 +17,8 @@ from sdgraph.frameworks.samediff.to_onnx.control import in_standard_form
 from sdgraph.translation.builder import Builder, constant
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.refs import Ref
-from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.rules import Rules
+from sdgraph.translation.rules import require as require
 
 rules = Rules(nn.rules | math.rules | shape.rules)
 ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}
@@ -52,15 +53,16 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     )
 
 
-def _call(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str, ...]]:
+def _call(node: NodeRecord) -> tuple[str, dict[str, object], tuple[str, ...]]:
     """Return a node's op, its rule's keywords, and those of them that the rule may ignore."""
-    slots = {
+    slots: dict[str, object] = {
         _SLOTS[k]: v
         for k, v in node.attrs.items()
         if k in _SLOTS and v != () and not isinstance(v, EmptyList)
     }
     if "scalar" in slots:
-        require(isinstance(slots["scalar"], Tensor), "its scalar is no array")
-        slots["scalar"] = constant(slots["scalar"])
+        if not isinstance(scalar := slots["scalar"], Tensor):
+            raise UnsupportedError("its scalar is no array")
+        slots["scalar"] = constant(scalar)
     # Java repeats a scalar among the floats, and an op's result type among the types.
     return node.op, slots, ("floats", "types") if "scalar" in slots else ("types",)

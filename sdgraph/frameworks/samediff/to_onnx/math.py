@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -203,7 +202,13 @@ def _loss(name: str) -> Callable[[Callable[..., Ref]], None]:
     def register(errors: Callable[..., Ref]) -> None:
         @rules.op(name)
         def rule(
-            b: Builder, predictions: Ref, weights: Ref, labels: Ref, *, ints: Ints, floats: Any = ()
+            b: Builder,
+            predictions: Ref,
+            weights: Ref,
+            labels: Ref,
+            *,
+            ints: Ints,
+            floats: tuple[float, ...] = (),
         ) -> Ref:
             (mode,), each = ints, errors(b, predictions, b.cast(labels, predictions), *floats)
             # A loss for each row takes its weights as any vector, and comes as a column.

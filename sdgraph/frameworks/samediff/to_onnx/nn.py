@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from sdgraph.translation.builder import Builder
+from sdgraph.translation.operands import AttrValue
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme, swapped
@@ -34,17 +34,18 @@ def _log_softmax(b: Builder, x: Ref, *, ints: Ints = (-1,)) -> Ref:
     return b.Where(b.Less(y, limit), b.const(-math.inf, y), y)
 
 
-def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, Any]]:
+def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, AttrValue]]:
     """Return the part of the image that the window slides over, and the window's attributes.
 
     The integers start with the kernel, the strides, the pads, the dilations and the padding mode.
     """
     kernel, strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in range(4))
     require(ints[4 * count] in (0, 1), "causal padding is not supported")
-    padding = {"pads": pads * 2}
+    padding: dict[str, AttrValue] = {"pads": pads * 2}
     if ints[4 * count]:
         x = _crop_start(b, x, kernel, strides, dilations)
-        padding = same_padding(x, kernel, strides, dilations)
+        same = same_padding(x, kernel, strides, dilations)
+        padding = {"pads": same.get("pads"), "auto_pad": same.get("auto_pad")}
     return x, {
         "kernel_shape": kernel,
         "strides": strides,
@@ -178,10 +179,10 @@ def _lstm(
     bias, lengths, h0, c0, peepholes = (rest.pop(0) if is_given else None for is_given in bools[:5])
     require(not (lengths and mode == 1), "going backwards it aligns short sequences at their ends")
 
-    def for_onnx(ref: Any, order: Sequence[int] = ()) -> Any:
+    def for_onnx(ref: Ref, order: Sequence[int] = ()) -> Ref:
         """Put the gates in this order, and add ONNX's axis of directions if there is only one."""
-        ref = _reorder_gates(b, ref, order) if ref and order else ref
-        return ref and (ref if is_both else b.Unsqueeze(ref, [0]))
+        ref = _reorder_gates(b, ref, order) if order else ref
+        return ref if is_both else b.Unsqueeze(ref, [0])
 
     # SameDiff's gates are input, forget, cell and output; ONNX's are input, output, forget and cell.
     w, r = (b.Transpose(for_onnx(ref, (0, 3, 1, 2)), perm=[0, 2, 1]) for ref in (w, r))
@@ -199,9 +200,12 @@ def _lstm(
         "direction": "bidirectional" if is_both else ("forward", "reverse")[mode],
         "activations": [_ACTIVATIONS[code] for code in activations] * (1 + is_both),
     }
-    y, *last = b.add(
-        "LSTM", [*inputs, for_onnx(h0), for_onnx(c0), for_onnx(peepholes, (0, 2, 1))], attrs, 3
-    )
+    inputs += [
+        h0 and for_onnx(h0),
+        c0 and for_onnx(c0),
+        peepholes and for_onnx(peepholes, (0, 2, 1)),
+    ]
+    y, *last = b.add("LSTM", inputs, attrs, 3)
     results = (
         _lstm_sequence(b, y, layout, mode),
         *(ref if is_both else b.Squeeze(ref, [0]) for ref in last),

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -97,7 +96,7 @@ def window_op(
     dims = (rows, columns, channels) if t.is_smv else (channels, rows, columns)
     layout = "NHWC" if t.is_smv else "NCHW"
     stored = [t.stored(each, layout) for each in inputs]
-    return t.node(op, stored, (x.size(0), *dims), layout, stride=stride, **attrs)
+    return t.node(op, stored, (x.size(0), *dims), layout, None, stride=stride, **attrs)
 
 
 def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
@@ -236,7 +235,7 @@ def affine(
     reciprocal: Ref | float = 1,
     gamma: Ref | float = 1,
     beta: Ref | float = 0,
-    **activation: Any,
+    **activation: str | float,
 ) -> Ref:
     """Add a BatchNorm, which computes `(x - mean) * reciprocal * gamma + beta` for each channel.
 
@@ -257,7 +256,10 @@ def affine(
         for p in (mean, reciprocal, gamma, beta)
     ]
     pieces = t.sections(data, -1, spans) if len(spans) > 1 else [data]
-    results = [t.node("BatchNorm", each, **activation) for each in zip(pieces, *rows, strict=True)]
+    results = [
+        t.node("BatchNorm", each, None, "", None, **activation)
+        for each in zip(pieces, *rows, strict=True)
+    ]
     return t.reshape(t.channels_first(t.concat(results, -1)), *dims)
 
 

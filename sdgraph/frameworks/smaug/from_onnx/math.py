@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.smaug.from_onnx.layers import affine
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.translation.builder import BOOL
@@ -22,9 +22,9 @@ def _is_per_channel(constant: Ref, x: Ref) -> bool:
     return constant.tensor is not None and x.tensor is None and fits
 
 
-def _pairwise(t: Smaug, op: str, a: Ref, b: Ref, **more: object) -> Ref:
+def _pairwise(t: Smaug, op: str, a: Ref, b: Ref, element: Element | None = None) -> Ref:
     dims = np.broadcast_shapes(a.static, b.static)
-    return t.elementwise(op, t.broadcast(a, dims), t.broadcast(b, dims), **more)
+    return t.elementwise(op, t.broadcast(a, dims), t.broadcast(b, dims), element=element)
 
 
 def _add_or_multiply(op: str, t: Smaug, a: Ref, b: Ref) -> Ref:
@@ -62,7 +62,7 @@ def _subtract(t: Smaug, a: Ref, b: Ref) -> Ref:
 @rules.op("Div")
 def _divide(t: Smaug, a: Ref, b: Ref) -> Ref:
     require(b.is_float, f"SMAUG does not compute in {b.element}")
-    sizes, limits = abs(b.value.astype(float)), np.finfo(t.element.dtype)
+    sizes, limits = abs(b.value.astype(float)), np.finfo(t.element.name)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if ((sizes * limits.max >= 1) & (sizes * limits.tiny <= 1)).all():
         return multiply(t, a, derived(b.element, b.static, np.reciprocal, b))

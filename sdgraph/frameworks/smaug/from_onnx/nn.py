@@ -173,7 +173,7 @@ def _max_pool(t: Smaug, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
     window = _window(t, x, **attrs)
     # Zeros serve as padding only where nothing is below them.
     reorder = x.made_by("Reorder")
-    is_positive = (reorder.inputs[0] if reorder else x).made_by("ReLU")
+    is_positive = (reorder.input(0) if reorder else x).made_by("ReLU")
     filler = 0 if is_positive else -math.inf
     y = pool(
         t, "MaxPooling", _as_image(t, x), window.kernel, window.strides, window.margins, filler

@@ -1,10 +1,8 @@
 """Moving data in SMAUG. All shapes are static, so a result's own shape says most of it."""
 
-from typing import Any
-
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.frameworks.smaug.ops import COMPARISONS
-from sdgraph.translation.refs import Ref
+from sdgraph.translation.refs import Ref, required
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.windows import pad_pairs
 
@@ -23,7 +21,9 @@ def _transpose(t: Smaug, x: Ref, *, perm: tuple[int, ...] = ()) -> Ref:
     order = perm or range(x.rank)[::-1]
     if x.step and x.step.op in COMPARISONS:
         # Reorder cannot move bool, so what is compared is moved.
-        return t.node(x.step.op, [t.transpose(z, order) for z in x.step.inputs], element=x.element)
+        return t.node(
+            x.step.op, [t.transpose(required(z), order) for z in x.step.inputs], element=x.element
+        )
     return t.transpose(x, order)
 
 
@@ -64,7 +64,7 @@ def _pad(
     t: Smaug,
     x: Ref,
     pads: Ref,
-    value: Any = None,
+    value: Ref | None = None,
     axes: Ref | None = None,
     *,
     mode: str = "constant",

@@ -6,15 +6,14 @@ a rule, or between two rules that work on SMV's NHWC.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from sdgraph.core.content import Content
-from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import UnsupportedError, some_of
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import ProblemList
@@ -30,7 +29,7 @@ from sdgraph.frameworks.smaug.cutting import zeros
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
 from sdgraph.translation.assembly import Assembler, schedule
 from sdgraph.translation.builder import constant
-from sdgraph.translation.refs import Ref, derived, reshaped, transposed
+from sdgraph.translation.refs import Ref, Step, derived, reshaped, transposed
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
 
@@ -56,10 +55,14 @@ def _require_dims(dims: Sequence[int]) -> None:
 class _CheckedRules(Rules):
     """Rules that refuse scalars and empty tensors first, unless those are constants."""
 
+    def __init__(self, rules: Rules, target: Target) -> None:
+        super().__init__(rules)
+        self._target = target
+
     def apply(
-        self, op: str, builder: Any, inputs: Sequence[Any], keywords: dict[str, Any]
+        self, op: str, builder: object, inputs: Sequence[Ref | None], keywords: dict[str, object]
     ) -> list[Ref]:
-        for ref in (*inputs, builder.result):
+        for ref in (*inputs, self._target.result):
             if ref and ref.tensor is None and ref.is_static:
                 _require_dims(ref.static)
         return super().apply(op, builder, inputs, keywords)
@@ -72,7 +75,11 @@ class Smaug(Target):
 
     def __init__(self, rules: Rules, backend: str) -> None:
         super().__init__()
-        self.rules, self.backend, self.is_smv = _CheckedRules(rules), backend, backend == "SMV"
+        self.rules, self.backend, self.is_smv = (
+            _CheckedRules(rules, self),
+            backend,
+            backend == "SMV",
+        )
         dtype, self.alignment = BACKENDS[backend]
         self.element = ELEMENTS[dtype]
         self._stored: dict[tuple[Ref, str], Ref] = {}
@@ -82,10 +89,10 @@ class Smaug(Target):
         self,
         op: str,
         inputs: Sequence[Ref],
-        dims: Any = None,
+        dims: Sequence[int] | None = None,
         layout: str = "",
-        element: Any = None,
-        **attrs: Any,
+        element: Element | None = None,
+        **attrs: object,
     ) -> Ref:
         """Add a node with one output, by default of the first input's dims, layout and dtype.
 
@@ -100,10 +107,10 @@ class Smaug(Target):
         self,
         op: str,
         inputs: Sequence[Ref],
-        shapes: list[Any],
+        shapes: Sequence[Sequence[int]],
         layout: str,
-        element: Any,
-        attrs: Any,
+        element: Element,
+        attrs: Mapping[str, object],
     ) -> list[Ref]:
         """Add a node with an output for each of `shapes`."""
         for dims in shapes:
@@ -113,7 +120,7 @@ class Smaug(Target):
         attrs |= {"alignment": self.alignment} if self.alignment else {}
         return self.step(op, inputs, [Ref(element, tuple(dims)) for dims in shapes], attrs)
 
-    def number(self, value: Any, *dims: int) -> Ref:
+    def number(self, value: float | Array, *dims: int) -> Ref:
         """Return a float32 constant, broadcast to `dims` if they are given."""
         return constant(
             ArrayTensor(np.broadcast_to(np.asarray(value, np.float32), dims or np.shape(value)))
@@ -122,7 +129,7 @@ class Smaug(Target):
     def stored(self, x: Ref, layout: str = "") -> Ref:
         """Return `x` as the output of a node, in `layout` if one is given.
 
-        A constant gets a Data node. Any other value is only relabelled, and its data does not move.
+        A constant gets a Data node. Every other value is only relabelled, and its data does not move.
         """
         if x.tensor is None:
             if not (x.step and "layout" in x.step.attrs):
@@ -175,7 +182,7 @@ class Smaug(Target):
             return x if x.dims == dims else reshaped(x, *dims)
         # A step without a layout is one of ONNX's, which could not be translated.
         while (earlier := x.made_by("Reshape")) and "layout" in earlier.attrs:
-            x = earlier.inputs[0]
+            x = earlier.input(0)
         if x.dims == dims and layout_of(x) == default_layout(len(dims)):
             return x
         if self.is_smv and dims and smv_scrambles(x.size(-1), dims[-1]):
@@ -190,9 +197,8 @@ class Smaug(Target):
         """Convert an NCHW image to NHWC."""
         if x.tensor is not None:
             return self.stored(transposed(x, 0, 2, 3, 1), "NHWC")
-        if (earlier := x.made_by("Reorder")) and layout_of(earlier.inputs[0]) == "NHWC":
-            image: Ref = earlier.inputs[0]
-            return image
+        if (earlier := x.made_by("Reorder")) and layout_of(earlier.input(0)) == "NHWC":
+            return earlier.input(0)
         return self.node("Reorder", [x], [x.static[axis] for axis in (0, 2, 3, 1)], "NHWC")
 
     def in_backend_layout(self, x: Ref) -> Ref:
@@ -200,20 +206,22 @@ class Smaug(Target):
         return self.channels_last(x) if self.is_smv and x.rank == 4 else self.stored(x)
 
     def channels_first(self, x: Ref) -> Ref:
-        """Convert an NHWC image to NCHW. Any other value is returned as it is."""
+        """Convert an NHWC image to NCHW. Every other value is returned as it is."""
         if layout_of(x) != "NHWC":
             return x
         return self.node("Reorder", [x], [x.static[axis] for axis in (0, 3, 1, 2)])
 
-    def elementwise(self, op: str, *inputs: Ref, **more: Any) -> Ref:
+    def elementwise(self, op: str, *inputs: Ref, element: Element | None = None) -> Ref:
         """Add an element-wise node. It works in NHWC if an input comes from there."""
         # Reorder could not bring a comparison's result back.
-        is_last = "element" not in more and any(
-            (s := x.made_by("Reorder")) and layout_of(s.inputs[0]) == "NHWC" and x.rank == 4
+        is_last = element is None and any(
+            (s := x.made_by("Reorder")) and layout_of(s.input(0)) == "NHWC" and x.rank == 4
             for x in inputs
         )
         return self.channels_first(
-            self.node(op, [self.channels_last(x) if is_last else x for x in inputs], **more)
+            self.node(
+                op, [self.channels_last(x) if is_last else x for x in inputs], element=element
+            )
         )
 
     def transpose(self, x: Ref, order: Sequence[int]) -> Ref:
@@ -320,7 +328,7 @@ class Smaug(Target):
         return x
 
     def assemble(
-        self, inputs: list[Ref], outputs: dict[str, Ref], names: Any, failures: Failures
+        self, inputs: list[Ref], outputs: dict[str, Ref], names: Collection[str], failures: Failures
     ) -> Content:
         ends = {}
         for name, ref in outputs.items():
@@ -333,9 +341,9 @@ class Smaug(Target):
         # One that serves as several outputs is read by their copies.
         read |= {ref for ref, count in Counter(ends.values()).items() if count > 1}
         for name, ref in ends.items():
-            if (data := ref.made_by(DATA)) and data.inputs[0].tensor is not None:
+            if (data := ref.made_by(DATA)) and data.input(0).tensor is not None:
                 # A constant leaves its name to the output.
-                data.inputs[0].name = ""
+                data.input(0).name = ""
             # SMAUG's outputs are those of the nodes that nothing reads.
             if ref.name != name or ref in read or (ref.step and len(ref.step.outputs) > 1):
                 ends[name], ref.name = (
@@ -351,9 +359,7 @@ class Smaug(Target):
                 "SMV computes in float16, so inputs, weights and results are rounded to that"
             ] = []
         steps = schedule(list(ends.values()), self.most_steps)
-        steps.sort(
-            key=lambda step: fed.index(step.inputs[0]) if step.inputs[0] in fed else len(fed)
-        )
+        steps.sort(key=lambda step: fed.index(step.input(0)) if step.input(0) in fed else len(fed))
         content = Assembler(SMAUG, "Reshape", names).content(
             fed, steps, {ref.name: ref for ref in ends.values()}
         )
@@ -362,7 +368,7 @@ class Smaug(Target):
         self._require_correct(content, steps, failures)
         return content
 
-    def _require_correct(self, content: Content, steps: list[Any], failures: Failures) -> None:
+    def _require_correct(self, content: Content, steps: list[Step], failures: Failures) -> None:
         """Refuse the graph if the checker finds that SMAUG would compute it wrongly."""
         report = ProblemList("")
         Checker(content, {}).check(content, content.nodes.all_columns(), report)

@@ -4,7 +4,6 @@ The rules follow what SMAUG computes: in float32, and rounded once for each node
 """
 
 from collections.abc import Collection
-from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
@@ -16,7 +15,7 @@ from sdgraph.frameworks.smaug.backends import (
     faults_of,
     is_short_softmax,
 )
-from sdgraph.frameworks.smaug.calls import calls_of
+from sdgraph.frameworks.smaug.calls import Call, calls_of
 from sdgraph.frameworks.smaug.ops import OPS
 from sdgraph.frameworks.smaug.shapes import require_shapes
 from sdgraph.frameworks.smaug.tiling import ABORTS
@@ -46,7 +45,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
         )
     calls = {call.node.outputs: call for call in calls_of(content, nodes)}
 
-    def call_for(node: NodeRecord) -> tuple[str, dict[str, Any], tuple[str]]:
+    def call_for(node: NodeRecord) -> tuple[str, dict[str, Call], tuple[str]]:
         require(node.outputs in calls, "SMAUG has no such operator")
         call = calls[node.outputs]
         for message in attribute_errors(OPS[node.op], call.attrs):

@@ -1,7 +1,6 @@
 """What the rules from SMAUG share: computing in float32, and activations."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from sdgraph.frameworks.smaug.calls import Call
 from sdgraph.translation.builder import Builder
@@ -25,7 +24,7 @@ def arithmetic(rules: Rules, names: str) -> Callable[[Callable[..., Ref]], None]
                 and call.attrs["activation"]
             ):
                 result = activated(b, call, result, call.attrs["activation"], call.attrs)
-            return b.cast(result, call.outputs[0].element)
+            return b.cast(result, call.outputs[0].element or inputs[0])
 
     return register
 
@@ -37,7 +36,7 @@ def _positive_part(b: Builder, x: Ref) -> Ref:
     return b.Where(b.Greater(x, 0), x, b.const(0, x))
 
 
-def activated(b: Builder, call: Call, x: Ref, op: str, numbers: dict[str, Any]) -> Ref:
+def activated(b: Builder, call: Call, x: Ref, op: str, numbers: Mapping[str, float]) -> Ref:
     """Apply the activation `op`, with the parameters in `numbers`.
 
     SMV's ReLU and LReLU keep only what compares with zero, so they give zero for NaN.

@@ -4,7 +4,6 @@ A rule gets typed attributes with their defaults. It need not name one that has 
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.node import NodeRecord
@@ -25,7 +24,7 @@ def frontend_for(
     """Return a frontend for these rules, which may ignore the attributes in `ignored`."""
     content = analysis.infer(flavour, content, ErrorsOnly(""))
 
-    def call(node: NodeRecord) -> tuple[str, Mapping[str, Any], Collection[str]]:
+    def call(node: NodeRecord) -> tuple[str, Mapping[str, object], Collection[str]]:
         require(
             node.op != "tvm_op", "it is compiled, and its arithmetic lies in a separate library"
         )

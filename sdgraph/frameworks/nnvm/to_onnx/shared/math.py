@@ -1,7 +1,6 @@
 """The arithmetic and reductions that nnvm.top and MXNet share: whole rules, and parts of rules."""
 
 from collections.abc import Callable
-from typing import Any
 
 from sdgraph.frameworks.nnvm import geometry
 from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
@@ -46,7 +45,13 @@ def _where(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
 
 @rules.op("sum mean prod max min")
 def reduce_axes(
-    b: Builder, x: Ref, *, axis: Ints | None, keepdims: bool, exclude: bool, dtype: Any = None
+    b: Builder,
+    x: Ref,
+    *,
+    axis: Ints | None,
+    keepdims: bool,
+    exclude: bool,
+    dtype: str | None = None,
 ) -> Ref:
     how, axes = (
         b.node_op.removesuffix("_axis").title(),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from operator import add
-from typing import Any
 
 from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.ops.dims import Open
@@ -100,7 +99,7 @@ def average_pool(
 
     The `uncounted` padding lies outside that. A window with nothing to average gives 0.
     """
-    window: dict[str, Any] = {"kernel_shape": kernel, "strides": strides}
+    window = {"kernel_shape": kernel, "strides": strides}
 
     def fits(pads: Ints) -> bool:
         return all(pad < size for pad, size in zip(pads, [*kernel] * 2, strict=True))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sdgraph.core.elements import Element, element_of
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
@@ -23,7 +24,9 @@ def fits(number: float, dtype: Element | str) -> bool:
     For an integer type, the fraction is cut off first.
     """
     kind = element_of(dtype).dtype
-    return kind.kind not in "iu" or np.iinfo(kind).min - 1 < number < np.iinfo(kind).max + 1
+    return (
+        kind.kind not in "iu" or np.iinfo(kind.name).min - 1 < number < np.iinfo(kind.name).max + 1
+    )
 
 
 def converted(b: Builder, number: float, dtype: Element | str, through: str = "int32") -> Ref:
@@ -42,5 +45,6 @@ def converted(b: Builder, number: float, dtype: Element | str, through: str = "i
 
 def filled(b: Builder, shape: Sequence[int] | None, value: Ref) -> Ref:
     """Return a tensor of this shape that is filled with `value`. An open shape is refused."""
-    require(shape and min(shape) > 0, "its shape is left open")
+    if not shape or min(shape) <= 0:
+        raise UnsupportedError("its shape is left open")
     return b.fill(shape, value)

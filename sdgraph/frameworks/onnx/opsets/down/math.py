@@ -40,7 +40,7 @@ def _arithmetic_of_short_integers(site: Site) -> None:
 @STEPS.at(12, "ReduceMax ReduceMin")
 def _reduce_short_integers(site: Site) -> None:
     if (code := site.type_proto(0).tensor_type.elem_type) in _SHORT_INTEGERS:
-        limits = np.iinfo(site.dtype())
+        limits = np.iinfo(site.dtype().name)
         site.set_inputs(site.before("Cast", site.input(0), to=TensorProto.FLOAT))
         # The extreme of no elements is the narrow type's own limit.
         site.after("Clip", np.array(limits.min, np.float32), np.array(limits.max, np.float32))
