@@ -131,19 +131,17 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 def _source_places(mode: str, old: int, new: int, scale: float) -> Array:
     """In float32, since runtimes break ties as that does."""
-    places: Array = np.arange(new, dtype=np.float32)
-    factor = np.float32(scale)
+    places, factor = np.arange(new, dtype=np.float32), np.float32(scale)
     if mode == "align_corners":
         require(abs(old * factor - new) < 1e-3, "runtimes disagree on its corners at this scale")
         return places * (old - 1) / np.float32(max(1, new - 1))
     if mode == "asymmetric":
-        return places / factor
+        return np.asarray(places / factor)
     require(
         mode == "half_pixel" or (mode == "pytorch_half_pixel" and new > 1),
         f"coordinate_transformation_mode={mode!r} is not supported",
     )
-    places = np.clip((places + 0.5) / factor - 0.5, 0, old - 1)
-    return places
+    return np.asarray(np.clip((places + 0.5) / factor - 0.5, 0, old - 1))
 
 
 def _taken(b: Builder, x: Ref, axis: int, places: Array) -> Ref:

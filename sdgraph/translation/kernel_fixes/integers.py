@@ -6,12 +6,15 @@ from sdgraph.ops.dims import OPEN, are_known, replaced
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.control import count_up, repeat
 from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules
 
+rules = Rules()
 # A double holds the exact sum of 2^31 numbers of this many bits.
 _DIGIT_BITS = 22
 
 
-def total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
+@rules.op("ReduceSum")
+def _total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
     """ReduceSum, one digit at a time."""
     if x.is_float or x.is_size:
         return y
@@ -28,7 +31,8 @@ def total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
     return b.cast(result, x)
 
 
-def product(
+@rules.op("ReduceProd")
+def _product(
     b: Builder, y: Ref, x: Ref, axes: Ref | None = None, keepdims: int = 1, **_: int
 ) -> Ref:
     """ReduceProd, by multiplying the halves of an axis until one element is left."""
@@ -60,7 +64,8 @@ def _product_along(b: Builder, x: Ref, axis: int) -> Ref:
     return b.Gather(x, [0], axis=axis)
 
 
-def power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
+@rules.op("Pow")
+def _power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
     """Pow, by squaring. A negative exponent gives -1, 0 or 1, which a double gets right."""
     if x.is_float or exponent.is_float:
         return y

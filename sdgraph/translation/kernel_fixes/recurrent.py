@@ -6,7 +6,9 @@ The biases become weights instead, of inputs that are always 1.
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import AttrValue
 from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules
 
+rules = Rules()
 # From here on, a float's sigmoid and tanh are 1.
 _SATURATED = 100
 
@@ -19,7 +21,8 @@ def _plain(y: Ref) -> list[Ref]:
     return y.step.outputs if y.step else [y]
 
 
-def lstm(
+@rules.op("LSTM")
+def _lstm(
     b: Builder,
     y: Ref,
     x: Ref,
@@ -36,7 +39,8 @@ def lstm(
     return b.add("LSTM", inputs, attrs, len(_plain(y)))
 
 
-def gru(
+@rules.op("GRU")
+def _gru(
     b: Builder,
     y: Ref,
     x: Ref,

@@ -4,12 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.control import choose, repeat
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 
 rules = Rules()
+# The ops that the lowering handles itself, without a rule.
+ROLES = {name: name.lower() for name in ("Switch", "Merge", "Enter", "Exit")}
+ROLES |= {"NextIteration": "next", "LoopCond": "loop_cond", "Assert": "control"}
+ROLES |= dict.fromkeys((*CONSTS, *PLACEHOLDERS), "source")
 
 
 class Function(NamedTuple):

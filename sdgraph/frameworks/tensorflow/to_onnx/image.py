@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sdgraph.frameworks.tensorflow.to_onnx.nn import Ints, Layout, taps
+from sdgraph.frameworks.tensorflow.to_onnx.convolution import Ints, Layout, taps
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require

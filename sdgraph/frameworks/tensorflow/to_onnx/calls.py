@@ -1,0 +1,114 @@
+"""The frontend for TensorFlow: it gives each node's rule its attributes, and inlines function calls."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+from sdgraph.core import limits
+from sdgraph.core.content import Content
+from sdgraph.core.errors import FormatError
+from sdgraph.core.graph import content_of
+from sdgraph.core.node import NodeRecord
+from sdgraph.core.order import ancestors
+from sdgraph.frameworks.tensorflow.checker import types_of
+from sdgraph.frameworks.tensorflow.messages import element_named
+from sdgraph.frameworks.tensorflow.ops import OPS
+from sdgraph.frameworks.tensorflow.to_onnx.control import ROLES, Function
+from sdgraph.frameworks.tensorflow.to_onnx.lists import require_ordered_writes
+from sdgraph.ops.definition import OpDef
+from sdgraph.ops.signatures import plain_attrs
+from sdgraph.translation.builder import Builder, constant
+from sdgraph.translation.frames import with_loops_folded
+from sdgraph.translation.lowering import Frontend
+from sdgraph.translation.refs import Ref
+from sdgraph.translation.rules import Rules, require, require_attribute_types
+
+_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+
+
+class TensorFlowFrontend(Frontend):
+    def __init__(self, content: Content, rules: Rules) -> None:
+        super().__init__(
+            content, rules, self._call, ROLES, lambda node: node.attrs.get("frame_name"), self._cast
+        )
+        # The attributes of each call that is being unfolded.
+        self.callers: list[Mapping[str, Any]] = [{}]
+        self._bodies: dict[str, _Body] = {}
+
+    def _attrs(self, node: NodeRecord, op: OpDef) -> dict[str, Any]:
+        own = {k: self._resolved(v) for k, v in plain_attrs(op, node.attrs).items() if k[:1] != "_"}
+        return op.with_defaults(own)
+
+    def _resolved(self, value: Any) -> Any:
+        if isinstance(value, tuple) and value and isinstance(value[0], dict):
+            return tuple(map(self._resolved, value))
+        if isinstance(value, dict) and "placeholder" in value:
+            require(value["placeholder"] in self.callers[-1], "its caller leaves an attribute open")
+            return self.callers[-1][value["placeholder"]]
+        if isinstance(value, dict) and "func" in value:
+            attrs = {key: self._resolved(item) for key, item in value.get("attrs", {}).items()}
+            return self._function(value["func"], attrs)
+        return value
+
+    def _function(self, name: str, attrs: Mapping[str, Any]) -> Function:
+        if name not in self.content.functions:
+            raise FormatError(f"calls {name!r}, which the library lacks")
+        if name not in self._bodies:
+            self._bodies[name] = _Body(content_of(self.content.functions[name]))
+        body = self._bodies[name]
+
+        def unfold(*inputs: Ref) -> list[Any]:
+            limits.enforce("the nesting of calls", len(self.callers), limits.MAX_GRAPH_NESTING)
+            given = body.constants | dict(zip(body.content.inputs, inputs, strict=True))
+            self.callers.append(attrs)
+            try:
+                return self.lowering.inlined(body.nodes, given, body.content.outputs)
+            finally:
+                self.callers.pop()
+
+        return Function(unfold, body.passed_through)
+
+    def _call(self, node: NodeRecord) -> tuple[str, dict[str, Any], Collection[str]]:
+        if node.op in self.content.functions:
+            function = self._resolved({"func": node.op, "attrs": node.attrs})
+            return "PartitionedCall", {"f": function}, ()
+        require(node.op not in _VARIABLES, "its value is not in the graph; freeze the model first")
+        if node.op not in self.rules:
+            return node.op, {}, ()
+        op = OPS[node.op]
+        attrs = self._attrs(node, op)
+        require_attribute_types(op, attrs, Function)
+        harmless = {"use_cudnn_on_gpu", "parallel_iterations", "output_shapes", "message"}
+        for arg in (*op.inputs, *op.outputs):
+            harmless |= {arg.type_attr, arg.type_list_attr, arg.number_attr}
+        usual = (
+            a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
+        )
+        return node.op, attrs, harmless.union(usual)
+
+    def _cast(self, b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
+        if node.op not in self.rules or result.is_list or OPS[node.op].outputs[0].type_list_attr:
+            return result
+        op = OPS[node.op]
+        kind = list(types_of(op.outputs, self._attrs(node, op), len(node.outputs)))[index]
+        return b.cast(result, element_named(kind) or result)
+
+
+class _Body:
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        self.constants = {name: constant(tensor) for name, tensor in content.tensors.items()}
+        self._records = list(content.nodes.records())
+        needed = ancestors(self._records, content.outputs)
+        require_ordered_writes(self._records, needed)
+        self.nodes = with_loops_folded(needed, ROLES, lambda node: node.attrs.get("frame_name"))
+
+    @cached_property
+    def passed_through(self) -> frozenset[int]:
+        """The places at which a result is the argument."""
+        origins: dict[str, str] = {}
+        for node in self.nodes:
+            if node.op == "Identity" and node.inputs and node.outputs:
+                origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+        pairs = enumerate(zip(self.content.inputs, self.content.outputs, strict=False))
+        return frozenset(n for n, (given, result) in pairs if origins.get(result, result) == given)
