@@ -1,1 +1,1 @@
-"""What is known of operators, whatever their dialect."""
+"""What operators are, in any dialect: definitions, signatures, and inference of types and shapes."""

@@ -1,6 +1,7 @@
-"""The size of a pool with `ceil_mode`, in which no window starts in the padding after the input.
+"""The output size of an ONNX pool with `ceil_mode`.
 
-Runtimes have always left such a window out. Below opset 22, onnx's inference counts it.
+No window may start in the padding after the input. Runtimes have always left such a window out, but
+below opset 22, onnx's inference counts it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,20 +13,24 @@ POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
 def pad_for_floor_mode(after: int, reach: int, stride: int) -> int:
-    """The padding after an axis with which rounding down gives the same windows, at any size.
+    """Return the padding after an axis with which rounding down gives the same windows.
 
-    `reach` is the size of the dilated kernel.
+    It holds for any size of the axis. `reach` is the size of the dilated kernel.
     """
     return min(after + stride - 1, reach - 1)
 
 
 def reaches(kernel: Sequence[int], dilations: Sequence[int]) -> list[int]:
+    """Return the size of the dilated kernel along each axis."""
     pairs = zip(kernel, dilations or [1] * len(kernel), strict=False)
     return [(size - 1) * dilation + 1 for size, dilation in pairs]
 
 
 def restate_for_inference(node: onnx.NodeProto) -> None:
-    """Turn a pool with `ceil_mode` into one of the same size without it. Its numbers may differ."""
+    """Change a pool with `ceil_mode`, in place, into one of the same output size without it.
+
+    Use the result only for inference, since its numbers may differ.
+    """
     if node.op_type not in POOLS or node.domain not in ("", "ai.onnx"):
         return
     attrs = {attribute.name: attribute for attribute in node.attribute}
@@ -56,7 +61,7 @@ def restate_for_inference(node: onnx.NodeProto) -> None:
 
 
 def restated_for_inference(model: bytes) -> bytes:
-    """A serialized model, with each of its pools restated."""
+    """Return a serialized model with `restate_for_inference` applied to each of its pools."""
     if b"ceil_mode" not in model:
         return model
     parsed = onnx.ModelProto.FromString(model)

@@ -1,4 +1,7 @@
-"""Dims for shape rules. An open one takes part in arithmetic, so that rules need not test for it."""
+"""Shapes whose sizes may be unknown, for shape rules and translation rules.
+
+A dim is an int or an `Open`. Arithmetic works on both, so most rules need not tell them apart.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -8,11 +11,11 @@ from sdgraph.core.shapes import Dim, Shape, spell_shape
 
 
 class Conflict(Error):
-    """Shapes or types that cannot go together."""
+    """Shapes or dtypes that do not fit together."""
 
 
 class Open:
-    """A size that is not known. It keeps its symbol for as long as it is only copied."""
+    """A size that is not known. Copying it keeps its symbol, and most arithmetic loses it."""
 
     __slots__ = ("symbol",)
 
@@ -31,7 +34,7 @@ class Open:
     __mul__ = __rmul__ = __floordiv__ = _times
 
     def __bool__(self) -> bool:
-        """So that `if size % parts` finds no fault with it."""
+        """Return False, so that a check such as `if size % parts` lets an open size pass."""
         return False
 
     def __repr__(self) -> str:
@@ -44,10 +47,12 @@ Dims = tuple[Size, ...]
 
 
 def dims_of(shape: Iterable[Dim]) -> Dims:
+    """Convert a Value's shape, in which an open dim is a symbol or None, to Dims."""
     return tuple(dim if isinstance(dim, int) else Open(dim) if dim else OPEN for dim in shape)
 
 
 def shape_of(dims: Dims) -> tuple[Dim, ...]:
+    """Convert Dims to a Value's shape."""
     return tuple(dim.symbol if isinstance(dim, Open) else dim for dim in dims)
 
 
@@ -64,22 +69,25 @@ def static_shape(dims: Dims | None) -> Shape | None:
 
 
 def differ(first: Size, second: Size) -> bool:
+    """Return whether both sizes are known, and are not equal."""
     return are_known(first, second) and first != second
 
 
 def require_fit(holds: object, message: str) -> None:
+    """Raise Conflict with the message, unless the condition holds."""
     if not holds:
         raise Conflict(message)
 
 
 def merged(first: Dims, second: Dims) -> Dims | None:
-    """All that is known of one shape from two accounts; None if they contradict each other."""
+    """Combine what two descriptions say of one shape. Return None if they contradict each other."""
     if len(first) != len(second) or any(map(differ, first, second)):
         return None
     return tuple(b if a is OPEN or are_known(b) else a for a, b in zip(first, second, strict=True))
 
 
 def broadcast(*shapes: Dims) -> Dims:
+    """Return the shape that numpy's broadcasting gives, or raise Conflict."""
     result: list[Size] = []
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
         sizes = {dim for dim in column if are_known(dim) and dim != 1}
@@ -95,16 +103,19 @@ def broadcast(*shapes: Dims) -> Dims:
 
 
 def axis_in(axis: int, rank: int) -> int:
+    """Return the axis counted from the front, or raise Conflict if it is out of range."""
     require_fit(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
     return axis % rank
 
 
 def axes_in(axes: Sequence[int], rank: int) -> list[int]:
+    """Return the axes counted from the front. Raise Conflict if one is out of range or repeats."""
     found = [axis_in(axis, rank) for axis in axes]
     require_fit(len(set(found)) == len(found), f"axes {tuple(axes)} name one axis twice")
     return found
 
 
 def replaced(dims: Dims, axis: int, *new: Size) -> Dims:
+    """Return the dims with any number of new ones in place of one axis."""
     axis = axis_in(axis, len(dims))
     return (*dims[:axis], *new, *dims[axis + 1 :])

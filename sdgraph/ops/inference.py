@@ -1,13 +1,14 @@
-"""Inferring types from definitions, and shapes from shape rules, until nothing changes.
+"""Infers dtypes from definitions, and shapes from shape rules, until nothing changes.
 
 A shape rule gets a Slot for each input, and the attributes as keywords. It returns its output's
-dims, or a list with each output's, and may tell an input what its shape must be. It runs once the
-ranks that it looks at are known.
+dims, or a list with the dims of each output. It may also call `expect` on an input, to say what
+that input's shape must be. A rule that reads an unknown shape is stopped, and runs again once more
+is known.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -16,7 +17,7 @@ from sdgraph.core.errors import Error
 from sdgraph.core.problems import Report
 from sdgraph.core.shapes import spell_shape
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.definition import Arg, OpDef, spread
+from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
 from sdgraph.ops.dims import (
     Conflict,
     Dims,
@@ -29,12 +30,12 @@ from sdgraph.ops.dims import (
 )
 
 
-class _NotYet(Exception):
-    """A rule looked at a shape that is not known."""
+class _UnknownShape(Exception):
+    """Stops a rule that reads a shape which is not known yet."""
 
 
 class Slot:
-    """What is known so far of one value."""
+    """The dtype and the dims of one value, as far as they are known."""
 
     __slots__ = ("dims", "element", "name", "on_change", "steps")
 
@@ -48,7 +49,7 @@ class Slot:
     @property
     def shape(self) -> Dims:
         if self.dims is None:
-            raise _NotYet
+            raise _UnknownShape
         return self.dims
 
     @property
@@ -56,6 +57,7 @@ class Slot:
         return len(self.shape)
 
     def ranked(self, rank: int) -> Dims:
+        """Return the dims, or raise Conflict if they have another rank."""
         require_fit(
             self.rank == rank,
             f"{self.name!r} has shape {spell_shape(self.shape)}, but needs rank {rank}",
@@ -63,6 +65,7 @@ class Slot:
         return self.shape
 
     def expect(self, *dims: Size) -> None:
+        """Merge these dims into the known ones, or raise Conflict if they do not fit."""
         limits.enforce("the rank", len(dims), limits.MAX_RANK)
         if not all(0 <= dim < 1 << 63 for dim in dims if not isinstance(dim, Open)):
             raise Conflict(f"{self.name!r} would have the impossible shape {dims}")
@@ -76,6 +79,7 @@ class Slot:
             self.on_change(self)
 
     def expect_element(self, element: Element) -> None:
+        """Set the dtype, or raise Conflict if the value has another."""
         if self.element is None:
             self.element = element
             self.on_change(self)
@@ -84,8 +88,8 @@ class Slot:
         )
 
 
-def alike(*slots: Slot, **_: Any) -> Dims:
-    """The rule for operators whose inputs and output have one shape."""
+def alike(*slots: Slot, **_: object) -> Dims:
+    """The shape rule for operators whose inputs and output all have the same shape."""
     known = next((slot for slot in slots if slot.dims is not None), slots[0]).shape
     for slot in slots:
         slot.expect(*known)
@@ -94,16 +98,18 @@ def alike(*slots: Slot, **_: Any) -> Dims:
 
 
 class Step(NamedTuple):
-    """A node that fits its definition."""
+    """A node to infer, which has passed the check against its definition."""
 
     label: str
     op: OpDef
-    attrs: dict[str, Any]
+    attrs: Attrs
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
 
 class Inference:
+    """One run of inference over a graph. Conflicts go to the report."""
+
     def __init__(self, content: Content, steps: Iterable[Step], report: Report) -> None:
         self._content = content
         self._report = report
@@ -113,7 +119,7 @@ class Inference:
             for name in (*step.inputs, *step.outputs):
                 self.slot(name).steps.append(number)
         self._queue = deque(range(len(self._steps)))
-        # A step that has failed stays here, so that it is not run, and told of, again.
+        # A step that has failed stays here, so that it is neither run nor reported again.
         self._waiting = set(self._queue)
 
     def slot(self, name: str) -> Slot:
@@ -127,6 +133,7 @@ class Inference:
         self._queue += fresh
 
     def run(self) -> None:
+        """Apply each step, and again whenever one of its values changes."""
         while self._queue:
             number = self._queue.popleft()
             try:
@@ -136,7 +143,7 @@ class Inference:
                 self._report.add(self._steps[number].label, error)
 
     def values(self) -> dict[str, Value]:
-        """Those of which anything is known."""
+        """Return the types of the values whose dtype or rank is known."""
         return {
             name: Value(slot.element, None if slot.dims is None else shape_of(slot.dims))
             for name, slot in self.slots.items()
@@ -150,7 +157,7 @@ class Inference:
         if op.type_rule:
             op.type_rule(*inputs, *outputs, **attrs)
         else:
-            _tie_elements([arg for arg, _ in args], inputs + outputs, attrs)
+            _unify_elements([arg for arg, _ in args], inputs + outputs, attrs)
         if op.shape_rule is None:
             return
         try:
@@ -159,7 +166,7 @@ class Inference:
                 if op.shape_rule is alike
                 else op.shape_rule(*inputs, **attrs)
             )
-        except _NotYet:
+        except _UnknownShape:
             return
         shapes = result if isinstance(result, list) else [result] * len(outputs)
         for slot, dims in zip(outputs, shapes, strict=False):
@@ -167,16 +174,19 @@ class Inference:
                 slot.expect(*dims)
 
 
-def _tie_of(arg: Arg, attrs: dict[str, Any]) -> str:
-    """A dtype's name, or a tie's. An attribute that names no dtype, such as "same", stands for T."""
+def _type_name(arg: Arg, attrs: Attrs) -> str:
+    """Return the argument's dtype name or type variable.
+
+    An attribute that names no dtype, such as "same", stands for T.
+    """
     if arg.type_attr not in attrs:
         return arg.type or arg.type_attr
     return attrs[arg.type_attr] if attrs[arg.type_attr] in ELEMENTS else "T"
 
 
-def _tie_elements(args: list[Arg], slots: list[Slot], attrs: dict[str, Any]) -> None:
-    pairs = [(_tie_of(arg, attrs), slot) for arg, slot in zip(args, slots, strict=False)]
-    bound = {tie: slot.element for tie, slot in reversed(pairs) if slot.element} | ELEMENTS
-    for tie, slot in pairs:
-        if tie in bound and tie not in ("any", ""):
-            slot.expect_element(bound[tie])
+def _unify_elements(args: list[Arg], slots: list[Slot], attrs: Attrs) -> None:
+    pairs = [(_type_name(arg, attrs), slot) for arg, slot in zip(args, slots, strict=False)]
+    bound = {name: slot.element for name, slot in reversed(pairs) if slot.element} | ELEMENTS
+    for name, slot in pairs:
+        if name in bound and name not in ("any", ""):
+            slot.expect_element(bound[name])

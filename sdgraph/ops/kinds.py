@@ -5,8 +5,13 @@ from typing import Any
 from sdgraph.fb.generated.enums import OpClass, OpType
 
 
-def _kind(op_type: OpType, op_class: OpClass, **traits: Any) -> dict[str, Any]:
-    return {"op_type": op_type, "op_class": op_class, **traits}
+def _traits(**fields: object) -> dict[str, Any]:
+    """Return keywords for an OpDef, in which each field has a type of its own."""
+    return fields
+
+
+def _kind(op_type: OpType, op_class: OpClass, **traits: object) -> dict[str, Any]:
+    return _traits(op_type=op_type, op_class=op_class, **traits)
 
 
 _FIRST, _EITHER = ((0, 0),), ((0, 0), (1, 0))
@@ -31,12 +36,15 @@ CALL = _kind(OpType.GRAPH, OpClass.GRAPH)
 CONDITIONAL = _kind(OpType.LOGIC, OpClass.CONDITIONAL)
 LOOP = _kind(OpType.LOGIC, OpClass.LOOP)
 
-COMMUTATIVE: dict[str, Any] = {"flags": ("is_commutative",)}
-AGGREGATE: dict[str, Any] = {"flags": ("is_commutative", "is_aggregate")}
-STATEFUL: dict[str, Any] = {"flags": ("is_stateful",)}
-IGNORES_SECOND: dict[str, Any] = {"ignored_inputs": (1,)}
+COMMUTATIVE = _traits(flags=("is_commutative",))
+AGGREGATE = _traits(flags=("is_commutative", "is_aggregate"))
+STATEFUL = _traits(flags=("is_stateful",))
+IGNORES_SECOND = _traits(ignored_inputs=(1,))
 
 
-def by_name(*families: tuple[dict[str, Any], str]) -> dict[str, dict[str, Any]]:
-    """For dialects whose signatures come from elsewhere: each family, and its ops' names."""
+def by_name(*families: tuple[dict[str, object], str]) -> dict[str, dict[str, Any]]:
+    """Return the traits of each op, from pairs of a family's traits and its ops' names.
+
+    It serves the dialects whose signatures come from elsewhere.
+    """
     return {name: traits for traits, names in families for name in names.split()}

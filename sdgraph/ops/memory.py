@@ -9,9 +9,10 @@ from sdgraph.ops.definition import OpDef
 
 
 def peak_bytes(content: Content, ordered: list[NodeRecord], ops: Mapping[str, OpDef]) -> int | None:
-    """With the nodes run one at a time, each value freed after its last use, and weights left out.
+    """Return the peak size of the live values, or None unless every size is known.
 
-    None unless every size is known.
+    The nodes run one at a time, each value is freed after its last use, and weights are not
+    counted.
     """
     stored = set(content.tensors).difference(content.inputs)
     steps = [

@@ -1,4 +1,4 @@
-"""The types of one ONNX node's outputs, by the onnx package's own inference."""
+"""Infers the types of one ONNX node's outputs, with the onnx package's own inference."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -24,12 +24,12 @@ _FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError, Value
 
 
 class TypeConflict(Conflict):
-    """One of dtypes or of the signature, rather than of shapes."""
+    """A conflict of dtypes or with the signature, rather than of shapes."""
 
 
 @lru_cache(4096)
 def schema_of(op: str, domain: str, opset: int) -> defs.OpSchema | None:
-    """None for an op that ONNX does not define."""
+    """Return ONNX's schema for the op at this opset, or None if it defines none."""
     try:
         return defs.get_schema(
             op, min(max(opset, 0), 1 << 30), "" if domain == "ai.onnx" else domain
@@ -40,6 +40,7 @@ def schema_of(op: str, domain: str, opset: int) -> defs.OpSchema | None:
 
 @cache
 def type_code(element: Element) -> int:
+    """Return the dtype's number in ONNX's TensorProto."""
     try:
         return int(helper.np_dtype_to_tensor_dtype((STRING if element is BYTES else element).dtype))
     except (KeyError, ValueError):
@@ -48,6 +49,7 @@ def type_code(element: Element) -> int:
 
 @cache
 def element_of_code(code: int) -> Element | None:
+    """Return the dtype with this number in ONNX's TensorProto, or None if there is none."""
     try:
         return element_of(helper.tensor_dtype_to_np_dtype(code))
     except (KeyError, Error):
@@ -61,6 +63,7 @@ def type_proto(value: Value) -> onnx.TypeProto:
 
 
 def value_of(kind: onnx.TypeProto) -> Value:
+    """Convert an ONNX type to a Value. It is UNKNOWN unless the type is a tensor's."""
     if not kind.HasField("tensor_type"):
         return UNKNOWN
     tensor = kind.tensor_type
@@ -75,7 +78,10 @@ def value_of(kind: onnx.TypeProto) -> Value:
 def node_proto(
     schema: defs.OpSchema, attrs: Mapping[str, object], present: Sequence[bool], outputs: int
 ) -> onnx.NodeProto:
-    """Its inputs are named i0, i1 and so on, and its outputs o0, o1."""
+    """Make a node whose inputs are named i0, i1 and so on, and whose outputs o0, o1.
+
+    `present` says, for each input, whether the node has it.
+    """
     inputs = [f"i{index}" if is_there else "" for index, is_there in enumerate(present)]
     node = helper.make_node(
         schema.name, inputs, [f"o{n}" for n in range(outputs)], domain=schema.domain
@@ -124,7 +130,11 @@ def output_types(
     data: Sequence[Array | None],
     outputs: int,
 ) -> list[Value]:
-    """None is an omitted input; every other must have a dtype. Raises Conflict if the node is wrong."""
+    """Return the type of each output, or raise Conflict if the node is invalid.
+
+    An input is None if it is left out; every other must have a dtype. `data` has the values of the
+    inputs that are small constants.
+    """
     node = node_proto(schema, attrs, [value is not None for value in inputs], outputs)
     restate_for_inference(node)
     types = {f"i{n}": type_proto(value) for n, value in enumerate(inputs) if value is not None}

@@ -1,4 +1,4 @@
-"""Checking nodes against their operators' definitions: arity and attributes."""
+"""Checks the arity and the attributes of nodes against their operators' definitions."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from sdgraph.ops.definition import Attr, Attrs, OpDef, counts_of, spread
 
 Fault = tuple[str, Severity]
 
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+# The Python types that an attribute of each type may have. One that is not listed may have any.
+PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "int": (int,),
     "float": (float, int),
     "bool": (bool,),
@@ -27,11 +28,12 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def plain_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
+    """Return the attributes with `()` in place of each EmptyList."""
     return {name: () if isinstance(value, EmptyList) else value for name, value in attrs.items()}
 
 
 def without_neutral(attrs: Attrs, neutral: Mapping[str, int]) -> dict[str, Any]:
-    """Leaves out lists such as strides of 1, which say no more than leaving them out does."""
+    """Return the attributes without the lists that change nothing, such as strides of 1."""
     return {
         name: value
         for name, value in attrs.items()
@@ -42,27 +44,27 @@ def without_neutral(attrs: Attrs, neutral: Mapping[str, int]) -> dict[str, Any]:
 
 
 def is_deferred(value: object) -> bool:
-    """In a function, whether the caller gives this attribute's value."""
+    """Return whether this attribute of a function's node gets its value from the caller."""
     return isinstance(value, dict) and ("ref_attr_name" in value or "placeholder" in value)
 
 
 class Signatures(NamedTuple):
-    """How one dialect's nodes are held against their definitions."""
+    """Checks one dialect's nodes against their definitions."""
 
-    # Gets an op's name and its domain.
+    # Returns the definition for an op's name and domain.
     find: Callable[[str, str], OpDef | None]
-    # Gives the attributes that count, as typed values.
-    typed: Callable[[OpDef, Attrs], dict[str, Any]] = plain_attrs
+    # Returns the attributes to check, as typed values.
+    typed: Callable[[OpDef, Attrs], Attrs] = plain_attrs
     unknown_attrs: Severity | None = "error"
-    # The graph's own, against which deprecation is held.
+    # The graph's version, which decides whether a deprecated op is an error.
     version: int = 0
 
     def check(self, nodes: NodeColumns, report: Report) -> set[int]:
-        """Gives the rows that have an error."""
+        """Report the faults of all nodes, and return the rows that have an error."""
 
-        def keys() -> Iterator[tuple[Any, ...]]:
-            counts = map(len, nodes.inputs), map(len, nodes.outputs)
-            return zip(nodes.ops, nodes.domains, *counts, map(id, nodes.attrs), strict=True)
+        def keys() -> Iterator[tuple[str, str, int, int, int]]:
+            inputs, outputs = map(len, nodes.inputs), map(len, nodes.outputs)
+            return zip(nodes.ops, nodes.domains, inputs, outputs, map(id, nodes.attrs), strict=True)
 
         distinct = dict(zip(keys(), nodes.attrs, strict=True))
         faults = {
@@ -81,7 +83,7 @@ class Signatures(NamedTuple):
     def faults(
         self, op: str, domain: str, attrs: Attrs, inputs: int, outputs: int
     ) -> list[Fault] | None:
-        """None for an op that is unknown."""
+        """Return the faults of one node, or None if its op is unknown."""
         definition = self.find(op, domain)
         return list(self._faults(definition, attrs, inputs, outputs)) if definition else None
 
@@ -111,7 +113,8 @@ def report_unknown_ops(ops: list[str], report: Report) -> None:
         )
 
 
-def attribute_errors(op: OpDef, attrs: Mapping[str, Any]) -> Iterator[str]:
+def attribute_errors(op: OpDef, attrs: Attrs) -> Iterator[str]:
+    """Yield a message for each attribute that is missing, of the wrong type or out of range."""
     for name, attr in op.attrs.items():
         if name not in attrs:
             if attr.is_required:
@@ -120,13 +123,19 @@ def attribute_errors(op: OpDef, attrs: Mapping[str, Any]) -> Iterator[str]:
             yield f"attribute {name!r} is {attrs[name]!r:.80}, but {fault}"
 
 
-def _value_fault(attr: Attr, value: Any) -> str | None:
+def has_type(attr: Attr, value: object, types: Mapping[str, tuple[type, ...]]) -> bool:
+    """Return whether the value is of the attribute's type, by a table such as PYTHON_TYPES."""
+    items = value if attr.is_list else (value,)
+    allowed = types.get(attr.item_type, object)
+    return isinstance(items, tuple) and all(isinstance(item, allowed) for item in items)
+
+
+def _value_fault(attr: Attr, value: object) -> str | None:
     if is_deferred(value) or (value is None and attr.allows_none):
         return None
-    items = value if attr.is_list else (value,)
-    types = _PYTHON_TYPES.get(attr.item_type)
-    if not isinstance(items, tuple) or (types and not all(isinstance(i, types) for i in items)):
+    if not has_type(attr, value, PYTHON_TYPES):
         return f"must be of type {attr.type}"
+    items = value if attr.is_list and isinstance(value, tuple) else (value,)
     size, noun = (len(items), "its length ") if attr.is_list else (value, "")
     if isinstance(size, int | float):
         if attr.minimum is not None and size < attr.minimum:
@@ -153,10 +162,6 @@ def _arity_errors(op: OpDef, attrs: Attrs, inputs: int, outputs: int) -> Iterato
 
 
 def _range(least: int, most: int | None) -> str:
-    return (
-        str(least)
-        if least == most
-        else f"{least} or more"
-        if most is None
-        else f"{least} to {most}"
-    )
+    if most is None:
+        return f"{least} or more"
+    return str(least) if least == most else f"{least} to {most}"

@@ -1,4 +1,4 @@
-"""From steps to a graph: order, nesting and names. Steps that no output needs are left behind."""
+"""Turns steps into a graph: orders them, nests them and names them. Unused steps are dropped."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -19,7 +19,7 @@ def _bodies(step: Step) -> Iterator[Body]:
 
 
 def _join_choices(results: Iterable[Ref]) -> None:
-    """The CHOOSE steps of one conditional become one If."""
+    """Replace the CHOOSE steps of each conditional by one If."""
     groups: dict[tuple[Ref, Guard, int], list[Step]] = {}
     pending, seen = list(results), set[Step]()
     while pending:
@@ -59,7 +59,10 @@ class _Scheduler:
     def steps(
         self, results: Sequence[Ref], context: Guard, outer: Guard | None
     ) -> tuple[list[Step], list[Ref]]:
-        """The steps of one graph in running order, and what they read from the graphs around it."""
+        """Return one graph's steps in running order, and the values that they read from outside.
+
+        `context` is the guard of this graph, and `outer` that of the graph around it, if any.
+        """
         limits.enforce("the nesting of graphs", len(context), limits.MAX_GRAPH_NESTING)
         ordered, captured, seen = list[Step](), list[Ref](), set[Step]()
         pending: list[Ref | Step] = list(reversed(results))
@@ -76,6 +79,7 @@ class _Scheduler:
         return ordered, captured
 
     def _with_bodies(self, step: Step, context: Guard) -> tuple[Step, list[Ref]]:
+        """Return a copy of the step with its bodies scheduled, and all the values that it reads."""
         self._count += 1
         limits.enforce("the number of nodes, with branches unfolded,", self._count, self._most)
         if not step.guard <= context:
@@ -92,12 +96,16 @@ class _Scheduler:
 
 
 def schedule(results: Sequence[Ref], most_steps: int) -> list[Step]:
+    """Return the steps that the results depend on, in running order and nested by their guards."""
     _join_choices(results)
     return _Scheduler(most_steps).steps(results, frozenset(), None)[0]
 
 
 class Assembler:
-    """Names the values, and makes the nodes. All constants are tensors of the main graph."""
+    """Names the values, and makes the nodes. All constants become tensors of the main graph.
+
+    `copy_op` is the dialect's identity op. A name in `reserved` goes only to the Ref that has it.
+    """
 
     def __init__(self, dialect: str, copy_op: str, reserved: Iterable[str]) -> None:
         self._dialect, self._copy_op = dialect, copy_op
@@ -110,16 +118,14 @@ class Assembler:
         self.tensors: dict[str, Tensor] = {}
 
     def name_of(self, ref: Ref | None) -> str:
+        """Return the value's unique name. The first call chooses it, and stores a constant's tensor."""
         if ref is None:
             return ""
         if ref not in self._names:
-            stem = (
-                f"{ref.step.name}/{ref.step.op}"
-                if ref.step
-                else "constant"
-                if ref.tensor
-                else "value"
-            )
+            if ref.step:
+                stem = f"{ref.step.name}/{ref.step.op}"
+            else:
+                stem = "constant" if ref.tensor else "value"
             is_own = ref.name in self._taken and ref.name not in self._owners
             name = self._names[ref] = ref.name if is_own else self._values.claim(ref.name or stem)
             self._owners.add(name)
@@ -133,6 +139,7 @@ class Assembler:
     def content(
         self, inputs: Sequence[Ref], steps: list[Step], outputs: Mapping[str, Ref]
     ) -> Content:
+        """Return the main graph for steps that are in running order."""
         names = tuple(map(self.name_of, inputs))
         for name, ref in outputs.items():
             if ref.step and not ref.name:
@@ -147,6 +154,7 @@ class Assembler:
         return content
 
     def copy_step(self, ref: Ref, copy: Ref) -> Step:
+        """Return a step that makes `copy` from `ref`."""
         copy.step = Step(self._copy_op, [ref], [copy], {}, copy.name)
         return copy.step
 
@@ -171,7 +179,7 @@ class Assembler:
         return Content("", self._dialect, RecordTable(records), {}, declared, first, last)
 
     def _nested(self, body: Body) -> Graph:
-        """Each of its results must come from a node of its own."""
+        """Return a body's graph, with copies added so that each result comes from its own node."""
         own, results, steps = (
             {ref for step in body.steps for ref in step.outputs},
             [],
@@ -179,7 +187,7 @@ class Assembler:
         )
         for ref in body.results:
             if ref not in own:
-                steps.append(self.copy_step(ref, ref := ref.alike()))
+                steps.append(self.copy_step(ref, ref := ref.new_like()))
             own.discard(ref)
             results.append(ref)
         return graph_from(self._graph(body.inputs, steps, results))

@@ -1,4 +1,26 @@
-"""The builder that rules write ONNX with: `b.Relu(x)` adds a node, and gives its result."""
+"""The builder, with which a rule adds ONNX nodes. See rules.py for how a rule is registered.
+
+Each ONNX op is a method. It takes the inputs in order and the attributes as keywords, adds one node
+at opset 18, and returns the node's first output as a `Ref`:
+
+    y = b.Mul(x, 0.5)                 # a number takes the dtype of x
+    y = b.Unsqueeze(y, [0])           # a list becomes an int64 vector
+    y = b.Clip(y, None, 6)            # None leaves out an input, or an attribute
+    y = b.Softmax(y, axis=-1)
+    values, indices = b.add("TopK", [y, [3]], {}, count=2)
+
+The methods in lower case, such as `const`, `cast`, `dim` and `reshape`, are short for common
+patterns. Larger ones are in vocabulary/, and loops and conditionals in control.py.
+
+A rule can write the plainest form of its op, because `add` does the rest for each node:
+
+- It simplifies the node, for example by cancelling two transposes (rewrites.py).
+- It computes in a wider dtype, if onnxruntime has no kernel for the given one.
+- It infers the dtype and the dims of each output, and raises Conflict if the node is invalid.
+- It folds constants, and arithmetic on shapes (folding.py).
+- It replaces an op that onnxruntime gets wrong (kernel_fixes/) or that the target lacks
+  (compositions.py).
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -15,10 +37,10 @@ from sdgraph.core.value import Value, element_in
 from sdgraph.ops.dims import OPEN, Dims, Open, broadcast, dims_of, merged, require_fit
 from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, type_code
 from sdgraph.ops.runtime_types import computing_type
-from sdgraph.translation.folding import folded, follow_items, mark_sizes, range_length
-from sdgraph.translation.operands import AddNode, AttrValue, Data, DType, Operand
+from sdgraph.translation.folding import fold_constants, fold_shape_items, mark_sizes, range_length
+from sdgraph.translation.operands import AddNode, Data, DType, OnnxAttr, Operand
 from sdgraph.translation.refs import Body, Guard, Ref, Step
-from sdgraph.translation.rewrites import rewritten
+from sdgraph.translation.rewrites import rewrite
 from sdgraph.translation.rules import Rules
 
 OPSET = 18
@@ -26,22 +48,20 @@ INT64, BOOL = ELEMENTS["int64"], ELEMENTS["bool"]
 
 
 def constant(tensor: Tensor, name: str = "") -> Ref:
+    """Return a Ref for a tensor, without reading it."""
     return Ref(tensor.element, tensor.shape, tensor, name=name)
 
 
 class Builder:
-    """An input may be a Ref, an array, a list of integers, a number of its neighbours' type, or None.
-
-    Every result has its type and as much of its shape as can be known. Constants are folded.
-    """
+    """Adds the ONNX nodes of one translation. Only those that the outputs need are kept."""
 
     def __init__(self, is_portable: bool, most_steps: int, compositions: Rules) -> None:
         # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
         self.is_portable = is_portable
-        # For the ops that are to be said in others: those that a target lacks, or a runtime gets wrong.
+        # Rules that replace an op by others, because a target lacks it or a runtime gets it wrong.
         self._compositions, self._composes = compositions, True
         self.opset = self.opset_needed = OPSET
-        # Of the source's node that is being translated.
+        # The lowering sets these for the source node that is being translated.
         self.node_name = self.node_op = ""
         self.output_count = 1
         self.guard: Guard = frozenset()
@@ -55,10 +75,14 @@ class Builder:
         return lambda *inputs, **attrs: self.add(op, inputs, attrs)[0]
 
     def warn(self, message: str) -> None:
+        """Record a warning about the source node that is being translated."""
         self.warnings.setdefault(message, []).append(self.node_name)
 
-    def spend(self) -> None:
-        """Calls and nested loops are unfolded, so a small graph could grow without end."""
+    def count_step(self) -> None:
+        """Count one more node, and refuse the graph if that passes the limit.
+
+        Calls and nested loops are inlined, so a small graph could otherwise grow without end.
+        """
         self._steps_left -= 1
         if self._steps_left < 0:
             limits.enforce(
@@ -66,7 +90,7 @@ class Builder:
             )
 
     def const(self, value: Data, dtype: DType | None = None) -> Ref:
-        """`dtype` may be a Ref, for its type."""
+        """Return a constant. Without `dtype`, it has the dtype that numpy gives the value."""
         element = dtype.element if isinstance(dtype, Ref) else element_of(dtype) if dtype else None
         with np.errstate(all="ignore"):
             return constant(
@@ -76,22 +100,24 @@ class Builder:
             )
 
     def ints(self, values: Iterable[int]) -> Ref:
+        """Return a constant vector of int64."""
         return self.const(np.array(list(values), np.int64))
 
     def cast(self, x: Ref, dtype: DType) -> Ref:
+        """Return `x` in the dtype. It adds no node if `x` has that dtype already."""
         element = dtype.element if isinstance(dtype, Ref) else element_of(dtype)
         return x if x.element is element else self.Cast(x, to=type_code(element))
 
     def as_indices(self, x: Ref) -> Ref:
-        """A vector of int64."""
+        """Return `x` flattened to a vector of int64."""
         return self.cast(x if x.dims is not None and x.rank == 1 else self.Reshape(x, [-1]), INT64)
 
     def dim(self, x: Ref, axis: int) -> Ref:
-        """As a vector of one."""
+        """Return the size of one axis, as an int64 vector with one entry."""
         return self.Gather(self.Shape(x), [axis])
 
     def vector(self, parts: Iterable[int | Ref]) -> Ref:
-        """Of int64. A Ref stands for all its entries."""
+        """Join numbers and the entries of Refs into one vector of int64."""
         listed = list(parts)
         numbers = [part for part in listed if not isinstance(part, Ref)]
         if len(numbers) == len(listed):
@@ -101,7 +127,7 @@ class Builder:
         )
 
     def entries(self, vector: Ref) -> Sequence[int | Ref]:
-        """Each an int where it is known, and else a vector of one."""
+        """Split a vector of integers: an int for a known entry, else a vector with one entry."""
         if vector.tensor is not None:
             return vector.ints
         vector = self.as_indices(vector)
@@ -112,13 +138,15 @@ class Builder:
     def fill(
         self, shape: Ref | Sequence[int], value: Ref | Data, dtype: DType | None = None
     ) -> Ref:
+        """Return a tensor of the shape, filled with the value. `dtype` is ignored for a Ref."""
         return self.Expand(value if isinstance(value, Ref) else self.const(value, dtype), shape)
 
     def count_to(self, end: Ref) -> Ref:
+        """Return the int64 vector 0, 1, ..., end - 1."""
         return self.Range(0, self.reshape(self.cast(end, INT64), []), 1)
 
     def reshape(self, x: Ref, dims: Sequence[int | Ref]) -> Ref:
-        """Here 0 is a size, and -1 is what is left over."""
+        """Reshape as numpy does: 0 is a size, and -1 is what is left over."""
         shape = self.vector(dims)
         if shape.tensor is None:
             return self.Reshape(x, shape, allowzero=1)
@@ -134,17 +162,22 @@ class Builder:
         self,
         op: str,
         given: Sequence[Operand],
-        attrs: Mapping[str, AttrValue],
+        attrs: Mapping[str, OnnxAttr],
         count: int = 1,
         opset: int = 0,
     ) -> list[Ref]:
-        self.spend()
+        """Add a node with `count` outputs, and return them.
+
+        `opset` is for an op that needs a later opset than the builder's. The graph then gets that
+        opset.
+        """
+        self.count_step()
         schema = schema_of(op, "", opset or self.opset)
         if schema is None:
             raise UnsupportedError(f"ONNX has no {op} at opset {opset or self.opset}")
-        ties = [formal.type_str for formal in schema.inputs]
-        ties += ties[-1:] * (len(given) - len(ties))
-        inputs = self._refs(given, ties)
+        type_params = [formal.type_str for formal in schema.inputs]
+        type_params += type_params[-1:] * (len(given) - len(type_params))
+        inputs = self._as_refs(given, type_params)
         if any(ref and ref.is_list for ref in inputs):
             raise UnsupportedError("it treats a list of tensors as a tensor")
         self.opset_needed = max(self.opset_needed, opset)
@@ -153,40 +186,42 @@ class Builder:
             for k, v in attrs.items()
             if v is not None
         }
-        if count == 1 and (result := rewritten(self, op, inputs, attrs)):
+        if count == 1 and (result := rewrite(self, op, inputs, attrs)):
             return [result]
         if (
             self.is_portable
             and op != "Cast"
-            and (widened := self._widened(schema, inputs, ties, attrs, count))
+            and (widened := self._add_widened(schema, inputs, type_params, attrs, count))
         ):
             return widened
-        step = self.step(op, inputs, self._results(schema, inputs, attrs, count), attrs)
+        step = self.step(op, inputs, self._infer_outputs(schema, inputs, attrs, count), attrs)
         if self.is_portable and all(r.is_static and 0 in r.shape for r in step.outputs):
-            # Runtimes stumble over empty tensors.
+            # Runtimes often fail on empty tensors, so an empty result becomes a constant.
             return [self.const(np.empty(r.static), r) for r in step.outputs]
-        if constants := folded(step, schema, everything=not self.is_portable):
+        if constants := fold_constants(step, schema, everything=not self.is_portable):
             return constants
-        follow_items(step)
+        fold_shape_items(step)
         mark_sizes(step)
         if op in self._compositions and self._composes and step.outputs[0].step:
-            return self._composed(step)
+            return self._apply_composition(step)
         return list(step.outputs)
 
     @contextmanager
     def without_fixes(self) -> Iterator[None]:
-        """Add ops as they are, for a composition that is built on its own op."""
+        """Apply no compositions in this block, so that one can use the op that it replaces."""
         before, self._composes = self._composes, False
         try:
             yield
         finally:
             self._composes = before
 
-    def unfixed(self, op: str, *inputs: Ref, **attrs: AttrValue) -> Ref:
+    def unfixed(self, op: str, *inputs: Ref, **attrs: OnnxAttr) -> Ref:
+        """Add one node without applying a composition to it, and return its first output."""
         with self.without_fixes():
             return self.add(op, inputs, attrs)[0]
 
-    def _composed(self, step: Step) -> list[Ref]:
+    def _apply_composition(self, step: Step) -> list[Ref]:
+        """Apply the composition for the step's op, and keep what is known of the outputs' dims."""
         rules, inputs = self._compositions, [step.outputs[0], *step.inputs]
         keywords = rules.arguments(step.op, len(inputs), step.attrs, ())
         results = rules.apply(step.op, self, inputs, keywords)
@@ -200,22 +235,28 @@ class Builder:
         op: str,
         inputs: Sequence[Ref | None],
         outputs: list[Ref],
-        attrs: Mapping[str, AttrValue | Body],
+        attrs: Mapping[str, OnnxAttr | Body],
     ) -> Step:
+        """Add a node exactly as given, without inference or folding. The caller makes the outputs."""
         step = Step(op, inputs, outputs, dict(attrs), self.node_name, self.node_op, self.guard)
         for output in outputs:
             output.step = step
         return step
 
-    def _refs(self, given: Sequence[Operand], ties: list[str]) -> list[Ref | None]:
-        bound = {tie: item for tie, item in zip(ties, given, strict=False) if isinstance(item, Ref)}
-        padded = zip(given, ties + [""] * len(given), strict=False)
-        refs = [self._ref(item, bound.get(tie, given[0])) for item, tie in padded]
+    def _as_refs(self, given: Sequence[Operand], type_params: list[str]) -> list[Ref | None]:
+        """Convert operands to Refs, and drop the omitted inputs at the end."""
+        bound = {
+            param: item
+            for param, item in zip(type_params, given, strict=False)
+            if isinstance(item, Ref)
+        }
+        padded = zip(given, type_params + [""] * len(given), strict=False)
+        refs = [self._as_ref(item, bound.get(param, given[0])) for item, param in padded]
         while refs and refs[-1] is None:
             refs.pop()
         return refs
 
-    def _ref(self, item: Operand, neighbour: Operand) -> Ref | None:
+    def _as_ref(self, item: Operand, neighbour: Operand) -> Ref | None:
         if item is None or isinstance(item, Ref):
             return item
         if isinstance(item, list | tuple | range):
@@ -224,17 +265,17 @@ class Builder:
             return self.const(item, neighbour)
         return self.const(item)
 
-    def _widened(
+    def _add_widened(
         self,
         schema: OpSchema,
         inputs: list[Ref | None],
-        ties: list[str],
-        attrs: Mapping[str, AttrValue],
+        type_params: list[str],
+        attrs: Mapping[str, OnnxAttr],
         count: int,
     ) -> list[Ref] | None:
-        """The node in a type that runtimes can compute in, if its own is not one."""
-        for tie, ref in zip(ties, inputs, strict=False):
-            wider = ref and computing_type(schema.name, tie, ref.element, self.opset)
+        """Add the node in a dtype that runtimes have a kernel for. Return None if its own is one."""
+        for param, ref in zip(type_params, inputs, strict=False):
+            wider = ref and computing_type(schema.name, param, ref.element, self.opset)
             if ref is None or wider is ref.element:
                 continue
             if not wider:
@@ -245,21 +286,22 @@ class Builder:
                     f"{wider}"
                 )
             cast = [
-                self.cast(r, wider) if r and t == tie else r
-                for t, r in zip(ties, inputs, strict=False)
+                self.cast(r, wider) if r and t == param else r
+                for t, r in zip(type_params, inputs, strict=False)
             ]
             results = self.add(schema.name, cast, attrs, count)
-            result_ties = [formal.type_str for formal in schema.outputs]
-            result_ties += result_ties[-1:] * count
+            result_params = [formal.type_str for formal in schema.outputs]
+            result_params += result_params[-1:] * count
             return [
-                self.cast(r, ref) if t == tie else r
-                for t, r in zip(result_ties, results, strict=False)
+                self.cast(r, ref) if t == param else r
+                for t, r in zip(result_params, results, strict=False)
             ]
         return None
 
-    def _results(
-        self, schema: OpSchema, inputs: list[Ref | None], attrs: Mapping[str, AttrValue], count: int
+    def _infer_outputs(
+        self, schema: OpSchema, inputs: list[Ref | None], attrs: Mapping[str, OnnxAttr], count: int
     ) -> list[Ref]:
+        """Return new Refs for the node's outputs, with their inferred dtypes and dims."""
         types = [ref.type if ref else None for ref in inputs]
         # Only small constants, such as shapes and axes, matter to inference. Weights stay unread.
         data = [
@@ -283,7 +325,7 @@ class Builder:
             results.append(Ref(element, None if value.shape is None else dims_of(value.shape)))
         if (
             not results[0].is_static
-            and (dims := _evident_dims(schema.name, inputs, attrs)) is not None
+            and (dims := _partly_known_dims(schema.name, inputs, attrs)) is not None
         ):
             results[0].dims = merged(dims, results[0].dims or dims) or dims
         if schema.name == "Range" and all(ref and ref.tensor for ref in inputs):
@@ -294,8 +336,10 @@ class Builder:
         return results
 
 
-def _evident_dims(op: str, inputs: list[Ref | None], attrs: Mapping[str, AttrValue]) -> Dims | None:
-    """What inference misses where a shape, or the bounds of a slice, are only partly known."""
+def _partly_known_dims(
+    op: str, inputs: list[Ref | None], attrs: Mapping[str, OnnxAttr]
+) -> Dims | None:
+    """Return the dims that ONNX's inference misses, where a shape or a slice is partly known."""
     if not inputs or (x := inputs[0]) is None or (last := inputs[-1]) is None:
         return None
     if op == "Slice" and len(inputs) > 3 and inputs[3] and inputs[3].tensor and x.dims:

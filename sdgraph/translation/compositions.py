@@ -1,6 +1,7 @@
-"""ONNX operators in simpler ones, for a target that lacks them and where ONNX has no such definition.
+"""Rules that write an ONNX op in simpler ones, for a target that lacks it.
 
-Each gets the result, for its shape, before the node's inputs.
+They cover the ops for which ONNX has no such definition of its own. Each rule gets the node's
+result `y`, for its shape, before the node's inputs.
 """
 
 import math
@@ -21,8 +22,8 @@ rules = Rules()
 rules["Softsign"] = lambda b, y, x: b.Div(x, b.Add(b.Abs(x), 1))
 
 
-def _spread(b: Builder, x: Ref, axis: int, factor: int, copies: bool) -> Ref:
-    """Each entry along the axis is followed by copies of itself, or by zeros."""
+def _stretch_axis(b: Builder, x: Ref, axis: int, factor: int, copies: bool) -> Ref:
+    """Make an axis `factor` times as long, by following each entry with copies of it or zeros."""
     if factor == 1:
         return x
     column, counts = b.Unsqueeze(x, [axis + 1]), [int(n == axis + 1) for n in range(x.rank + 1)]
@@ -53,13 +54,13 @@ def _conv_transpose(
     output_padding: Sequence[int] = (),
     auto_pad: str = "NOTSET",
 ) -> Ref:
-    """A convolution of the input, spread out with zeros, by the mirrored kernel."""
+    """Spread the input out with zeros, and convolve it with the mirrored kernel."""
     require(auto_pad in ("NOTSET", "VALID"), f"auto_pad={auto_pad!r} is not supported")
     channels, filters, *kernel = w.static
     axes, dilations = range(2, x.rank), dilations or [1] * len(kernel)
     befores, afters = [], []
     for n, axis in enumerate(axes):
-        x = _spread(b, x, axis, strides[n] if strides else 1, copies=False)
+        x = _stretch_axis(b, x, axis, strides[n] if strides else 1, copies=False)
         reach = (kernel[n] - 1) * dilations[n]
         before = reach - (pads[n] if pads else 0)
         after = y.size(axis) + reach - before - x.size(axis)
@@ -129,8 +130,11 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _source_places(mode: str, old: int, new: int, scale: float) -> Array:
-    """In float32, since runtimes break ties as that does."""
+def _source_coordinates(mode: str, old: int, new: int, scale: float) -> Array:
+    """Return the input coordinate of each output pixel.
+
+    It computes in float32, as runtimes do, so that ties round the same way.
+    """
     places, factor = np.arange(new, dtype=np.float32), np.float32(scale)
     if mode == "align_corners":
         require(abs(old * factor - new) < 1e-3, "runtimes disagree on its corners at this scale")
@@ -144,10 +148,11 @@ def _source_places(mode: str, old: int, new: int, scale: float) -> Array:
     return np.asarray(np.clip((places + 0.5) / factor - 0.5, 0, old - 1))
 
 
-def _taken(b: Builder, x: Ref, axis: int, places: Array) -> Ref:
+def _take(b: Builder, x: Ref, axis: int, places: Array) -> Ref:
+    """Gather along an axis, with the coordinates clamped to it."""
     indices, size = np.clip(places, 0, x.size(axis) - 1).astype(np.int64), x.size(axis)
     if np.array_equal(indices, np.arange(size).repeat(len(indices) // size)):
-        return _spread(b, x, axis, len(indices) // size, copies=True)
+        return _stretch_axis(b, x, axis, len(indices) // size, copies=True)
     return b.Gather(x, indices, axis=axis)
 
 
@@ -186,11 +191,11 @@ def _resize(
             (new, int(x.size(axis) * np.float32(new))) if given else (new / x.size(axis), new)
         )
         limits.enforce_expansion(0, 8 * count)
-        places = _source_places(coordinate_transformation_mode, x.size(axis), count, scale)
+        places = _source_coordinates(coordinate_transformation_mode, x.size(axis), count, scale)
         if mode == "nearest":
-            x = _taken(b, x, axis, _ROUNDINGS[nearest_mode](places))
+            x = _take(b, x, axis, _ROUNDINGS[nearest_mode](places))
         else:
-            low, high = (_taken(b, x, axis, np.floor(places) + step) for step in (0, 1))
+            low, high = (_take(b, x, axis, np.floor(places) + step) for step in (0, 1))
             share = (places % 1).reshape(-1, *[1] * (x.rank - 1 - axis))
             x = b.Add(b.Mul(low, b.const(1 - share, x)), b.Mul(high, b.const(share, x)))
     return x
@@ -208,29 +213,28 @@ def _is_same(first: Size, second: Size) -> bool:
 
 
 def _labels(equation: str, terms: Sequence[Ref]) -> tuple[list[str], str]:
-    """A letter for each axis of each term, and of the result."""
+    """Return a letter for each axis of each term, and of the result."""
     given, arrow, wanted = equation.replace(" ", "").partition("->")
     spare = "".join(letter for letter in ascii_letters if letter not in equation)
-    spelled = given.split(",")
+    texts = given.split(",")
     hidden = [
-        x.rank - len(text) + 3 if "..." in text else 0
-        for x, text in zip(terms, spelled, strict=True)
+        x.rank - len(text) + 3 if "..." in text else 0 for x, text in zip(terms, texts, strict=True)
     ]
     if not arrow:
         wanted = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
-    labels = [text.replace("...", spare[:n][::-1]) for text, n in zip(spelled, hidden, strict=True)]
+    labels = [text.replace("...", spare[:n][::-1]) for text, n in zip(texts, hidden, strict=True)]
     return labels, wanted.replace("...", spare[: max(hidden)][::-1])
 
 
-def _arranged(b: Builder, x: Ref, labels: str, order: str) -> Ref:
-    """The axes that the order lacks are summed over."""
+def _arrange(b: Builder, x: Ref, labels: str, order: str) -> Ref:
+    """Transpose `x` to the order of labels, and sum over the axes that the order lacks."""
     if summed := [axis for axis, label in enumerate(labels) if label not in order]:
         x, labels = b.ReduceSum(x, summed, keepdims=0), "".join(c for c in labels if c in order)
     return b.Transpose(x, perm=[labels.index(label) for label in order]) if order else x
 
 
-def _merged(b: Builder, x: Ref, *counts: int) -> Ref:
-    """Its last axes become one for each count, which says how many go into it."""
+def _merge_axes(b: Builder, x: Ref, *counts: int) -> Ref:
+    """Merge the last axes into one axis for each count, which says how many go into it."""
     first = x.rank - sum(counts)
     sizes: list[int | Ref] = [b.dim(x, axis) for axis in range(first)]
     for count in counts:
@@ -243,11 +247,12 @@ def _merged(b: Builder, x: Ref, *counts: int) -> Ref:
 
 @rules.op("Einsum")
 def einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
+    """Write an Einsum of one or two terms with Transpose, ReduceSum and MatMul."""
     labels, wanted = _labels(equation, terms)
     require(len(terms) <= 2, "it has more than two terms")
     require(all(len(set(each)) == len(each) for each in labels), "it takes a diagonal")
     if len(terms) == 1:
-        return _arranged(b, terms[0], labels[0], wanted)
+        return _arrange(b, terms[0], labels[0], wanted)
     (p, q), (of_p, of_q) = terms, labels
     batch, rows, columns = (
         "".join(c for c in wanted if (c in of_p, c in of_q) == found)
@@ -259,14 +264,14 @@ def einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
         "it broadcasts an axis that it sums over",
     )
     p, q = (
-        _arranged(b, p, of_p, batch + rows + inner),
-        _arranged(b, q, of_q, batch + inner + columns),
+        _arrange(b, p, of_p, batch + rows + inner),
+        _arrange(b, q, of_q, batch + inner + columns),
     )
     product = b.MatMul(
-        _merged(b, p, len(rows), len(inner)), _merged(b, q, len(inner), len(columns))
+        _merge_axes(b, p, len(rows), len(inner)), _merge_axes(b, q, len(inner), len(columns))
     )
     sizes = [b.dim(product, axis) for axis in range(len(batch))]
     sizes += [b.dim(p, len(batch) + n) for n in range(len(rows))]
     sizes += [b.dim(q, len(batch + inner) + n) for n in range(len(columns))]
     whole = product if len(rows) == len(columns) == 1 else b.reshape(product, sizes)
-    return _arranged(b, whole, batch + rows + columns, wanted)
+    return _arrange(b, whole, batch + rows + columns, wanted)

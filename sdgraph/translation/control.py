@@ -1,6 +1,6 @@
-"""Loops and conditionals whose parts are Python functions that add nodes.
+"""Builds ONNX loops and conditionals from Python functions that add nodes.
 
-Where one part is tainted the other is still tried, so that all failures are reported at once.
+If one part is tainted the other is still tried, so that all failures are reported at once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +12,13 @@ from sdgraph.translation.refs import Body, Ref
 from sdgraph.translation.rules import Tainted, require
 
 
-def either(first: Ref, second: Ref) -> Ref:
-    """A new value that may be the one or the other."""
+def common_value(first: Ref, second: Ref) -> Ref:
+    """Return a new Ref whose type covers both values, for a result that may be either."""
     require(
         (first.element, first.is_list) == (second.element, second.is_list),
         "a value has one dtype here and another there",
     )
-    result = (second if first.is_blank else first).alike()
+    result = (second if first.is_blank else first).new_like()
     result.has_gaps = first.has_gaps or second.has_gaps
     if first.is_blank != second.is_blank:
         return result
@@ -31,7 +31,8 @@ def either(first: Ref, second: Ref) -> Ref:
 
 
 @contextmanager
-def _inside(b: Builder) -> Iterator[tuple[object, bool]]:
+def _in_body(b: Builder) -> Iterator[tuple[object, bool]]:
+    """Put the steps of this block under a new condition, which makes them part of a body."""
     outside, condition = b.guard, (object(), True)
     b.guard = outside | {condition}
     try:
@@ -41,7 +42,7 @@ def _inside(b: Builder) -> Iterator[tuple[object, bool]]:
 
 
 @contextmanager
-def _trying_after(other_part: Callable[[], object]) -> Iterator[None]:
+def _also_on_taint(other_part: Callable[[], object]) -> Iterator[None]:
     """If the block is tainted, run the other part for the sake of its own failures."""
     try:
         yield
@@ -51,56 +52,58 @@ def _trying_after(other_part: Callable[[], object]) -> Iterator[None]:
         raise
 
 
-def repeat(
+def while_loop(
     b: Builder,
     initial: Sequence[Ref],
     holds: Callable[..., Ref],
     step: Callable[..., Sequence[Ref]],
 ) -> list[Ref]:
-    """The variables after `while holds(*variables): variables = step(*variables)`."""
+    """Return the variables after `while holds(*variables): variables = step(*variables)`."""
 
     def predicate(values: Sequence[Ref]) -> Ref:
         return b.reshape(holds(*values), [])
 
-    variables = [ref.alike() for ref in initial]
-    with _trying_after(lambda: step(*variables)):
+    variables = [ref.new_like() for ref in initial]
+    with _also_on_taint(lambda: step(*variables)):
         first = predicate(initial)
     while True:
-        with _inside(b) as condition:
+        with _in_body(b) as condition:
             following = step(*variables)
             require(len(following) == len(variables), "its body does not renew each variable")
             again = predicate(following)
-        # A variable's shape may change from round to round. Then less can be assumed of it.
-        loosened = list(map(either, variables, following))
-        if list(map(_knowledge, loosened)) == list(map(_knowledge, variables)):
+        # A variable's shape may change from round to round. Then the body is built again, for
+        # the more general shape.
+        widened = list(map(common_value, variables, following))
+        if list(map(_type_key, widened)) == list(map(_type_key, variables)):
             break
-        variables = loosened
+        variables = widened
     body = Body(condition, [Ref(INT64, ()), Ref(BOOL, ()), *variables], [again, *following])
     starts = [_without_shape(b, ref) if ref.is_list else ref for ref in initial]
-    return b.step("Loop", [None, first, *starts], loosened, {"body": body}).outputs
+    return b.step("Loop", [None, first, *starts], widened, {"body": body}).outputs
 
 
-def _knowledge(ref: Ref) -> object:
+def _type_key(ref: Ref) -> object:
     return repr(ref.dims), ref.is_blank, ref.has_gaps
 
 
 def _without_shape(b: Builder, items: Ref) -> Ref:
-    """ONNX's inference takes a list to leave a loop with the shape that it entered with.
+    """Return the same list, in a form whose items' shape ONNX's inference does not know.
 
-    It forgets that shape once items of two ranks have been in the list.
+    Inference assumes that a list leaves a loop with the shape that it entered with. It forgets that
+    shape once items of two ranks have been in the list.
     """
     for dims in ((), (1,)):
-        longer = b.step("SequenceInsert", [items, b.fill(dims, 0, items)], [items.alike()], {})
-        (items,) = b.step("SequenceErase", longer.outputs, [items.alike()], {}).outputs
+        longer = b.step("SequenceInsert", [items, b.fill(dims, 0, items)], [items.new_like()], {})
+        (items,) = b.step("SequenceErase", longer.outputs, [items.new_like()], {}).outputs
     return items
 
 
-def count_up(
+def for_loop(
     b: Builder, count: Ref, initial: Sequence[Ref], step: Callable[..., Sequence[Ref]]
 ) -> list[Ref]:
-    """The variables after `for index in range(count): variables = step(index, *variables)`."""
+    """Return the variables after `for i in range(count): variables = step(i, *variables)`."""
     end = b.reshape(b.cast(count, INT64), [])
-    return repeat(
+    return while_loop(
         b,
         [b.const(0, INT64), *initial],
         lambda index, *_: b.Less(index, end),
@@ -108,10 +111,10 @@ def count_up(
     )[1:]
 
 
-def collect(b: Builder, count: Ref, row: Callable[[Ref], Ref]) -> Ref:
-    """`[row(index) for index in range(count)]`, stacked. The count must be above 0."""
+def stack_loop(b: Builder, count: Ref, row: Callable[[Ref], Ref]) -> Ref:
+    """Return `[row(index) for index in range(count)]`, stacked. The count must be above 0."""
     index, goes_on = Ref(INT64, ()), Ref(BOOL, ())
-    with _inside(b) as condition:
+    with _in_body(b) as condition:
         found = row(index)
     count = b.reshape(count, [])
     size = count.ints[0] if count.tensor else OPEN
@@ -120,15 +123,15 @@ def collect(b: Builder, count: Ref, row: Callable[[Ref], Ref]) -> Ref:
     return b.step("Loop", [count, b.const(True)], [rows], {"body": body}).outputs[0]
 
 
-def choose(
+def if_else(
     b: Builder, predicate: Ref, if_true: Callable[[], list[Ref]], if_false: Callable[[], list[Ref]]
 ) -> list[Ref]:
-    """The results of the one part or of the other, as an If."""
+    """Return the results of the chosen branch. It adds an If unless the predicate is constant."""
     if predicate.tensor is not None:
         return if_true() if predicate.value.all() else if_false()
-    with _trying_after(if_false), _inside(b) as condition:
+    with _also_on_taint(if_false), _in_body(b) as condition:
         first = Body(condition, [], if_true())
-    with _inside(b) as condition:
+    with _in_body(b) as condition:
         second = Body(condition, [], if_false())
-    results = [either(*pair) for pair in zip(first.results, second.results, strict=True)]
+    results = [common_value(*pair) for pair in zip(first.results, second.results, strict=True)]
     return b.step("If", [predicate], results, {"then_branch": first, "else_branch": second}).outputs

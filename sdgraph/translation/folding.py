@@ -1,4 +1,4 @@
-"""Computing ONNX nodes ahead: those of constants, and the arithmetic of shapes that are partly known."""
+"""Constant folding: computes nodes of constants, and arithmetic on shapes that are partly known."""
 
 import math
 import warnings
@@ -20,9 +20,9 @@ from sdgraph.translation.refs import Ref, Step, derived, transposed
 
 RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
-_SMALL = 4096
-# How many lazy steps may stand on one another.
-_DEPTH = 12
+_MAX_SMALL = 4096
+# The longest chain of constants that are computed lazily from one another.
+_MAX_LAZY_DEPTH = 12
 _UNFOLDABLE = ("Bernoulli", "Dropout", "Multinomial", "If", "Loop", "Scan")
 # onnx.reference gets these wrong for some attributes, opsets or values.
 _MISCOMPUTED = (*POOLS, "ConvTranspose", "DFT", "GRU", "LRN", "LSTM", "RNN", "RoiAlign")
@@ -52,7 +52,7 @@ def _divide(a: Array, b: Array) -> Array:
 
 
 def range_length(start: Array, stop: Array, step: Array) -> int:
-    """ONNX's inference overflows on wide ranges of integers."""
+    """Return the length of a Range. ONNX's inference overflows on wide ranges of integers."""
     if start.dtype.kind == "i":
         return len(range(start.item(), stop.item(), step.item()))
     with np.errstate(all="ignore"):
@@ -112,6 +112,7 @@ _ON_NUMBERS: dict[str, Callable[..., ArrayLike]] = _ON_SHAPES | {
 
 
 def _by_reference(schema: OpSchema, step: Step, index: int, *arrays: Array) -> Array:
+    """Compute one output of a step with onnx.reference."""
     from onnx.reference import ReferenceEvaluator
 
     node = node_proto(
@@ -134,7 +135,8 @@ def _suits_reference(step: Step) -> bool:
     return step.op not in (*_UNFOLDABLE, *_MISCOMPUTED) and not step.op.startswith("Random")
 
 
-def _guarded(compute: Callable[..., ArrayLike], op: str, *arrays: Array) -> ArrayLike:
+def _compute_or_refuse(compute: Callable[..., ArrayLike], op: str, *arrays: Array) -> ArrayLike:
+    """Call `compute`, and turn its errors into a refusal."""
     try:
         return compute(*arrays)
     except MemoryError:
@@ -143,12 +145,16 @@ def _guarded(compute: Callable[..., ArrayLike], op: str, *arrays: Array) -> Arra
         raise UnsupportedError(f"{op} cannot be computed from its constants: {error}") from None
 
 
-def _is_plain(ref: Ref) -> bool:
+def _is_numpy_number(ref: Ref) -> bool:
     return ref.element.in_numpy and not ref.element.is_text
 
 
-def folded(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
-    """The outputs as constants. Large ones are lazy; unless `everything`, only moved weights."""
+def fold_constants(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
+    """Return the step's outputs as constants, or None if it is not folded.
+
+    A large result is computed only when it is written. Unless `everything` is set, large constants
+    are folded only by ops that move their elements.
+    """
     inputs, first = [ref for ref in step.inputs if ref is not None], step.outputs[0]
     if (
         not inputs
@@ -156,24 +162,24 @@ def folded(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
         or not all(r.is_static for r in step.outputs)
     ):
         return None
-    if any(getattr(ref.tensor, "depth", 0) > _DEPTH for ref in inputs):
+    if any(getattr(ref.tensor, "depth", 0) > _MAX_LAZY_DEPTH for ref in inputs):
         return None
-    is_small = all(math.prod(ref.static) <= _SMALL for ref in (*inputs, *step.outputs))
+    is_small = all(math.prod(ref.static) <= _MAX_SMALL for ref in (*inputs, *step.outputs))
     is_simple = (
         step.op in _ON_NUMBERS
         and len(inputs) == len(step.inputs)
-        and all(map(_is_plain, (*inputs, first)))
+        and all(map(_is_numpy_number, (*inputs, first)))
     )
     if step.op in RESHAPES:
         results = [derived(first.element, first.static, np.asarray, inputs[0])]
     elif step.op == "Transpose":
         results = [transposed(inputs[0], *step.attrs.get("perm", range(first.rank)[::-1]))]
     elif is_simple and (is_small or everything or step.op in ("Concat", "Gather", "Slice")):
-        compute = partial(_guarded, partial(_ON_NUMBERS[step.op], **step.attrs), step.op)
+        compute = partial(_compute_or_refuse, partial(_ON_NUMBERS[step.op], **step.attrs), step.op)
         results = [derived(first.element, first.static, compute, *inputs)]
     elif everything and _suits_reference(step):
         computes = (
-            partial(_guarded, partial(_by_reference, schema, step, n), step.op)
+            partial(_compute_or_refuse, partial(_by_reference, schema, step, n), step.op)
             for n in range(len(step.outputs))
         )
         results = [
@@ -187,8 +193,11 @@ def folded(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
     ]
 
 
-def follow_items(step: Step) -> None:
-    """Note what is known of a result that is a shape, or a part of one."""
+def fold_shape_items(step: Step) -> None:
+    """Record the known entries of a result that is a shape, or a part of one.
+
+    If all are known, the result becomes a constant.
+    """
     result, inputs = step.outputs[0], [ref for ref in step.inputs if ref]
     if len(inputs) < len(step.inputs):
         return
@@ -204,7 +213,7 @@ def follow_items(step: Step) -> None:
             return
         arrays = [_items_of(ref) for ref in data] + [ref.value for ref in rest]
         items = np.array(
-            _guarded(partial(_ON_SHAPES[step.op], **step.attrs), step.op, *arrays), object
+            _compute_or_refuse(partial(_ON_SHAPES[step.op], **step.attrs), step.op, *arrays), object
         )
     else:
         return
@@ -215,7 +224,7 @@ def follow_items(step: Step) -> None:
 
 
 def mark_sizes(step: Step) -> None:
-    """Note that a result holds only sizes, for which a runtime's own integer kernels are exact."""
+    """Record that a result holds only sizes, for which a runtime's own integer kernels are exact."""
     result = step.outputs[0]
     if step.op in ("ArgMax", "ArgMin", "NonZero", "Shape", "Size"):
         result.is_size = True
@@ -230,7 +239,7 @@ def mark_sizes(step: Step) -> None:
 def _is_size(ref: Ref) -> bool:
     if ref.tensor is None or ref.element.name not in ("int32", "int64"):
         return ref.is_size
-    return math.prod(ref.static) <= MAX_SHAPE_ITEMS and all(0 <= n <= _SMALL for n in ref.ints)
+    return math.prod(ref.static) <= MAX_SHAPE_ITEMS and all(0 <= n <= _MAX_SMALL for n in ref.ints)
 
 
 def _items_of(ref: Ref) -> Array:

@@ -1,4 +1,4 @@
-"""Finding the loops of a dataflow graph: Enter, Merge, Switch, the body, NextIteration and Exit."""
+"""Finds the loops of a dataflow graph, made of Enter, Merge, Switch, NextIteration and Exit nodes."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -14,6 +14,8 @@ LOOP, PASS = "while loop", "#pass"
 
 
 class Loop(NamedTuple):
+    """The parts of one loop. It is the residue of a LOOP node."""
+
     # For each variable: its value inside the loop, at the start, and for the next round.
     variables: Names
     initial: Names
@@ -25,14 +27,14 @@ class Loop(NamedTuple):
     exits: list[int]
 
 
-def with_loops_folded(
+def collapse_loops(
     nodes: list[NodeRecord], roles: Mapping[str, str], frame_name: Callable[[NodeRecord], object]
 ) -> list[NodeRecord]:
-    """In running order, with each loop as one LOOP node."""
+    """Return the nodes in running order, with each loop replaced by one LOOP node."""
     ordered = in_order(nodes, lambda node: roles.get(node.op) == "next")
     if not any(roles.get(node.op) == "enter" for node in nodes):
         return ordered
-    # An Exit is folded away, so whatever waits for it must wait for its value.
+    # An Exit is removed, so whatever waits for it must wait for its value.
     exits = {n.name: n.outputs[0] for n in ordered if roles.get(n.op) == "exit" and n.outputs}
     ordered = [
         n._replace(after=tuple(exits.get(name, name) for name in n.after)) if n.after else n
@@ -50,12 +52,14 @@ def with_loops_folded(
         outside = frame[:-1] if roles.get(node.op) == "exit" else frame
         frame_of.update(dict.fromkeys((node.name, *node.outputs), outside))
     for frame in sorted(members, key=len, reverse=True)[:-1]:
-        members[frame[:-1]].append(_folded(str(frame[-1]), members[frame], roles))
+        members[frame[:-1]].append(_loop_node(str(frame[-1]), members[frame], roles))
     return in_order(members[()])
 
 
-def _folded(name: str, nodes: list[NodeRecord], roles: Mapping[str, str]) -> NodeRecord:
-    def having(role: str) -> list[NodeRecord]:
+def _loop_node(name: str, nodes: list[NodeRecord], roles: Mapping[str, str]) -> NodeRecord:
+    """Return the LOOP node for the nodes of one frame."""
+
+    def with_role(role: str) -> list[NodeRecord]:
         return [
             node for node in nodes if roles.get(node.op) == role and node.inputs and node.outputs
         ]
@@ -63,24 +67,24 @@ def _folded(name: str, nodes: list[NodeRecord], roles: Mapping[str, str]) -> Nod
     def malformed(why: str) -> UnsupportedError:
         return UnsupportedError(f"loop {name!r} is not one that can be translated: {why}")
 
-    entered = {node.outputs[0]: node.inputs[0] for node in having("enter")}
-    following = {node.outputs[0]: node.inputs[0] for node in having("next")}
-    merges = [node for node in having("merge") if following.keys() & set(node.inputs)]
+    entered = {node.outputs[0]: node.inputs[0] for node in with_role("enter")}
+    following = {node.outputs[0]: node.inputs[0] for node in with_role("next")}
+    merges = [node for node in with_role("merge") if following.keys() & set(node.inputs)]
     pairs = [sorted(node.inputs, key=following.__contains__) for node in merges]
-    if len(having("loop_cond")) != 1 or not all(len(p) == 2 and p[0] in entered for p in pairs):
+    if len(with_role("loop_cond")) != 1 or not all(len(p) == 2 and p[0] in entered for p in pairs):
         raise malformed("it needs one condition, and an Enter for each Merge")
-    (predicate,) = (node.outputs[0] for node in having("loop_cond"))
+    (predicate,) = (node.outputs[0] for node in with_role("loop_cond"))
     variables = tuple(node.outputs[0] for node in merges)
-    switches = [node for node in having("switch") if node.inputs[1:] == (predicate,)]
+    switches = [node for node in with_role("switch") if node.inputs[1:] == (predicate,)]
     leaving = {node.outputs[0]: node.inputs[0] for node in switches}
-    if not all(leaving.get(node.inputs[0]) in variables for node in having("exit")):
+    if not all(leaving.get(node.inputs[0]) in variables for node in with_role("exit")):
         raise malformed("each Exit must take a loop variable")
 
     passes = {id(node): node.outputs[1:2] for node in switches}
     passes |= {
-        id(node): node.outputs[:1] for role in ("enter", "loop_cond") for node in having(role)
+        id(node): node.outputs[:1] for role in ("enter", "loop_cond") for node in with_role(role)
     }
-    dropped = set(map(id, chain(merges, having("next"), having("exit"))))
+    dropped = set(map(id, chain(merges, with_role("next"), with_role("exit"))))
     body = in_order(
         [
             NodeRecord(n.name, PASS, n.inputs[:1], passes[id(n)]) if id(n) in passes else n
@@ -95,10 +99,10 @@ def _folded(name: str, nodes: list[NodeRecord], roles: Mapping[str, str]) -> Nod
         predicate,
         ancestors(body, [predicate]),
         body,
-        [variables.index(leaving[node.inputs[0]]) for node in having("exit")],
+        [variables.index(leaving[node.inputs[0]]) for node in with_role("exit")],
     )
     inside = set(chain.from_iterable(node.outputs for node in nodes))
     reads = dict.fromkeys(value for node in nodes for value in node.inputs if value not in inside)
-    outputs = tuple(node.outputs[0] for node in having("exit"))
-    waits = tuple(chain.from_iterable(node.after for node in having("enter")))
+    outputs = tuple(node.outputs[0] for node in with_role("exit"))
+    waits = tuple(chain.from_iterable(node.after for node in with_role("enter")))
     return NodeRecord(name, LOOP, tuple(reads), outputs, after=waits, residue=loop)

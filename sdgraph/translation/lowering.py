@@ -1,10 +1,22 @@
-"""Running a dialect's rules over a graph, to say it in ONNX.
+"""Lowering: runs a dialect's rules over a graph, to translate it to ONNX steps.
 
-A Switch passes its value on under a guard, and a Merge becomes a CHOOSE step. assembly.py then moves
-the guarded steps into the branches of an If.
+A dialect supplies a `Frontend`. For each node that the outputs depend on, in running order:
 
-It fails closed. A node that cannot be translated taints all that depends on it, and no rule runs on a
-tainted value. Only nodes that the outputs depend on are tried, so any failure refuses the graph.
+- `frontend.call(node)` gives the name of the rule and the attributes to pass to it.
+- The rule runs on the Refs that the node's inputs have become (see rules.py). It can read
+  `b.node_op` to tell which of its ops this is, and `b.output_count`.
+- `frontend.finish` may adjust each result, which then stands for the node's output.
+
+So a new op needs only a rule in the dialect's table. A rule may return fewer results than the node
+has outputs: that is a failure only if something reads one of the others.
+
+Ops with a role have no rule. A Switch passes its value on under a guard, and a Merge becomes a
+CHOOSE step; assembly.py then moves the guarded steps into the branches of an If. frames.py finds
+the loops.
+
+Lowering fails closed. A node that cannot be translated taints all that depends on it, and no rule
+runs on a tainted value. Only nodes that the outputs depend on are tried, so any failure refuses the
+graph.
 """
 
 from collections import ChainMap
@@ -20,8 +32,8 @@ from sdgraph.core.order import ancestors
 from sdgraph.core.value import element_in
 from sdgraph.ops.dims import dims_of
 from sdgraph.translation.builder import BOOL, Builder, constant
-from sdgraph.translation.control import either, repeat
-from sdgraph.translation.frames import LOOP, PASS, Loop, with_loops_folded
+from sdgraph.translation.control import common_value, while_loop
+from sdgraph.translation.frames import LOOP, PASS, Loop, collapse_loops
 from sdgraph.translation.refs import CHOOSE, Guard, Ref, required
 from sdgraph.translation.rules import Failures, Rules, Tainted, require, rule_errors, shape_hints
 from sdgraph.translation.targets import Target
@@ -31,33 +43,34 @@ _STRUCTURAL = ("source", "control", "switch", "merge")
 
 @dataclass
 class Frontend:
-    """A dialect's side of translating to ONNX."""
+    """What the lowering needs from a dialect: the graph, the rules, and how to call them."""
 
     content: Content
     rules: Rules
-    # Gives a node's rule, its attributes, and those of them that the rule may pass over.
+    # Returns the name of a node's rule, its attributes, and those of them that the rule may ignore.
     call: Callable[[NodeRecord], tuple[str, Mapping[str, object], Collection[str]]]
-    # By op: switch, merge, enter, exit, next or loop_cond; control for one that only checks; source for
-    # one that stands for an input or a tensor.
+    # The role of each op that has no rule: switch, merge, enter, exit, next or loop_cond; control for
+    # an op that only checks; source for one that stands for an input or a tensor.
     roles: Mapping[str, str] = field(default_factory=dict)
+    # Returns the name of the loop that an Enter node leads into.
     frame_name: Callable[[NodeRecord], object] = lambda _: ""
-    # Gets each result, its node and its place there.
+    # Gets each result of a rule, with its node and its index, and returns the value to use.
     finish: Callable[[Builder, Ref, NodeRecord, int], Ref] = lambda _, ref, *__: ref
     # Whether a node may leave out an input before its last. The rule then gets None.
     omits_inputs: bool = False
     # Whether a Merge of two inputs that can both arrive takes the first. Otherwise it is refused.
     merge_takes_first: bool = True
-    # For rules that unfold a call.
+    # Set by the Lowering, for rules that inline a call.
     lowering: "Lowering" = field(init=False)
 
 
-class Bound(NamedTuple):
-    """What a value of the source has become."""
+class Binding(NamedTuple):
+    """What a value of the source graph has been translated to."""
 
     # None if it is tainted, dead, void or left out.
     ref: Ref | None
     guard: Guard = frozenset()
-    # How many Merges lie on the longest way to it. Merges with the same count are independent.
+    # How many Merges lie on the longest path to it. Merges with the same count are independent.
     merges: int = 0
     # On the side of a Switch that a constant rules out.
     is_dead: bool = False
@@ -69,12 +82,15 @@ class Bound(NamedTuple):
     is_tainted: bool = False
 
 
-Scope = MutableMapping[str, Bound]
-_DEAD = Bound(None, is_dead=True)
-_TAINTED = Bound(None, is_tainted=True)
+# The bindings by the name of the value. "^name" is that of a node, for those that wait for it.
+Scope = MutableMapping[str, Binding]
+_DEAD = Binding(None, is_dead=True)
+_TAINTED = Binding(None, is_tainted=True)
 
 
 class Lowering:
+    """One translation of a graph to ONNX steps."""
+
     def __init__(self, frontend: Frontend, b: Builder, target: str) -> None:
         self._frontend, self.b, frontend.lowering = frontend, b, self
         content = frontend.content
@@ -82,7 +98,7 @@ class Lowering:
         self.failures = Failures(
             str(content.dialect), target, len(content.nodes), shape_hints(self.inputs)
         )
-        self._names_are_kept = True
+        self._keeps_names = True
 
     def _input(self, name: str) -> Ref:
         value = self._frontend.content.type_of(name)
@@ -93,47 +109,49 @@ class Lowering:
         return Ref(element, None if value.shape is None else dims_of(value.shape), name=name)
 
     def run(self, also: Target | None = None) -> tuple[dict[str, Ref], Scope]:
-        """The outputs, and all the values. It translates only what the outputs depend on.
+        """Translate what the outputs depend on. Return the outputs, and the scope of all values.
 
-        If it fails, the target `also` adds what it could not take of the rest.
+        If that fails, the target `also` is tried on the values that were translated, so that the
+        error lists its failures too.
         """
         content = self._frontend.content
         scope = self.needed_values()
         if missing := [name for name in content.outputs if name not in scope]:
             raise FormatError(f"nothing produces the output {some_of(missing)}")
-        sided = [name for name in content.outputs if scope[name].is_dead or scope[name].guard]
+        one_sided = [name for name in content.outputs if scope[name].is_dead or scope[name].guard]
         lists = [name for name in content.outputs if (ref := scope[name].ref) and ref.is_list]
         void = lists + [name for name in content.outputs if scope[name].is_void]
         outputs = {
             name: self._read(scope, name).ref
             for name in content.outputs
-            if name not in sided + void
+            if name not in one_sided + void
         }
         if self.failures:
             if also:
                 reached = {
-                    name: bound.ref
-                    for name, bound in scope.items()
-                    if bound.ref and not bound.guard and not bound.ref.is_list
+                    name: binding.ref
+                    for name, binding in scope.items()
+                    if binding.ref and not binding.guard and not binding.ref.is_list
                 }
                 also.translate(self.inputs, reached, scope, self.failures, self.b.most_steps)
             raise self.failures.error()
         require(
             outputs,
-            f"its outputs exist only on one side of a conditional: {some_of(sided)}"
-            if sided
+            f"its outputs exist only on one side of a conditional: {some_of(one_sided)}"
+            if one_sided
             else "it has no outputs",
         )
         self.b.node_name = ""
         if lists:
             self.b.warn(f"output {some_of(lists)} is a list of tensors, and was left out")
-        if sided:
+        if one_sided:
             self.b.warn(
-                f"output {some_of(sided)} exists only on one side of a conditional, and was left out"
+                f"output {some_of(one_sided)} exists only on one side of a conditional, and was left out"
             )
         return {name: ref for name, ref in outputs.items() if ref}, scope
 
     def needed_values(self) -> Scope:
+        """Translate the nodes that the outputs depend on, and return the scope."""
         content = self._frontend.content
         nodes = list(content.nodes.records())
         # A constant may wait for a branch or a loop, which places it there.
@@ -142,16 +160,18 @@ class Lowering:
         return self.values(ancestors(nodes, content.outputs, given))
 
     def values(self, nodes: list[NodeRecord]) -> Scope:
+        """Translate these nodes of the main graph, and return the scope. Failures are only recorded."""
         frontend, content = self._frontend, self._frontend.content
-        scope = {name: Bound(constant(content.tensors[name], name)) for name in content.tensors}
-        scope |= {ref.name: Bound(ref) for ref in self.inputs}
-        self.nodes(with_loops_folded(nodes, frontend.roles, frontend.frame_name), scope)
+        scope = {name: Binding(constant(content.tensors[name], name)) for name in content.tensors}
+        scope |= {ref.name: Binding(ref) for ref in self.inputs}
+        self.nodes(collapse_loops(nodes, frontend.roles, frontend.frame_name), scope)
         return scope
 
     def nodes(self, nodes: Sequence[NodeRecord], scope: Scope) -> None:
+        """Translate nodes that are in running order, and add their outputs to the scope."""
         b, base = self.b, self.b.guard
         for node in nodes:
-            b.spend()
+            b.count_step()
             if missing := [name for name in node.inputs if name and name not in scope]:
                 raise FormatError(
                     f"node {node.name!r}: reads {some_of(missing)}, which nothing produces"
@@ -159,10 +179,12 @@ class Lowering:
             role = self._frontend.roles.get(node.op)
             inputs = [self._read(scope, name) for name in node.inputs if name]
             waits = [
-                bound for name in node.after if (bound := scope.get(name) or scope.get(f"^{name}"))
+                binding
+                for name in node.after
+                if (binding := scope.get(name) or scope.get(f"^{name}"))
             ]
             needed = waits if role == "merge" else inputs + waits
-            state = Bound(
+            state = Binding(
                 None,
                 base.union(*(n.guard for n in needed)),
                 max((n.merges for n in inputs + waits), default=0),
@@ -176,47 +198,52 @@ class Lowering:
             is_own = role == "merge" or results in ([_DEAD], [_TAINTED])
             scope[f"^{node.name}"] = results[0] if is_own else state
             rest = [results[0]._replace(ref=None)] * len(node.outputs)
-            for name, bound in zip(node.outputs, [*results, *rest], strict=False):
-                if bound.ref and not bound.ref.name and self._names_are_kept and role != "switch":
-                    bound.ref.name = name
-                if not (bound.ref or bound.is_dead or bound.is_void or bound.is_tainted):
-                    bound = bound._replace(left_out_by=node)
-                scope[name] = bound
+            for name, binding in zip(node.outputs, [*results, *rest], strict=False):
+                if binding.ref and not binding.ref.name and self._keeps_names and role != "switch":
+                    binding.ref.name = name
+                if not (binding.ref or binding.is_dead or binding.is_void or binding.is_tainted):
+                    binding = binding._replace(left_out_by=node)
+                scope[name] = binding
         b.guard = base
 
     def _results(
         self,
         node: NodeRecord,
         role: str | None,
-        inputs: list[Bound],
-        waits: list[Bound],
-        state: Bound,
+        inputs: list[Binding],
+        waits: list[Binding],
+        state: Binding,
         scope: Scope,
-    ) -> list[Bound]:
-        """What the node's outputs become. This is the one place where taint arises and spreads."""
-        if any(bound.is_dead for bound in (waits if role == "merge" else inputs + waits)):
+    ) -> list[Binding]:
+        """Return the bindings of the node's outputs. Taint arises and spreads only here."""
+        if any(binding.is_dead for binding in (waits if role == "merge" else inputs + waits)):
             return [_DEAD]
-        is_tainted = any(bound.is_tainted for bound in inputs + waits)
+        is_tainted = any(binding.is_tainted for binding in inputs + waits)
         try:
             with rule_errors():
                 if role in _STRUCTURAL or node.op in (LOOP, PASS):
                     if not is_tainted:
-                        return self._structure(node, role, inputs, state, scope)
+                        return self._apply_role(node, role, inputs, state, scope)
                 else:
-                    # This needs no inputs, so one failure does not hide the next.
+                    # This check needs no input values, so one failure does not hide the next.
                     rule, keywords = self._rule_for(node, inputs)
                     if not is_tainted:
-                        return self._applied(rule, keywords, node, state, scope)
+                        return self._apply_rule(rule, keywords, node, state, scope)
         except Error as error:
             self.failures.add(node.op, self.b.node_name, error)
         except Tainted:
             pass
         return [_TAINTED]
 
-    def _structure(
-        self, node: NodeRecord, role: str | None, inputs: list[Bound], state: Bound, scope: Scope
-    ) -> list[Bound]:
-        """The results of a node that has a role in the graph, in place of a rule."""
+    def _apply_role(
+        self,
+        node: NodeRecord,
+        role: str | None,
+        inputs: list[Binding],
+        state: Binding,
+        scope: Scope,
+    ) -> list[Binding]:
+        """Return the results of a node that has a role instead of a rule."""
         if role == "source":
             stored = scope.get(node.outputs[0]) if node.outputs else None
             require(stored, "it holds no tensor that sdgraph can read")
@@ -225,25 +252,25 @@ class Lowering:
             self.b.warn("only checks or orders the run, and was left out")
             return [state._replace(is_void=True)]
         if role == "merge":
-            return [self._merge([bound for bound in inputs if not bound.is_dead], state)]
+            return [self._merge([binding for binding in inputs if not binding.is_dead], state)]
         if node.op == PASS:
             return [state._replace(ref=inputs[0].ref, is_void=inputs[0].is_void)]
         _require_values(inputs)
         if role == "switch":
-            return self._switch(*(bound.ref for bound in inputs), state=state)
+            return self._switch(*(binding.ref for binding in inputs), state=state)
         return [state._replace(ref=ref) for ref in self._loop(node.residue, scope)] or [state]
 
-    def _rule_for(self, node: NodeRecord, inputs: list[Bound]) -> tuple[str, dict[str, object]]:
+    def _rule_for(self, node: NodeRecord, inputs: list[Binding]) -> tuple[str, dict[str, object]]:
         frontend = self._frontend
         _require_values(inputs)
-        rule, attrs, harmless = frontend.call(node)
+        rule, attrs, ignorable = frontend.call(node)
         require(rule in frontend.rules, "sdgraph has no rule for this operator")
         require(frontend.omits_inputs or all(node.inputs), "it leaves out one of its inputs")
-        return rule, frontend.rules.arguments(rule, len(node.inputs), attrs, harmless)
+        return rule, frontend.rules.arguments(rule, len(node.inputs), attrs, ignorable)
 
-    def _applied(
-        self, rule: str, keywords: dict[str, object], node: NodeRecord, state: Bound, scope: Scope
-    ) -> list[Bound]:
+    def _apply_rule(
+        self, rule: str, keywords: dict[str, object], node: NodeRecord, state: Binding, scope: Scope
+    ) -> list[Binding]:
         b, frontend = self.b, self._frontend
         b.output_count = len(node.outputs)
         refs = frontend.rules.apply(
@@ -261,37 +288,39 @@ class Lowering:
         results: Sequence[str],
         outer: Scope | None = None,
     ) -> list[Ref]:
-        """The results of a function's or a branch's nodes. Their names mean nothing outside.
+        """Translate the nodes of a function or a branch in place, and return its results.
 
-        Raises Tainted if any of the nodes fails.
+        `given` has its inputs, and `outer` the values that it may read from outside. Its own names
+        are not kept. Raises Tainted if any of the nodes fails.
         """
         scope: Scope = ChainMap(
-            {name: Bound(ref, self.b.guard) for name, ref in given.items()}, outer or {}
+            {name: Binding(ref, self.b.guard) for name, ref in given.items()}, outer or {}
         )
-        b, was_kept, failures = self.b, self._names_are_kept, self.failures.count
-        caller, self._names_are_kept = (b.node_name, b.node_op, b.guard), False
+        b, kept_names, failures = self.b, self._keeps_names, self.failures.count
+        caller, self._keeps_names = (b.node_name, b.node_op, b.guard), False
         try:
             self.nodes(nodes, scope)
         finally:
-            (b.node_name, b.node_op, b.guard), self._names_are_kept = caller, was_kept
+            (b.node_name, b.node_op, b.guard), self._keeps_names = caller, kept_names
         if missing := [name for name in results if name not in scope]:
             raise FormatError(f"nothing in its body produces {some_of(missing)}")
         found = [self._read(scope, name) for name in results]
-        if self.failures.count > failures or any(bound.is_tainted for bound in found):
+        if self.failures.count > failures or any(binding.is_tainted for binding in found):
             raise Tainted
-        refs = [bound.ref for bound in found if bound.ref and bound.guard <= b.guard]
+        refs = [binding.ref for binding in found if binding.ref and binding.guard <= b.guard]
         require(len(refs) == len(found), "a result of its body does not always exist")
         return refs
 
-    def _read(self, scope: Scope, name: str) -> Bound:
+    def _read(self, scope: Scope, name: str) -> Binding:
+        """Look a value up, and record a failure if its node's rule left it out."""
         if node := scope[name].left_out_by:
             lack = UnsupportedError(f"its output {name!r} has no counterpart")
             self.failures.add(node.op, node.name or name, lack)
             return _TAINTED
         return scope[name]
 
-    def _switch(self, *inputs: Ref | None, state: Bound) -> list[Bound]:
-        """False first."""
+    def _switch(self, *inputs: Ref | None, state: Binding) -> list[Binding]:
+        """Return the two outputs of a Switch: the one for false, then the one for true."""
         data, predicate = inputs if len(inputs) == 2 else (None, None)
         if predicate is None or predicate.element is not BOOL:
             raise UnsupportedError("it needs data and a bool predicate")
@@ -305,7 +334,8 @@ class Lowering:
             for side in (False, True)
         ]
 
-    def _merge(self, alive: list[Bound], state: Bound) -> Bound:
+    def _merge(self, alive: list[Binding], state: Binding) -> Binding:
+        """Return the output of a Merge, from its inputs that are not dead."""
         if len(alive) < 2:
             return alive[0]._replace(guard=alive[0].guard | state.guard) if alive else _DEAD
         require(len(alive) == 2, "a Merge of more than two live inputs is not supported")
@@ -328,9 +358,9 @@ class Lowering:
         if_true, if_false = (first.ref, second.ref) if side else (second.ref, first.ref)
         if not (if_true and if_false):
             return state._replace(guard=guard, is_void=True)
-        result, self.b.guard = either(if_true, if_false), guard
+        result, self.b.guard = common_value(if_true, if_false), guard
         self.b.step(CHOOSE, [predicate, if_true, if_false], [result], {"merges": state.merges})
-        return Bound(result, guard, state.merges + 1)
+        return Binding(result, guard, state.merges + 1)
 
     def _loop(self, loop: Loop, scope: Scope) -> list[Ref]:
         def run(nodes: list[NodeRecord], results: Sequence[str], *values: Ref) -> list[Ref]:
@@ -338,7 +368,7 @@ class Lowering:
                 nodes, dict(zip(loop.variables, values, strict=True)), results, scope
             )
 
-        results = repeat(
+        results = while_loop(
             self.b,
             [required(scope[name].ref) for name in loop.initial],
             lambda *values: run(loop.condition, [loop.predicate], *values)[0],
@@ -347,5 +377,5 @@ class Lowering:
         return [results[index] for index in loop.exits]
 
 
-def _require_values(inputs: list[Bound]) -> None:
-    require(not any(bound.is_void for bound in inputs), "it reads a node that computes nothing")
+def _require_values(inputs: list[Binding]) -> None:
+    require(not any(binding.is_void for binding in inputs), "it reads a node that computes nothing")

@@ -19,7 +19,7 @@ Operand = Ref | Scalar | Array | Sequence[int] | None
 # A dtype, its name, or a value that has it.
 DType = Element | str | Ref
 # The value of an ONNX attribute. None leaves the attribute out.
-AttrValue = (
+OnnxAttr = (
     int
     | float
     | str
@@ -37,4 +37,4 @@ AttrValue = (
 class AddNode(Protocol):
     """A function such as `b.Conv`, which adds one ONNX node and returns its first output."""
 
-    def __call__(self, /, *inputs: Operand, **attrs: AttrValue) -> Ref: ...
+    def __call__(self, /, *inputs: Operand, **attrs: OnnxAttr) -> Ref: ...

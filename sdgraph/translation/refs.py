@@ -1,4 +1,4 @@
-"""Values and nodes, while a graph is being built."""
+"""The values (Ref) and the nodes (Step) of a graph that is being built."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -16,14 +16,14 @@ from sdgraph.core.tensors import Tensor, read_only
 from sdgraph.core.value import UNKNOWN, Value
 from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of, static_shape
 
-# When a node runs: each entry is a predicate and its value, or a loop.
+# The conditions under which a step runs. Each is a predicate and its value, or marks a body.
 Guard = frozenset[tuple[Hashable, bool]]
 # The op of a step that takes one of two values by a predicate. assembly.py joins these into Ifs.
 CHOOSE = "#choose"
 
 
 class NeedsShape(UnsupportedError):
-    """The translator adds which --shape to give."""
+    """Refuses a node that needs an open shape. The report adds which --shape to give."""
 
     def __init__(self) -> None:
         super().__init__("needs a shape that the model leaves open")
@@ -31,6 +31,13 @@ class NeedsShape(UnsupportedError):
 
 @dataclass(eq=False, slots=True)
 class Ref:
+    """A value: its dtype, its dims as far as they are known, and the step or the tensor behind it.
+
+    `shape`, `rank`, `static` and `size` refuse the node if what they return is not known, and so do
+    `constant`, `value` and `ints` if the value is no constant. Test `dims` and `tensor` to avoid
+    that.
+    """
+
     element: Element
     dims: Dims | None
     # Set for a constant.
@@ -38,18 +45,20 @@ class Ref:
     # For a few integers of which some are known, such as a shape: an array of ints and Open dims.
     items: Array | None = None
     step: "Step | None" = None
-    # That of the source's value with the same shape and elements, if there is one.
+    # The name of the source's value with the same shape and elements, if there is one.
     name: str = ""
-    # A list of tensors has their element and dims. While it is blank, the first to be put in sets them.
+    # A list of tensors has the element and the dims of its items. While it is blank, the first item
+    # to be written sets the dims.
     is_list: bool = False
     is_blank: bool = False
-    # Some of a list's items may never have been written. See lists.py.
+    # Some of a list's items may never have been written. See vocabulary/lists.py.
     has_gaps: bool = False
     # Integers that are dims, indices or flags, and so neither negative nor large.
     is_size: bool = False
 
     @property
     def shape(self) -> Dims:
+        """The dims, of which some may be open."""
         if self.dims is None:
             raise NeedsShape
         return self.dims
@@ -64,11 +73,13 @@ class Ref:
 
     @property
     def static(self) -> Shape:
+        """The dims, all of which must be known."""
         if (shape := static_shape(self.dims)) is None:
             raise NeedsShape
         return shape
 
     def size(self, axis: int) -> int:
+        """Return the size of one axis, which must be known."""
         if not isinstance(size := self.shape[axis], int):
             raise NeedsShape
         return size
@@ -83,10 +94,12 @@ class Ref:
 
     @property
     def value(self) -> Array:
+        """The array of a constant."""
         return checked_array(self.constant)
 
     @property
     def ints(self) -> list[int]:
+        """The elements of a constant, as a flat list of ints."""
         return list(map(int, self.value.ravel().tolist()))
 
     @property
@@ -99,8 +112,8 @@ class Ref:
             return UNKNOWN
         return Value(self.element, None if self.dims is None else shape_of(self.dims))
 
-    def alike(self) -> "Ref":
-        """Another value of this type."""
+    def new_like(self) -> "Ref":
+        """Return a new value of the same type, which no step makes yet."""
         return Ref(
             self.element,
             self.dims,
@@ -110,11 +123,14 @@ class Ref:
         )
 
     def made_by(self, op: str) -> "Step | None":
+        """Return the step that makes this value, if it has this op."""
         return self.step if self.step and self.step.op == op else None
 
 
 @dataclass(eq=False, slots=True)
 class Step:
+    """A node. It is reached through its outputs, so one that nothing uses is dropped."""
+
     op: str
     # None is an optional input that is left out.
     inputs: Sequence[Ref | None]
@@ -133,7 +149,7 @@ class Step:
 
 @dataclass(eq=False)
 class Body:
-    """A nested graph: the steps behind its results that run only under `condition`."""
+    """A nested graph. It has the steps that its results need and that run only under `condition`."""
 
     condition: tuple[Hashable, bool]
     inputs: list[Ref]
@@ -149,14 +165,14 @@ def required(ref: Ref | None) -> Ref:
 
 
 def checked_array(tensor: Tensor) -> Array:
-    """In native byte order, and held against its checksum."""
+    """Return a tensor's array in native byte order, after verifying its checksum."""
     tensor.verify()
     array = tensor.load()
     return array.astype(array.dtype.newbyteorder("=")) if array.dtype.byteorder == ">" else array
 
 
 class DerivedTensor(Tensor):
-    """A function of other tensors, computed on each access."""
+    """A tensor that is computed from other tensors on each access."""
 
     __slots__ = ("_compute", "_sources", "depth")
 
@@ -192,7 +208,7 @@ class DerivedTensor(Tensor):
 def derived(
     element: Element, shape: Sequence[int], compute: Callable[..., ArrayLike], *sources: Ref
 ) -> Ref:
-    """A constant that is computed from others, when it is written."""
+    """Return a constant that is computed from other constants, when it is read or written."""
     tensors = [source.constant for source in sources]
     if math.prod(shape) * element.itemsize >= 1 << 31 and not any(
         t.size >= math.prod(shape) for t in tensors
@@ -205,9 +221,11 @@ def derived(
 
 
 def reshaped(constant: Ref, *shape: int) -> Ref:
+    """Return a constant in another shape, without reading it."""
     return derived(constant.element, shape, np.asarray, constant)
 
 
 def transposed(constant: Ref, *order: int) -> Ref:
+    """Return a constant with its axes in another order, without reading it."""
     shape = [constant.static[axis] for axis in order]
     return derived(constant.element, shape, lambda array: array.transpose(order), constant)

@@ -1,11 +1,15 @@
-"""Shorter ways to say a node, taken as it is added. Each gives its result, or None for no change."""
+"""Simplifies a node as the builder adds it.
+
+Most rewrites move an op in front of a Transpose. The transposes between the layers of a
+channels-last network then meet, and cancel.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from sdgraph.ops.dims import Dims, Open, are_known, require_fit
-from sdgraph.translation.operands import AddNode, AttrValue, Operand
+from sdgraph.translation.operands import AddNode, OnnxAttr, Operand
 from sdgraph.translation.refs import Ref, Step, required
 
 ELEMENTWISE = frozenset(
@@ -22,11 +26,12 @@ class NodeAdder(Protocol):
     def __getattr__(self, op: str) -> AddNode: ...
 
     def add(
-        self, op: str, given: Sequence[Operand], attrs: Mapping[str, AttrValue]
+        self, op: str, given: Sequence[Operand], attrs: Mapping[str, OnnxAttr]
     ) -> list[Ref]: ...
 
 
-def rewritten(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]) -> Ref | None:
+def rewrite(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]) -> Ref | None:
+    """Return the node's result in a simpler form, or None to add the node as it is."""
     first = inputs[0] if inputs else None
     if first is None:
         return None
@@ -48,13 +53,16 @@ def rewritten(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, 
         return inputs[2]
     if op in ELEMENTWISE or op == "Concat":
         return _before_transpose(b, op, inputs, attrs)
-    if first.step and (perm := image_order(first)):
+    if first.step and (perm := image_perm(first)):
         return _along_other_axes(b, op, [first.step.inputs[0], *inputs[1:]], attrs, perm)
     return None
 
 
 def _restores_nan(condition: Ref | None, nan: Ref | None, extreme: Ref | None) -> bool:
-    """Whether this is the guard that kernel_fixes.py puts on a ReduceMax, which no target needs."""
+    """Return whether a Where is the NaN fix of a ReduceMax or ReduceMin, which no target needs.
+
+    See `kernel_fixes.general`.
+    """
     if not (condition and nan and extreme):
         return False
     reduction = extreme.made_by("ReduceMax") or extreme.made_by("ReduceMin")
@@ -74,11 +82,12 @@ def _restores_nan(condition: Ref | None, nan: Ref | None, extreme: Ref | None) -
 
 
 def inverse_of(perm: Sequence[int]) -> list[int]:
+    """Return the permutation that undoes this one."""
     return sorted(range(len(perm)), key=perm.__getitem__)
 
 
-def image_order(x: Ref) -> list[int]:
-    """The perm, if an image was transposed to make this."""
+def image_perm(x: Ref) -> list[int]:
+    """Return the perm of the Transpose that made `x`, if its rank is 4 or more, and else []."""
     step = x.made_by("Transpose")
     perm = list(step.attrs.get("perm", ())) if step and step.input(0).dims is not None else []
     return perm if len(perm) >= 4 else []
@@ -87,7 +96,7 @@ def image_order(x: Ref) -> list[int]:
 def _along_other_axes(
     b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any], perm: list[int]
 ) -> Ref | None:
-    """The node on an image as it was before its transpose, which is `inputs[0]`."""
+    """Apply an op that names axes to the image before its Transpose, which is `inputs[0]`."""
     x, rank = inputs[0], len(perm)
     constants = [
         ref.ints if ref and ref.tensor and not ref.is_float else None for ref in inputs[1:]
@@ -109,6 +118,7 @@ def _along_other_axes(
 
 
 def _transpose(b: NodeAdder, x: Ref, perm: list[int]) -> Ref | None:
+    """Drop a Transpose, or merge it with the Transpose or the Reshape before it."""
     if perm == list(range(x.rank)):
         return x
     if (
@@ -125,7 +135,10 @@ def _transpose(b: NodeAdder, x: Ref, perm: list[int]) -> Ref | None:
 
 
 def _constant_reshape(b: NodeAdder, x: Ref, wanted: Dims) -> Ref | None:
-    """A dim that stays where it is can be 0, and one other can be -1."""
+    """Reshape with a constant shape, if the open dims allow it.
+
+    An open dim that stays on its axis can be written as 0, and one other as -1.
+    """
     if any(are_known(dim) and dim == 0 for dim in wanted):
         return None
     symbols = {axis: dim.symbol for axis, dim in enumerate(x.dims or ()) if isinstance(dim, Open)}
@@ -150,8 +163,8 @@ def _constant_reshape(b: NodeAdder, x: Ref, wanted: Dims) -> Ref | None:
 def _before_transpose(
     b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]
 ) -> Ref | None:
-    """Work on images goes before their transposes, which can then meet their inverses."""
-    orders = [image_order(ref) for ref in inputs if ref is not None and ref.tensor is None]
+    """Move an elementwise op or a Concat in front of the Transpose that its inputs share."""
+    orders = [image_perm(ref) for ref in inputs if ref is not None and ref.tensor is None]
     if not orders or not (perm := orders[0]) or any(order != perm for order in orders):
         return None
     if any(ref is not None and (ref.dims is None or ref.rank > len(perm)) for ref in inputs):

@@ -1,4 +1,4 @@
-"""Running a dialect's rules over ONNX steps, to say them in that dialect."""
+"""Runs a dialect's rules over ONNX steps, to translate them to that dialect."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -10,7 +10,11 @@ from sdgraph.translation.rules import Failures, Rules, require
 
 
 class Target:
-    """What the rules of a dialect write with. They make steps of its own ops."""
+    """The base class of the builders for dialects other than ONNX.
+
+    A subclass sets `title` and `rules`, implements `assemble`, and adds the methods with which its
+    rules make steps of the dialect's own ops.
+    """
 
     title: str
     rules: Rules
@@ -22,23 +26,26 @@ class Target:
 
     @property
     def result(self) -> Ref:
-        """The source's first output, with its type and its shape."""
+        """The first output of the ONNX step that is being translated, with its dtype and dims."""
         return self.source.outputs[0]
 
     def step(
         self, op: str, inputs: Sequence[Ref], outputs: list[Ref], attrs: Mapping[str, object]
     ) -> list[Ref]:
+        """Add a step of the dialect's own op, and return its outputs."""
         step = Step(op, list(inputs), outputs, dict(attrs), self.source.name, self.source.source_op)
         for output in outputs:
             output.step = step
         return outputs
 
     def take_input(self, ref: Ref) -> Ref:
+        """Return the value that rules get for an input of the graph, or refuse the input."""
         return ref
 
     def assemble(
         self, inputs: list[Ref], outputs: dict[str, Ref], names: Collection[str], failures: Failures
     ) -> Content:
+        """Return the graph that computes the translated outputs. `names` are the source's values."""
         raise NotImplementedError
 
     def translate(
@@ -49,6 +56,11 @@ class Target:
         failures: Failures,
         most_steps: int,
     ) -> Content:
+        """Translate the steps that the outputs depend on, and return the graph.
+
+        If any step is refused, or `failures` has entries already, it raises one error for all of
+        them.
+        """
         self.most_steps = most_steps
         steps, made = schedule(list(outputs.values()), most_steps), dict[Ref, Ref]()
         used = {*outputs.values(), *(ref for step in steps for ref in step.inputs)}
@@ -84,6 +96,7 @@ class Target:
         )
 
     def adopt(self, source: Ref, result: Ref) -> Ref:
+        """Give a rule's new result the name and the dims of the ONNX value that it replaces."""
         if result.step and result.step.name == self.source.name and not result.name:
             result.dims, result.items, result.name = source.dims, source.items, source.name
         return result

@@ -1,7 +1,8 @@
-"""Other ways to say the ONNX ops that onnxruntime gets wrong for some values.
+"""Replacements for the ONNX ops that onnxruntime gets wrong for some values.
 
 The builder applies them to every dialect's rules, so a rule may rely on an op as ONNX defines it. A
-fix gets the plain node's result, and gives that back where the node is right as it is.
+fix gets the plain node's result `y` before the node's inputs, and returns `y` where the node is
+right as it is.
 """
 
 from sdgraph.translation.kernel_fixes import general, integers, recurrent

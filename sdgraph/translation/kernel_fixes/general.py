@@ -4,7 +4,7 @@ import math
 
 from sdgraph.translation import compositions
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.kernel_fixes.integers import quotient
+from sdgraph.translation.kernel_fixes.integers import divide_integers
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 from sdgraph.translation.vocabulary.nn import ranked
@@ -18,7 +18,7 @@ def _op(y: Ref) -> str:
 
 @rules.op("ReduceMax ReduceMin")
 def _extreme(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
-    """Whether the kernel keeps a NaN depends on its place."""
+    """Return NaN where the input has one. Whether the kernel keeps a NaN depends on its position."""
     if not x.is_float:
         return y
     has_nan = b.ReduceMax(b.cast(b.IsNaN(x), "uint8"), *axes, **attrs)
@@ -27,7 +27,7 @@ def _extreme(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
 
 @rules.op("Sign Softplus")
 def _in_float32(b: Builder, y: Ref, x: Ref) -> Ref:
-    """In floats of 16 bits, Sign loses NaN, and Softplus overflows on the way."""
+    """Compute in float32. In floats of 16 bits, Sign loses NaN and Softplus overflows."""
     if not x.is_float or x.element.bits > 16:
         return y
     return b.cast(b.unfixed(_op(y), b.cast(x, "float32")), x)
@@ -35,7 +35,10 @@ def _in_float32(b: Builder, y: Ref, x: Ref) -> Ref:
 
 @rules.op("Cast")
 def _cast(b: Builder, y: Ref, x: Ref, **attrs: int) -> Ref:
-    """Before a cast to a narrower integer, the optimiser drops another cast, even one that rounds."""
+    """Keep two casts apart with a Max.
+
+    Before a cast to a narrower integer, the optimiser drops another cast, even one that rounds.
+    """
     source = x.step.inputs[0] if x.step and x.step.op == "Cast" else None
     if source is None or y.element.dtype.kind not in "iu" or y.element.bits >= x.element.bits:
         return y
@@ -45,7 +48,7 @@ def _cast(b: Builder, y: Ref, x: Ref, **attrs: int) -> Ref:
 
 @rules.op("LogSoftmax")
 def _log_softmax(b: Builder, y: Ref, x: Ref, *, axis: int = -1) -> Ref:
-    """In float64 the kernel passes over a NaN, which should reach its whole row."""
+    """Write the op out for float64, whose kernel skips a NaN that should reach its whole row."""
     if x.element.name != "float64":
         return y
     shifted = b.Sub(x, b.ReduceMax(x, [axis]))
@@ -54,7 +57,10 @@ def _log_softmax(b: Builder, y: Ref, x: Ref, *, axis: int = -1) -> Ref:
 
 @rules.op("MatMul")
 def _matmul(b: Builder, y: Ref, x: Ref, other: Ref) -> Ref:
-    """The optimiser fuses a Transpose into the product, which then goes wrong with a vector."""
+    """Multiply by a column instead of a vector.
+
+    The optimiser fuses a Transpose into the product, which then goes wrong with a vector.
+    """
     if other.dims is None or other.rank != 1 or len(x.dims or ()) == 1:
         return y
     return b.Squeeze(b.MatMul(x, b.Unsqueeze(other, [1])), [-1])
@@ -62,7 +68,10 @@ def _matmul(b: Builder, y: Ref, x: Ref, other: Ref) -> Ref:
 
 @rules.op("Range")
 def _range(b: Builder, y: Ref, start: Ref, limit: Ref, step: Ref) -> Ref:
-    """For floats the kernel counts in double precision, and adds up the steps with their errors."""
+    """Compute a range of floats as start + index * step.
+
+    The kernel counts in double precision, and adds up the steps with their errors.
+    """
     if not start.is_float:
         return y
     count = b.Ceil(b.Div(b.Sub(limit, start), step))
@@ -71,7 +80,7 @@ def _range(b: Builder, y: Ref, start: Ref, limit: Ref, step: Ref) -> Ref:
 
 @rules.op("Unique")
 def _unique(b: Builder, y: Ref, x: Ref, *, sorted: int) -> list[Ref]:
-    """The kernel takes a NaN for equal to any number. Here each NaN has a key of its own."""
+    """Give each NaN a key of its own. The kernel treats a NaN as equal to any number."""
     outputs = y.step.outputs if y.step else [y]
     if not x.is_float or sorted:
         return outputs
@@ -87,7 +96,10 @@ def _unique(b: Builder, y: Ref, x: Ref, *, sorted: int) -> list[Ref]:
 def _lrn(
     b: Builder, y: Ref, x: Ref, *, size: int, alpha: float, beta: float, bias: float = 1
 ) -> Ref:
-    """The kernel keeps a running sum over the channels, in which one large square swamps the rest."""
+    """Sum each window separately, with a pool.
+
+    The kernel keeps a running sum over the channels, in which one large square swamps the rest.
+    """
     if x.element.bits < 32:
         return b.cast(
             _lrn(b, y, b.cast(x, "float32"), size=size, alpha=alpha, beta=beta, bias=bias), x
@@ -102,7 +114,10 @@ def _lrn(
 
 @rules.op("Einsum")
 def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
-    """The kernel sums integers through a double, and an empty term can end the process."""
+    """Use MatMul for integers, and for terms that may be empty.
+
+    The kernel sums integers through a double, and an empty term can end the process.
+    """
     if y.is_float and all(term.is_static and 0 not in term.shape for term in terms):
         return y
     given, arrow, wanted = equation.replace(" ", "").partition("->")
@@ -112,11 +127,11 @@ def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
 
 
 def _without_diagonals(b: Builder, x: Ref, labels: str) -> tuple[Ref, str]:
-    """A term in which no label comes twice, and its labels."""
+    """Take the diagonal for each label that a term repeats. Return the new term and its labels."""
     x = x if "." in labels else ranked(b, x, len(labels))
     while twice := next((c for c in labels if c != "." and labels.count(c) > 1), ""):
-        spelled = labels.replace("...", "." * (x.rank - len(labels) + 3))
-        pair = [spelled.index(twice), spelled.rindex(twice)]
+        expanded = labels.replace("...", "." * (x.rank - len(labels) + 3))
+        pair = [expanded.index(twice), expanded.rindex(twice)]
         order = [axis for axis in range(x.rank) if axis not in pair] + pair
         x, size = b.Transpose(x, perm=order), b.dim(x, pair[0])
         flat = b.reshape(x, [b.Shape(x, end=-2), b.Mul(size, size)])
@@ -136,7 +151,10 @@ def _pad(
     axes: Ref | None = None,
     **mode: str,
 ) -> Ref:
-    """The kernel takes no scalar, and the optimiser moves a Transpose past it as if it had no axes."""
+    """Skip the Pad of a scalar, and give pads for every axis instead of `axes`.
+
+    The kernel takes no scalar, and the optimiser moves a Transpose past a Pad as if it had no axes.
+    """
     if axes is None or x.dims is None:
         return x if pads.dims == (0,) else y
     listed = [axis % x.rank for axis in axes.ints]
@@ -150,9 +168,12 @@ def _pad(
 
 @rules.op("Div")
 def _divide(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
-    """The optimiser turns (1 / a) * b into b / a, which rounds otherwise, and is wrong for integers."""
+    """Write 1 / a without Div, and guard the division of integers.
+
+    The optimiser turns (1 / a) * b into b / a, which rounds differently, and is wrong for integers.
+    """
     if not (x.tensor and x.is_static and math.prod(x.shape) == 1 and x.value.item() == 1):
-        return y if x.is_float else quotient(b, y, x, divisor)
+        return y if x.is_float else divide_integers(b, y, x, divisor)
     inverse = (
         b.Reciprocal(divisor) if x.is_float else b.Where(b.Equal(b.Abs(divisor), 1), divisor, 0)
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sdgraph.ops.dims import OPEN, are_known, replaced
 from sdgraph.translation.builder import INT64, Builder
-from sdgraph.translation.control import count_up, repeat
+from sdgraph.translation.control import for_loop, while_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 
@@ -14,8 +14,8 @@ _DIGIT_BITS = 22
 
 
 @rules.op("ReduceSum")
-def _total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
-    """ReduceSum, one digit at a time."""
+def _reduce_sum(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
+    """Sum each digit of the numbers separately, so that every sum is exact in a double."""
     if x.is_float or x.is_size:
         return y
     rest, digits = b.cast(x, INT64), []
@@ -32,10 +32,10 @@ def _total(b: Builder, y: Ref, x: Ref, *axes: Ref, **attrs: int) -> Ref:
 
 
 @rules.op("ReduceProd")
-def _product(
+def _reduce_prod(
     b: Builder, y: Ref, x: Ref, axes: Ref | None = None, keepdims: int = 1, **_: int
 ) -> Ref:
-    """ReduceProd, by multiplying the halves of an axis until one element is left."""
+    """Multiply the two halves of each axis, until one element is left."""
     if x.is_float or x.is_size:
         return y
     listed = [axis % x.rank for axis in axes.ints] if axes else list(range(x.rank))
@@ -59,14 +59,14 @@ def _product_along(b: Builder, x: Ref, axis: int) -> Ref:
             (x,) = halved(x)
         return x
     dims = replaced(x.shape, axis, OPEN)
-    (x,) = repeat(b, [with_one(x)], lambda x: b.Greater(b.dim(x, axis), 1), halved)
+    (x,) = while_loop(b, [with_one(x)], lambda x: b.Greater(b.dim(x, axis), 1), halved)
     x.dims = dims
     return b.Gather(x, [0], axis=axis)
 
 
 @rules.op("Pow")
 def _power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
-    """Pow, by squaring. A negative exponent gives -1, 0 or 1, which a double gets right."""
+    """Raise by repeated squaring. A negative exponent gives -1, 0 or 1, which a double gets right."""
     if x.is_float or exponent.is_float:
         return y
 
@@ -76,7 +76,7 @@ def _power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
 
     state: Sequence[Ref] = [b.fill(b.Shape(y), 1, x), x, b.Max(exponent, 0)]
     if exponent.tensor is None:
-        state = count_up(b, b.const(exponent.element.bits - 1), state, step)
+        state = for_loop(b, b.const(exponent.element.bits - 1), state, step)
     for _ in range(max([0, *exponent.ints]).bit_length()) if exponent.tensor else ():
         state = step(None, *state)
     if exponent.tensor and min(exponent.ints, default=0) >= 0:
@@ -84,8 +84,11 @@ def _power(b: Builder, y: Ref, x: Ref, exponent: Ref) -> Ref:
     return b.Where(b.Less(exponent, 0), y, state[0])
 
 
-def quotient(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
-    """Div. The smallest integer over -1 traps, which would end the whole process."""
+def divide_integers(b: Builder, y: Ref, x: Ref, divisor: Ref) -> Ref:
+    """Divide without ever dividing by -1.
+
+    The smallest integer divided by -1 traps, which would end the whole process.
+    """
     can_trap = x.element.name in ("int32", "int64") and not (x.is_size or divisor.is_size)
     if not can_trap or (divisor.tensor and not (divisor.value == -1).any()):
         return y

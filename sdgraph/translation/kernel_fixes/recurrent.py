@@ -4,12 +4,12 @@ The biases become weights instead, of inputs that are always 1.
 """
 
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.operands import AttrValue
+from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 
 rules = Rules()
-# From here on, a float's sigmoid and tanh are 1.
+# From this value up, a float's sigmoid and tanh are 1.
 _SATURATED = 100
 
 
@@ -17,7 +17,7 @@ def _with_ones(b: Builder, x: Ref, count: int = 1) -> Ref:
     return b.Pad(x, [0, 0, 0, 0, 0, count], 1)
 
 
-def _plain(y: Ref) -> list[Ref]:
+def _outputs_of(y: Ref) -> list[Ref]:
     return y.step.outputs if y.step else [y]
 
 
@@ -30,13 +30,13 @@ def _lstm(
     r: Ref,
     bias: Ref | None = None,
     *rest: Ref,
-    **attrs: AttrValue,
+    **attrs: OnnxAttr,
 ) -> list[Ref]:
     if bias is None:
-        return _plain(y)
+        return _outputs_of(y)
     columns = b.Transpose(b.Reshape(bias, [0, 2, -1]), perm=[0, 2, 1])
     inputs = [_with_ones(b, x, 2), b.Concat(w, columns, axis=2), r, None, *rest]
-    return b.add("LSTM", inputs, attrs, len(_plain(y)))
+    return b.add("LSTM", inputs, attrs, len(_outputs_of(y)))
 
 
 @rules.op("GRU")
@@ -51,15 +51,16 @@ def _gru(
     state: Ref | None = None,
     *,
     hidden_size: int,
-    **attrs: AttrValue,
+    **attrs: OnnxAttr,
 ) -> list[Ref]:
-    """The state's bias is scaled by the reset gate, so it needs a further unit that stays 1.
+    """Move the biases into the weights, with one more hidden unit that always stays 1.
 
-    Weights of 0 for that unit would make NaN of an infinite input. So it has the first unit's, with
-    opposite signs for its update gate and its new value: either it keeps its 1, or it takes a new one.
+    The state's bias needs that unit, because the reset gate scales it. Weights of 0 for the unit
+    would turn an infinite input into NaN. So it has the first unit's weights, with opposite signs
+    for its update gate and its new value: either it keeps its 1, or it takes a new 1.
     """
     if bias is None or state is None or not attrs.get("linear_before_reset"):
-        return _plain(y)
+        return _outputs_of(y)
     ways, size = w.size(0), hidden_size
     w, r = (b.Reshape(each, [ways, 3, size, -1]) for each in (w, r))
     biases = b.Reshape(bias, [ways, 6, size, 1])
@@ -70,5 +71,5 @@ def _gru(
     r = b.Concat(b.Concat(r, r_bias, axis=3), b.fill([ways, 3, 1, size + 1], 0, x), axis=2)
     w, r = (b.Reshape(each, [ways, 3 * (size + 1), -1]) for each in (w, r))
     inputs = [_with_ones(b, x), w, r, None, lengths, _with_ones(b, state)]
-    results = b.add("GRU", inputs, attrs | {"hidden_size": size + 1}, len(_plain(y)))
+    results = b.add("GRU", inputs, attrs | {"hidden_size": size + 1}, len(_outputs_of(y)))
     return [b.Slice(result, [0], [size], [-1]) for result in results]

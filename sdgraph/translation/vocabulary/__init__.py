@@ -1,1 +1,1 @@
-"""What the rules of several frameworks share."""
+"""Helpers that the rules of several frameworks share."""

@@ -1,4 +1,4 @@
-"""Vocabulary for rules that frameworks have in common: arithmetic that ONNX has no one op for."""
+"""Arithmetic that ONNX has no single op for."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +13,18 @@ from sdgraph.translation.rules import require
 
 
 def truncated(b: Builder, x: Ref) -> Ref:
+    """Round towards zero."""
     return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))
 
 
 def rounded_away(b: Builder, x: Ref) -> Ref:
-    """Halves go away from zero."""
+    """Round to the nearest integer, with halves away from zero."""
     whole = truncated(b, x)
     return b.Where(b.GreaterOrEqual(b.Abs(b.Sub(x, whole)), 0.5), b.Add(whole, b.Sign(x)), whole)
 
 
 def floor_mod(b: Builder, x: Ref, y: Ref) -> Ref:
-    """With the sign of the divisor."""
+    """Return the remainder that has the sign of the divisor."""
     if not x.is_float:
         return b.Mod(x, y)
     rest = b.Mod(x, y, fmod=1)
@@ -31,7 +32,10 @@ def floor_mod(b: Builder, x: Ref, y: Ref) -> Ref:
 
 
 def truncate_mod(b: Builder, x: Ref, y: Ref) -> Ref:
-    """With the sign of the dividend. onnxruntime's own takes integers through a double."""
+    """Return the remainder that has the sign of the dividend.
+
+    Integers avoid Mod, which onnxruntime computes through a double.
+    """
     return b.Mod(x, y, fmod=1) if x.is_float else b.Sub(x, b.Mul(b.Div(x, y), y))
 
 
@@ -41,12 +45,12 @@ def _shift_count(b: Builder, x: Ref, count: Ref) -> Ref:
 
 
 def shifted_left(b: Builder, x: Ref, count: Ref) -> Ref:
-    """The count is clamped to the width."""
+    """Shift the bits to the left. The count is clamped to the width of the dtype."""
     return b.cast(b.BitShift(b.cast(x, "uint64"), _shift_count(b, x, count), direction="LEFT"), x)
 
 
 def shifted_right(b: Builder, x: Ref, count: Ref) -> Ref:
-    """A negative number stays so."""
+    """Shift the bits to the right, and keep the sign. The count is clamped likewise."""
     sign = b.cast(b.Neg(b.cast(b.Less(x, 0), INT64)), "uint64")
     bits = b.BitwiseXor(b.cast(x, "uint64"), sign)
     return b.cast(
@@ -55,13 +59,14 @@ def shifted_right(b: Builder, x: Ref, count: Ref) -> Ref:
 
 
 def log1p(b: Builder, x: Ref) -> Ref:
-    """Near 0, the quotient makes up for what rounding 1 + x loses."""
+    """Return log(1 + x). Near 0, a quotient makes up for what rounding 1 + x loses."""
     total = b.Add(x, 1)
     near = b.Where(b.Equal(total, 1), x, b.Mul(b.Log(total), b.Div(x, b.Sub(total, 1))))
     return b.Where(b.Less(b.Abs(x), 0.5), near, b.Log(total))
 
 
 def expm1(b: Builder, x: Ref) -> Ref:
+    """Return exp(x) - 1, accurately also near 0."""
     power = b.Exp(x)
     near = b.Where(b.Equal(power, 1), x, b.Mul(b.Sub(power, 1), b.Div(x, b.Log(power))))
     return b.Where(b.Less(b.Abs(x), 0.5), near, b.Sub(power, 1))
@@ -78,7 +83,10 @@ def atan2(b: Builder, y: Ref, x: Ref) -> Ref:
 
 
 def extreme(x: Ref, sign: int, is_finite: bool = False) -> float:
-    """The largest or the smallest number of its type."""
+    """Return the largest number of x's dtype if `sign` is positive, and else the smallest.
+
+    For floats that is an infinity, unless `is_finite` is set.
+    """
     if x.element is BOOL:
         return sign > 0
     if x.is_float and not is_finite:
@@ -90,7 +98,7 @@ def extreme(x: Ref, sign: int, is_finite: bool = False) -> float:
 
 
 def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims: object) -> Ref:
-    """`how` is Sum, Mean, Prod, Max or Min. No axes leave it as it is."""
+    """Reduce `x` over the axes by Sum, Mean, Prod, Max or Min. With no axes, return it as it is."""
     axes = b.as_indices(axes) if isinstance(axes, Ref) else b.ints(axes)
     if axes.dims == (0,) or x.dims == ():
         return x
@@ -109,7 +117,7 @@ def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims:
         # onnxruntime's mean of no numbers is 0.
         if not count.tensor and x.element.bits >= 32:
             return b.Div(reduced(b, "Sum", x, axes, keeps_dims), b.cast(count, x))
-    # onnxruntime passes over a negative axis of an empty tensor.
+    # onnxruntime ignores a negative axis of an empty tensor.
     if axes.tensor and x.dims is not None:
         axes = b.ints(axis + x.rank * (axis < 0) for axis in axes.ints)
     attrs = {
@@ -122,7 +130,7 @@ def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims:
 
 
 def swapped(b: Builder, x: Ref, is_wanted: object = True) -> Ref:
-    """With its last two axes exchanged."""
+    """Exchange the last two axes of `x`, if that `is_wanted`."""
     if not is_wanted or x.rank < 2:
         return x
     return b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])

@@ -1,4 +1,4 @@
-"""Vocabulary for rules that frameworks have in common: layouts, windows and slices."""
+"""Helpers for the rules of neural networks: layouts, padding, slices and splits."""
 
 from collections.abc import Sequence
 from typing import TypedDict
@@ -7,7 +7,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.ops.dims import OPEN, Open, replaced
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import NeedsShape, Ref
-from sdgraph.translation.rewrites import ELEMENTWISE, image_order, inverse_of
+from sdgraph.translation.rewrites import ELEMENTWISE, image_perm, inverse_of
 from sdgraph.translation.rules import require
 
 END = (1 << 63) - 1
@@ -25,7 +25,10 @@ class Padding(TypedDict, total=False):
 
 
 def ranked(b: Builder, x: Ref, rank: int) -> Ref:
-    """Notes a rank that the model leaves open but an op settles, as far back as it follows."""
+    """Return `x`, and record the rank that an op requires of it, if the model leaves that open.
+
+    The rank is also recorded for the values before `x` that must have the same one.
+    """
     ref: Ref | None = x
     while ref and ref.dims is None and not ref.is_list and not b.guard:
         ref.dims, step = (OPEN,) * rank, ref.step
@@ -37,23 +40,28 @@ def ranked(b: Builder, x: Ref, rank: int) -> Ref:
 
 
 def channels_first(b: Builder, x: Ref, rank: int, is_last: object = True) -> Ref:
+    """Move the channels of `x` from the last axis to axis 1, if the layout `is_last`."""
     x = ranked(b, x, rank)
     return b.Transpose(x, perm=[0, rank - 1, *range(1, rank - 1)]) if is_last else x
 
 
 def channels_last(b: Builder, x: Ref, rank: int, is_last: object = True) -> Ref:
+    """Move the channels of `x` from axis 1 to the last axis, if the layout `is_last`."""
     return b.Transpose(x, perm=[0, *range(2, rank), 1]) if is_last else x
 
 
 def along(b: Builder, vector: Ref, axis: int, rank: int) -> Ref:
-    """So that it broadcasts along one axis."""
+    """Reshape a vector so that it broadcasts along one axis of a tensor of this rank."""
     return b.Reshape(vector, [-1] + [1] * (rank - 1 - axis % rank))
 
 
 def same_padding(
     x: Ref, kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 ) -> Padding:
-    """TensorFlow's SAME, for channels first. Runtimes get auto_pad wrong with dilations."""
+    """Return the attributes for TensorFlow's SAME padding, of an input with channels first.
+
+    It gives explicit pads where it can, since runtimes get auto_pad wrong with dilations.
+    """
     totals = []
     for axis, (size, stride, dilation) in enumerate(
         zip(kernel, strides, dilations, strict=True), 2
@@ -68,10 +76,11 @@ def same_padding(
 
 
 def is_guarded(b: Builder, x: Ref) -> bool:
-    """Whether a max pool or an activation of `x` gets the nodes that follow its source for NaN and -inf.
+    """Return whether a max pool or an activation of `x` needs extra nodes for NaN and -inf.
 
-    Behind a convolution those values arise only in a broken network, and the nodes would slow every
-    sound one. The pools of SameDiff and SMAUG start from the lowest finite number by themselves.
+    Those nodes make it treat such values as the source framework does. After a convolution the
+    values arise only in a broken network, and the nodes would slow every sound one. The pools of
+    SameDiff and SMAUG start from the lowest finite number by themselves.
     """
     if not (x.is_float and b.is_portable):
         return False
@@ -92,7 +101,10 @@ def strided_slice(
     strides: Sequence[Index],
     masks: Sequence[int],
 ) -> Ref:
-    """A bound is an int or a vector of one. The masks are begin, end, ellipsis, new axis, shrink."""
+    """Slice as TensorFlow's StridedSlice does.
+
+    The masks are those for begin, end, ellipsis, new axis and shrink, in that order.
+    """
     flags = [[mask >> place & 1 for mask in masks] for place in range(len(begin))]
     require(sum(flag[2] for flag in flags) < 2, "it has two ellipses")
     cuts, shrunk, added = list[tuple[Index, Index, int, Index]](), list[int](), list[int]()
@@ -121,7 +133,7 @@ def strided_slice(
 def _bounds(
     b: Builder, x: Ref, axis: int, start: Index | None, stop: Index | None, step: Index
 ) -> tuple[Index, Index]:
-    """Python's bounds as ONNX's."""
+    """Convert the bounds of a Python slice to those of ONNX's Slice."""
     if not (isinstance(step, int) and step):
         raise UnsupportedError("it needs constant strides other than 0")
     if step > 0:
@@ -135,6 +147,7 @@ def _bounds(
 
 
 def python_slice(b: Builder, x: Ref, cuts: Sequence[slice]) -> Ref:
+    """Return `x[cuts]`."""
     starts, stops = [cut.start for cut in cuts], [cut.stop for cut in cuts]
     masks = [sum((n is None) << i for i, n in enumerate(bounds)) for bounds in (starts, stops)]
     steps = [1 if cut.step is None else cut.step for cut in cuts]
@@ -142,29 +155,31 @@ def python_slice(b: Builder, x: Ref, cuts: Sequence[slice]) -> Ref:
 
 
 def enlarged(b: Builder, image: Ref, factors: Sequence[int]) -> Ref:
-    """Each pixel repeated, for channels first."""
+    """Repeat each pixel of an image with channels first, by a factor for each spatial axis."""
     scales = b.const([1, 1, *factors], "float32")
     mode = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return b.Resize(ranked(b, image, 2 + len(factors)), None, scales, **mode)
 
 
 def flipped(b: Builder, x: Ref, axes: Sequence[int]) -> Ref:
+    """Reverse `x` along the axes."""
     count = len(axes)
     return b.Slice(x, [-1] * count, [-END] * count, list(axes), [-1] * count) if axes else x
 
 
 def stacked(b: Builder, parts: Sequence[Ref], axis: int) -> Ref:
+    """Join the parts along a new axis."""
     return b.Concat(*(b.Unsqueeze(part, [axis]) for part in parts), axis=axis)
 
 
 def split(b: Builder, x: Ref, sizes: int | Sequence[int | Ref], axis: int) -> list[Ref]:
-    """`sizes` may be the number of equal parts."""
+    """Split `x` along an axis, into parts of these sizes or into this number of equal parts."""
     if isinstance(sizes, int):
         require(not (x.dims and x.dims[axis] % sizes), f"its axis has no {sizes} equal parts")
         sizes = [b.Div(b.dim(x, axis), sizes)] * sizes
     if len(sizes) == 1:
         return [x]
-    if perm := image_order(x):
+    if perm := image_perm(x):
         parts = split(b, b.Transpose(x, perm=inverse_of(perm)), sizes, perm[axis])
         return [b.Transpose(part, perm=perm) for part in parts]
     parts = b.add("Split", [x, b.vector(sizes)], {"axis": axis}, len(sizes))
@@ -174,7 +189,10 @@ def split(b: Builder, x: Ref, sizes: int | Sequence[int | Ref], axis: int) -> li
 
 
 def symmetric_pad(b: Builder, x: Ref, pairs: Sequence[Sequence[Index]]) -> Ref:
-    """Mirrored with the edge repeated, which ONNX's Pad lacks. A count may be a vector of one."""
+    """Pad by mirroring with the edge repeated, a mode that ONNX's Pad lacks.
+
+    `pairs` has the counts before and after each axis.
+    """
     for axis, (before, after) in enumerate(pairs):
         if (before, after) != (0, 0):
             size, first = b.dim(x, axis), b.vector([before])

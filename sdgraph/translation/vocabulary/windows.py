@@ -1,4 +1,4 @@
-"""The windows of ONNX's convolutions and pools, for the rules that leave ONNX."""
+"""The windows of ONNX's convolutions and pools, for the rules from ONNX to other dialects."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from sdgraph.translation.rules import require
 
 
 class Window(NamedTuple):
+    """A window over two axes, with its padding made explicit."""
+
     kernel: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
@@ -32,7 +34,7 @@ class Window(NamedTuple):
         ceil_mode: int = 0,
         **unhandled: object,
     ) -> "Window":
-        """With two axes: a window over one gets a first axis of size 1."""
+        """Read the window from a node's attributes. One over a single axis gets a first of size 1."""
         require(not unhandled, f"{next(iter(unhandled), '')} is not supported")
         count = len(kernel_shape)
         require(count <= 2, f"windows over {count} axes are not supported")
@@ -64,6 +66,7 @@ class Window(NamedTuple):
 
     @property
     def margins(self) -> list[tuple[int, int]]:
+        """The padding before and after each axis, with the overhang included."""
         return [
             (before, after + more)
             for (before, after), more in zip(self.pads, self.overhang, strict=True)
@@ -72,7 +75,10 @@ class Window(NamedTuple):
     def average_corrections(
         self, sizes: Sequence[int], counts: Sequence[int], with_pads: bool
     ) -> Array:
-        """What an average over zero margins must be multiplied by, at each of `counts` positions."""
+        """Return the factors that turn an average over zero margins into ONNX's average.
+
+        There is one for each output position. `sizes` are the input's, and `counts` the output's.
+        """
         factors = []
         for size, count, k, s, d, (before, after) in zip(
             sizes, counts, self.kernel, self.strides, self.dilations, self.pads, strict=True
@@ -86,7 +92,7 @@ class Window(NamedTuple):
 
 
 def pad_pairs(x: Ref, pads: Ref, axes: Ref | None) -> list[tuple[int, int]]:
-    """A Pad's counts before and after, for every axis."""
+    """Return a Pad's counts before and after, for every axis."""
     listed, counts = [axis % x.rank for axis in axes.ints] if axes else range(x.rank), pads.ints
     pairs = dict(
         zip(listed, zip(counts[: len(listed)], counts[len(listed) :], strict=True), strict=True)

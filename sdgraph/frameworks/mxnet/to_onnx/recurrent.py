@@ -7,7 +7,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.mxnet.recurrent_ops import CELLS
 from sdgraph.frameworks.nnvm.spelling import untyped_value
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.operands import AttrValue
+from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.nn import ranked
@@ -80,7 +80,7 @@ def _rnn(
     biases = [b.Reshape(b.Concat(*next_parts(1, 1), axis=1), [directions, -1]) for _ in widths]
     full = b.vector([num_layers * directions, b.dim(x, 1), state_size])
     firsts = [_cut(b, b.Expand(state, full), [directions] * num_layers, 0) for state in states]
-    attrs: dict[str, AttrValue] = {"hidden_size": state_size}
+    attrs: dict[str, OnnxAttr] = {"hidden_size": state_size}
     attrs |= {"direction": "bidirectional"} if bidirectional else {}
     attrs |= {"linear_before_reset": 1} if mode == "gru" else {}
     attrs |= {"activations": ["Relu"] * directions} if mode == "rnn_relu" else {}

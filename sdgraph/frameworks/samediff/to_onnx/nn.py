@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.operands import AttrValue
+from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme, swapped
@@ -34,14 +34,14 @@ def _log_softmax(b: Builder, x: Ref, *, ints: Ints = (-1,)) -> Ref:
     return b.Where(b.Less(y, limit), b.const(-math.inf, y), y)
 
 
-def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, AttrValue]]:
+def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, OnnxAttr]]:
     """Return the part of the image that the window slides over, and the window's attributes.
 
     The integers start with the kernel, the strides, the pads, the dilations and the padding mode.
     """
     kernel, strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in range(4))
     require(ints[4 * count] in (0, 1), "causal padding is not supported")
-    padding: dict[str, AttrValue] = {"pads": pads * 2}
+    padding: dict[str, OnnxAttr] = {"pads": pads * 2}
     if ints[4 * count]:
         x = _crop_start(b, x, kernel, strides, dilations)
         same = same_padding(x, kernel, strides, dilations)

@@ -1,24 +1,19 @@
-"""TensorFlow's operators in ONNX.
+"""The rules from TensorFlow to ONNX.
 
-A rule gets the OpDef's defaults too. It need not name an attribute that has its default, or that only
-gives a type or a count: its results are cast to the types that the node states.
+A rule gets the OpDef's defaults too. It need not name an attribute that has its default, or one
+that only gives a type or a count: its results are cast to the types that the node states.
 """
 
 from collections.abc import Collection
 
 import numpy as np
 
-from sdgraph.core import limits
 from sdgraph.core.content import Content
-from sdgraph.core.errors import FormatError, UnsupportedError
-from sdgraph.core.graph import content_of
+from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
-from sdgraph.core.order import ancestors
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.tensorflow.checker import types_of
-from sdgraph.frameworks.tensorflow.messages import element_named
-from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS, output_labels
+from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, output_labels
 from sdgraph.frameworks.tensorflow.ops import OPS
 from sdgraph.frameworks.tensorflow.to_onnx import (
     control,
@@ -33,34 +28,10 @@ from sdgraph.frameworks.tensorflow.to_onnx import (
 )
 from sdgraph.frameworks.tensorflow.to_onnx.calls import TensorFlowFrontend
 from sdgraph.frameworks.tensorflow.to_onnx.control import ROLES
-from sdgraph.ops.definition import OpDef
-from sdgraph.ops.signatures import plain_attrs
-from sdgraph.translation.builder import Builder, constant
-from sdgraph.translation.frames import with_loops_folded
 from sdgraph.translation.lowering import Frontend
-from sdgraph.translation.refs import Ref
-from sdgraph.translation.rules import Rules, require, require_attribute_types
+from sdgraph.translation.rules import Rules
 
-__all__ = [
-    "ROLES",
-    "frontend",
-    "rules",
-    "limits",
-    "FormatError",
-    "content_of",
-    "ancestors",
-    "types_of",
-    "element_named",
-    "CONSTS",
-    "OpDef",
-    "plain_attrs",
-    "Builder",
-    "constant",
-    "with_loops_folded",
-    "Ref",
-    "require",
-    "require_attribute_types",
-]
+__all__ = ["ROLES", "frontend", "rules"]
 
 rules = Rules(control.rules | image.rules | index.rules | lists.rules)
 rules |= math.rules | nn.rules | convolution.rules | recurrent.rules | shape.rules
@@ -72,6 +43,7 @@ _UNUSED_INPUT = "unused_control_flow_input"
 
 
 def frontend(content: Content, wanted: Collection[str]) -> Frontend:
+    """Return the frontend for a graph, without the inputs and outputs that only TensorFlow uses."""
     nodes = list(content.nodes.records())
     lists.require_ordered_writes(nodes)
     # Freezing leaves inputs for the variables' handles, which loops pass on and no rule reads.

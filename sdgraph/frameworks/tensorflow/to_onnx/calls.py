@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -15,10 +14,10 @@ from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.ops import OPS
 from sdgraph.frameworks.tensorflow.to_onnx.control import ROLES, Function
 from sdgraph.frameworks.tensorflow.to_onnx.lists import require_ordered_writes
-from sdgraph.ops.definition import OpDef
+from sdgraph.ops.definition import Attrs, OpDef
 from sdgraph.ops.signatures import plain_attrs
 from sdgraph.translation.builder import Builder, constant
-from sdgraph.translation.frames import with_loops_folded
+from sdgraph.translation.frames import collapse_loops
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require, require_attribute_types
@@ -27,19 +26,23 @@ _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 
 
 class TensorFlowFrontend(Frontend):
+    """Calls the rules as the OpDefs describe the nodes, and inlines the library's functions."""
+
     def __init__(self, content: Content, rules: Rules) -> None:
         super().__init__(
             content, rules, self._call, ROLES, lambda node: node.attrs.get("frame_name"), self._cast
         )
-        # The attributes of each call that is being unfolded.
-        self.callers: list[Mapping[str, Any]] = [{}]
+        # The attributes of each call that is being inlined.
+        self.callers: list[Mapping[str, object]] = [{}]
         self._bodies: dict[str, _Body] = {}
 
-    def _attrs(self, node: NodeRecord, op: OpDef) -> dict[str, Any]:
+    def _attrs(self, node: NodeRecord, op: OpDef) -> Attrs:
+        """Return the node's resolved attributes and defaults, without private ones like _class."""
         own = {k: self._resolved(v) for k, v in plain_attrs(op, node.attrs).items() if k[:1] != "_"}
         return op.with_defaults(own)
 
-    def _resolved(self, value: Any) -> Any:
+    def _resolved(self, value: object) -> object:
+        """Replace a placeholder by the caller's value, and a function's name by a Function."""
         if isinstance(value, tuple) and value and isinstance(value[0], dict):
             return tuple(map(self._resolved, value))
         if isinstance(value, dict) and "placeholder" in value:
@@ -50,14 +53,14 @@ class TensorFlowFrontend(Frontend):
             return self._function(value["func"], attrs)
         return value
 
-    def _function(self, name: str, attrs: Mapping[str, Any]) -> Function:
+    def _function(self, name: str, attrs: Mapping[str, object]) -> Function:
         if name not in self.content.functions:
             raise FormatError(f"calls {name!r}, which the library lacks")
         if name not in self._bodies:
             self._bodies[name] = _Body(content_of(self.content.functions[name]))
         body = self._bodies[name]
 
-        def unfold(*inputs: Ref) -> list[Any]:
+        def inline(*inputs: Ref) -> list[Ref]:
             limits.enforce("the nesting of calls", len(self.callers), limits.MAX_GRAPH_NESTING)
             given = body.constants | dict(zip(body.content.inputs, inputs, strict=True))
             self.callers.append(attrs)
@@ -66,9 +69,9 @@ class TensorFlowFrontend(Frontend):
             finally:
                 self.callers.pop()
 
-        return Function(unfold, body.passed_through)
+        return Function(inline, body.passed_through)
 
-    def _call(self, node: NodeRecord) -> tuple[str, dict[str, Any], Collection[str]]:
+    def _call(self, node: NodeRecord) -> tuple[str, Attrs, Collection[str]]:
         if node.op in self.content.functions:
             function = self._resolved({"func": node.op, "attrs": node.attrs})
             return "PartitionedCall", {"f": function}, ()
@@ -78,15 +81,16 @@ class TensorFlowFrontend(Frontend):
         op = OPS[node.op]
         attrs = self._attrs(node, op)
         require_attribute_types(op, attrs, Function)
-        harmless = {"use_cudnn_on_gpu", "parallel_iterations", "output_shapes", "message"}
+        ignorable = {"use_cudnn_on_gpu", "parallel_iterations", "output_shapes", "message"}
         for arg in (*op.inputs, *op.outputs):
-            harmless |= {arg.type_attr, arg.type_list_attr, arg.number_attr}
-        usual = (
+            ignorable |= {arg.type_attr, arg.type_list_attr, arg.number_attr}
+        at_default = (
             a.name for a in op.attrs.values() if not a.is_required and attrs[a.name] == a.default
         )
-        return node.op, attrs, harmless.union(usual)
+        return node.op, attrs, ignorable.union(at_default)
 
     def _cast(self, b: Builder, result: Ref, node: NodeRecord, index: int) -> Ref:
+        """Cast a rule's result to the dtype that the node states for that output."""
         if node.op not in self.rules or result.is_list or OPS[node.op].outputs[0].type_list_attr:
             return result
         op = OPS[node.op]
@@ -95,17 +99,19 @@ class TensorFlowFrontend(Frontend):
 
 
 class _Body:
+    """A function of the library, prepared once for all its calls."""
+
     def __init__(self, content: Content) -> None:
         self.content = content
         self.constants = {name: constant(tensor) for name, tensor in content.tensors.items()}
         self._records = list(content.nodes.records())
         needed = ancestors(self._records, content.outputs)
         require_ordered_writes(self._records, needed)
-        self.nodes = with_loops_folded(needed, ROLES, lambda node: node.attrs.get("frame_name"))
+        self.nodes = collapse_loops(needed, ROLES, lambda node: node.attrs.get("frame_name"))
 
     @cached_property
     def passed_through(self) -> frozenset[int]:
-        """The places at which a result is the argument."""
+        """The indices at which the function returns its argument unchanged."""
         origins: dict[str, str] = {}
         for node in self.nodes:
             if node.op == "Identity" and node.inputs and node.outputs:

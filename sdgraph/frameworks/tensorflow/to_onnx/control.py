@@ -1,4 +1,4 @@
-"""TensorFlow's calls, conditionals and loops of version 2. Lowering recovers those of version 1."""
+"""TensorFlow's calls, conditionals and loops. The lowering handles those of version 1, by role."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS
 from sdgraph.translation.builder import BOOL, Builder
-from sdgraph.translation.control import choose, repeat
+from sdgraph.translation.control import if_else, while_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 
@@ -18,10 +18,10 @@ ROLES |= dict.fromkeys((*CONSTS, *PLACEHOLDERS), "source")
 
 
 class Function(NamedTuple):
-    """What a rule gets for an attribute that names one of the library's."""
+    """What a rule gets for an attribute that names a function of the library."""
 
-    unfold: Callable[..., list[Ref]]
-    # The places at which a result is the argument.
+    inline: Callable[..., list[Ref]]
+    # The indices at which the function returns its argument unchanged.
     passed_through: frozenset[int]
 
 
@@ -41,11 +41,11 @@ def _identity(b: Builder, x: Ref, *, shape: object = None) -> Ref:
 def _call(
     b: Builder, *inputs: Ref, f: Function, config_proto: object = "", executor_type: object = ""
 ) -> list[Ref]:
-    return f.unfold(*inputs)
+    return f.inline(*inputs)
 
 
-def _truth(b: Builder, x: Ref) -> Ref:
-    """A scalar is true unless it is 0, and anything else unless it is empty."""
+def _as_bool(b: Builder, x: Ref) -> Ref:
+    """Convert a condition to bool: a scalar is true unless it is 0, any other tensor unless empty."""
     require(not x.element.is_text, "its condition is a string")
     return b.Greater(b.Size(x), 0) if x.dims else b.cast(x, BOOL)
 
@@ -54,40 +54,40 @@ def _truth(b: Builder, x: Ref) -> Ref:
 def _if(
     b: Builder, x: Ref, *inputs: Ref, then_branch: Function, else_branch: Function
 ) -> list[Ref]:
-    return choose(
-        b, _truth(b, x), *(partial(f.unfold, *inputs) for f in (then_branch, else_branch))
+    return if_else(
+        b, _as_bool(b, x), *(partial(f.inline, *inputs) for f in (then_branch, else_branch))
     )
 
 
 @rules.op("Case StatelessCase")
 def _case(b: Builder, index: Ref, *inputs: Ref, branches: Sequence[Function]) -> list[Ref]:
-    """The last branch serves any other index."""
+    """Choose the branch by a binary search. An index out of range takes the last branch."""
 
     def among(low: int, high: int) -> list[Ref]:
         if high - low == 1:
-            return branches[low].unfold(*inputs)
+            return branches[low].inline(*inputs)
         middle = (low + high) // 2
         is_low = b.And(b.GreaterOrEqual(index, 0), b.Less(index, middle))
-        return choose(b, is_low, partial(among, low, middle), partial(among, middle, high))
+        return if_else(b, is_low, partial(among, low, middle), partial(among, middle, high))
 
     return among(0, len(branches))
 
 
 @rules.op("While StatelessWhile")
 def _while(b: Builder, *inputs: Ref, cond: Function, body: Function) -> list[Ref]:
-    """What the body only passes on stays outside the loop, so that a constant remains one."""
+    """Keep a variable that the body only passes on outside the loop, so that a constant stays one."""
     changing = [place for place in range(len(inputs)) if place not in body.passed_through]
 
-    def whole(values: Sequence[Ref]) -> list[Ref]:
+    def all_variables(values: Sequence[Ref]) -> list[Ref]:
         return list((dict(enumerate(inputs)) | dict(zip(changing, values, strict=True))).values())
 
     def holds(*values: Ref) -> Ref:
-        (result,) = cond.unfold(*whole(values))
-        return _truth(b, result)
+        (result,) = cond.inline(*all_variables(values))
+        return _as_bool(b, result)
 
     def step(*values: Ref) -> list[Ref]:
-        following = body.unfold(*whole(values))
+        following = body.inline(*all_variables(values))
         return [following[place] for place in changing]
 
     require(changing, "its body changes nothing")
-    return whole(repeat(b, [inputs[place] for place in changing], holds, step))
+    return all_variables(while_loop(b, [inputs[place] for place in changing], holds, step))

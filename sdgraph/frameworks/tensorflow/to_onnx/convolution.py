@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from sdgraph.ops.dims import Open, are_known
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.operands import AttrValue
+from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme
@@ -26,7 +26,7 @@ rules = Rules()
 
 
 class Layout:
-    """An op's data_format, and its padding."""
+    """An op's data_format and padding, with the conversions to ONNX's channels-first form."""
 
     def __init__(self, data_format: str, padding: str = "VALID", explicit: Ints = ()) -> None:
         require(data_format != "NCHW_VECT_C", "NCHW_VECT_C is not supported")
@@ -34,6 +34,10 @@ class Layout:
         self.padding, self._explicit = padding, explicit
 
     def spatial(self, values: Sequence[_T], others: int | None = 1) -> list[_T]:
+        """Return the entries for the spatial axes, from a list with one for every axis.
+
+        Those for the batch and the channels must equal `others`, unless that is None.
+        """
         require(len(values) == self.rank, f"it needs {self.rank} numbers, not {tuple(values)}")
         batch, *rest = values
         channels = rest.pop(-1 if self.is_last else 0)
@@ -60,10 +64,10 @@ class Layout:
         return channels_last(b, x, self.rank, self.is_last)
 
 
-def _counts(
+def _window_counts(
     b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints, padding: Padding
 ) -> Ref | None:
-    """How many windows fit along each axis. None if there is sure to be one."""
+    """Return how many windows fit along each axis, or None if at least one is sure to fit."""
     if "pads" not in padding:
         return None
     before, after = padding["pads"][: len(kernel)], padding["pads"][len(kernel) :]
@@ -96,7 +100,7 @@ def _conv(
     explicit_paddings: Ints = (),
 ) -> Ref:
     layout = Layout(data_format, padding, explicit_paddings)
-    image, steps, gaps = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
+    image, steps, rates = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
     if b.node_op == "DepthwiseConv2dNative":
         groups, w = w.size(2), b.reshape(w, [*w.static[:2], 1, w.size(2) * w.size(3)])
     elif image.dims and are_known(image.dims[1]):
@@ -105,8 +109,8 @@ def _conv(
         b.warn("its input's channels are open, so it has one group and will fail on more channels")
         groups = 1
     kernel = [w.size(axis) for axis in range(w.rank - 2)]
-    pads = layout.pads(image, kernel, steps, gaps)
-    counts = _counts(b, image, kernel, steps, gaps, pads)
+    pads = layout.pads(image, kernel, steps, rates)
+    counts = _window_counts(b, image, kernel, steps, rates, pads)
     if counts and 0 in b.entries(counts):
         return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), b.dim(w, -1), counts]), 0, x))
     y = b.Conv(
@@ -114,7 +118,7 @@ def _conv(
         _filters_first(b, w),
         kernel_shape=kernel,
         strides=steps,
-        dilations=gaps,
+        dilations=rates,
         group=groups,
         **pads,
     )
@@ -134,9 +138,9 @@ def _conv_transpose(
     dilations: Ints,
     explicit_paddings: Ints = (),
 ) -> Ref:
-    """All that the windows cover, cut or filled out to the size that is asked for."""
+    """Compute all that the windows cover, then crop or pad it to the requested size."""
     layout = Layout(data_format, padding, explicit_paddings)
-    image, steps, gaps = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
+    image, steps, rates = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
     wanted, groups = b.entries(shape), 1
     if len(wanted) == layout.rank:
         channels, wanted = wanted[-1 if layout.is_last else 1], layout.spatial(wanted, None)
@@ -144,7 +148,7 @@ def _conv_transpose(
     if 0 in (image.dims or ())[2:]:
         channels = b.Mul(b.dim(w, -2), groups)
         return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), channels, *wanted]), 0, x))
-    reach = [(w.size(axis) - 1) * gap + 1 for axis, gap in enumerate(gaps)]
+    reach = [(w.size(axis) - 1) * gap + 1 for axis, gap in enumerate(rates)]
     covered = b.Add(b.Mul(b.Sub(b.Shape(image, start=2), 1), steps), reach)
     excess = b.Sub(covered, b.vector(wanted))
     before = (
@@ -153,7 +157,7 @@ def _conv_transpose(
         else b.ints(layout.explicit_pads()[: len(steps)])
     )
     after = b.Sub(excess, before)
-    attrs: dict[str, AttrValue] = {"strides": steps, "dilations": gaps, "group": groups}
+    attrs: dict[str, OnnxAttr] = {"strides": steps, "dilations": rates, "group": groups}
     if after.tensor:
         attrs["pads"] = before.ints + [max(0, n) for n in after.ints]
         attrs["output_padding"] = [max(0, -n) for n in after.ints]
@@ -175,13 +179,16 @@ def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> _Window:
     return _Window(kernel, steps, layout.pads(image, kernel, steps, [1] * len(kernel)))
 
 
-def _pooled(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) -> list[Ref]:
-    """ONNX pools no integers but bytes, so they go through a double."""
+def _add_pool(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) -> list[Ref]:
+    """Add the pool, and return its results.
+
+    ONNX pools no integers but bytes, so integers go through a double.
+    """
     kernel, strides, padding = window
     if image.element.bits == 64 and not image.is_float:
         require(count == 1, "a double cannot hold its integers")
         return [_largest_of_taps(b, image, window)]
-    attrs: dict[str, AttrValue] = {
+    attrs: dict[str, OnnxAttr] = {
         "kernel_shape": kernel,
         "strides": strides,
         "pads": padding.get("pads"),
@@ -193,7 +200,7 @@ def _pooled(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) ->
         results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (
-        counts := _counts(b, image, kernel, strides, [1] * len(kernel), padding)
+        counts := _window_counts(b, image, kernel, strides, [1] * len(kernel), padding)
     ):
         axes = range(2, 2 + len(kernel))
         return [b.Slice(y, [0] * len(kernel), counts, axes) for y in results]
@@ -201,6 +208,7 @@ def _pooled(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) ->
 
 
 def _largest_of_taps(b: Builder, image: Ref, window: _Window) -> Ref:
+    """Max-pool with slices and Max, for integers that a double cannot hold."""
     kernel, strides, padding = window
     if "pads" not in padding:
         raise NeedsShape
@@ -208,11 +216,13 @@ def _largest_of_taps(b: Builder, image: Ref, window: _Window) -> Ref:
     return b.Max(*taps(b, padded, 2, kernel, strides, [1] * len(kernel)))
 
 
-def taps(b: Builder, x: Ref, first_axis: int, kernel: Ints, strides: Ints, gaps: Ints) -> list[Ref]:
-    """For each place in a window, that element of every window."""
+def taps(
+    b: Builder, x: Ref, first_axis: int, kernel: Ints, strides: Ints, rates: Ints
+) -> list[Ref]:
+    """Return one slice for each position in the kernel, with that element of every window."""
     cuts = (
         [slice(tap * gap, (tap + 1 - size) * gap or None, step) for tap in range(size)]
-        for size, step, gap in zip(kernel, strides, gaps, strict=True)
+        for size, step, gap in zip(kernel, strides, rates, strict=True)
     )
     return [python_slice(b, x, [*[slice(None)] * first_axis, *at]) for at in product(*cuts)]
 
@@ -230,7 +240,7 @@ def _pool(
 ) -> Ref:
     layout = Layout(data_format, padding, explicit_paddings)
     image, op = layout.to_onnx(b, x), "MaxPool" if b.node_op.startswith("Max") else "AveragePool"
-    return layout.from_onnx(b, _pooled(b, op, image, _window(layout, image, ksize, strides))[0])
+    return layout.from_onnx(b, _add_pool(b, op, image, _window(layout, image, ksize, strides))[0])
 
 
 @rules.op("MaxPoolV2")
@@ -242,12 +252,12 @@ def _pool_by_inputs(b: Builder, x: Ref, ksize: Ref, strides: Ref, **attrs: str) 
 
 
 @rules.op("MaxPoolWithArgmax")
-def _pool_with_places(
+def _pool_with_argmax(
     b: Builder, x: Ref, *, ksize: Ints, strides: Ints, padding: str, include_batch_in_index: bool
 ) -> list[Ref]:
     layout = Layout("NHWC", padding)
     image = layout.to_onnx(b, x)
-    results = _pooled(b, "MaxPool", image, _window(layout, image, ksize, strides), 2)
+    results = _add_pool(b, "MaxPool", image, _window(layout, image, ksize, strides), 2)
     y, places = (layout.from_onnx(b, result) for result in results)
     area, channels = b.Mul(b.dim(x, 1), b.dim(x, 2)), b.dim(x, 3)
     within = b.Add(b.Mul(b.Mod(places, area), channels), b.count_to(channels))

@@ -21,7 +21,10 @@ _CUBIC_STEPS = 1024
 def _bilinear(
     b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
 ) -> Ref:
-    """In TensorFlow's own steps. ONNX's Resize would spread a NaN through weights of 0."""
+    """Interpolate in the same steps as TensorFlow.
+
+    ONNX's Resize would spread a NaN through weights of 0.
+    """
     x, shift = b.cast(ranked(b, x, 4), "float32"), 0.5 * half_pixel_centers
     height, width = (b.vector([entry]) for entry in b.entries(b.reshape(size, [2])))
     is_copy = b.And(b.Equal(b.dim(x, 1), height), b.Equal(b.dim(x, 2), width))
@@ -38,7 +41,7 @@ def _bilinear(
 
 
 def _pixels(b: Builder, x: Ref, places: Ref, axis: int) -> Ref:
-    """Outside the image, its edge goes on."""
+    """Gather pixels along an axis. A position outside the image takes the pixel at the edge."""
     inside = b.Min(b.Max(b.cast(places, INT64), 0), b.Sub(b.dim(x, axis), 1))
     return b.Gather(x, inside, axis=axis)
 
@@ -52,7 +55,7 @@ def _scale(b: Builder, old: Ref, new: Ref, align_corners: bool) -> Ref:
 def _nearest(
     b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
 ) -> Ref:
-    """Which pixel is nearest can hang on rounding, so it is worked out in TensorFlow's own steps."""
+    """Find the nearest pixels in the same steps as TensorFlow, since rounding can decide them."""
     image, picks = channels_first(b, x, 4), []
     for axis, entry in enumerate(b.entries(b.reshape(size, [2])), 2):
         old, new = b.dim(image, axis), b.vector([entry])
@@ -75,8 +78,11 @@ def _nearest(
 _Sampler = Callable[[Ref, Ref, Ref], tuple[Ref, Ref, Ref | None]]
 
 
-def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -> Ref:
-    """Each pixel is summed from its own taps alone, so that a NaN spreads no further than they do."""
+def _resample(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -> Ref:
+    """Resize with the taps and the weights that the sampler gives.
+
+    Each pixel is summed from its own taps alone, so that a NaN spreads no further than they do.
+    """
     x = b.cast(ranked(b, x, 4), "float32")
     for axis, entry in zip((2, 1), reversed(b.entries(b.reshape(size, [2]))), strict=True):
         old, new = b.dim(x, axis), b.vector([entry])
@@ -90,7 +96,7 @@ def _resampled(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) 
 
 @rules.op("ResizeArea")
 def _area(b: Builder, x: Ref, size: Ref, *, align_corners: bool) -> Ref:
-    """The last pixel goes on past the edge."""
+    """Average the pixels that each new one covers. The last pixel is repeated past the edge."""
 
     def sample(pixels: Ref, scale: Ref, old: Ref) -> tuple[Ref, Ref, Ref]:
         start, end = b.Mul(pixels, scale), b.Mul(b.Add(pixels, 1), scale)
@@ -98,14 +104,17 @@ def _area(b: Builder, x: Ref, size: Ref, *, align_corners: bool) -> Ref:
         shares = b.Sub(b.Min(b.Add(places, 1), end), b.Max(places, start))
         return places, b.Div(b.Max(shares, 0), scale), b.Less(places, end)
 
-    return _resampled(b, x, size, align_corners, sample)
+    return _resample(b, x, size, align_corners, sample)
 
 
 @rules.op("ResizeBicubic")
 def _bicubic(
     b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
 ) -> Ref:
-    """With half pixels, taps outside the image weigh nothing. Otherwise they repeat its edge."""
+    """Interpolate from four taps on each axis.
+
+    With half pixels, taps outside the image have no weight. Otherwise they repeat its edge.
+    """
     a, shift = (-0.5, 0.5) if half_pixel_centers else (-0.75, 0)
 
     def sample(pixels: Ref, scale: Ref, old: Ref) -> tuple[Ref, Ref, None]:
@@ -121,18 +130,18 @@ def _bicubic(
             weights = b.Div(weights, reduced(b, "Sum", weights, [1], True))
         return places, weights, None
 
-    return _resampled(b, x, size, align_corners, sample)
+    return _resample(b, x, size, align_corners, sample)
 
 
 @rules.op("ExtractImagePatches")
 def _patches(b: Builder, x: Ref, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Ref:
     layout = Layout("NHWC", padding)
-    kernel, steps, gaps = map(layout.spatial, (ksizes, strides, rates))
-    pads = layout.pads(channels_first(b, x, 4), kernel, steps, gaps).get("pads")
+    kernel, steps, dilations = map(layout.spatial, (ksizes, strides, rates))
+    pads = layout.pads(channels_first(b, x, 4), kernel, steps, dilations).get("pads")
     if pads is None:
         raise NeedsShape
     x = b.Pad(x, [0, *pads[:2], 0, 0, *pads[2:], 0])
-    return b.Concat(*taps(b, x, 1, kernel, steps, gaps), axis=3)
+    return b.Concat(*taps(b, x, 1, kernel, steps, dilations), axis=3)
 
 
 @rules.op("AdjustContrastv2")
@@ -142,6 +151,7 @@ def _contrast(b: Builder, x: Ref, factor: Ref) -> Ref:
 
 
 def _hue_top_spread(b: Builder, x: Ref) -> tuple[Ref, Ref, Ref]:
+    """Return each pixel's hue, its largest channel, and the range of its channels."""
     red, green, blue = split(b, x, 3, -1)
     top = b.Max(red, green, blue)
     spread = b.Sub(top, b.Min(red, green, blue))
@@ -201,7 +211,7 @@ def _suppress(
     iou_threshold: float = 0,
     pad_to_max_output_size: bool = False,
 ) -> list[Ref]:
-    """`thresholds` are of the overlap, of the score, and for soft suppression."""
+    """Select boxes. `thresholds` are those for the overlap, the score and soft suppression."""
     require(
         len(thresholds) < 3 or not thresholds[2].value.any(), "soft suppression is not supported"
     )

@@ -44,7 +44,10 @@ def _gather_nd(b: Builder, x: Ref, indices: Ref) -> Ref:
 
 
 def _scatter_rows(b: Builder, table: Ref, rows: Ref, updates: Ref, how: str) -> Ref:
-    """ScatterND would do, but onnxruntime's threads then race where a row repeats."""
+    """Combine the updates into the table's rows, with ScatterElements.
+
+    ScatterND would be simpler, but onnxruntime's threads then race where a row repeats.
+    """
     rows = b.as_indices(rows)
     shape = b.vector([b.Shape(rows), b.Shape(table, start=1)])
     places = b.Expand(b.Unsqueeze(rows, range(1, table.rank)) if table.rank > 1 else rows, shape)
@@ -74,7 +77,10 @@ rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: _scatter(b, x, a
 
 
 def _segments(b: Builder, how: str, x: Ref, ids: Ref, count: Ref) -> Ref:
-    """A negative id leaves its data out. Here that goes to one row more."""
+    """Reduce the rows of `x` that have the same id.
+
+    A negative id leaves its data out. Here that data goes to an extra row, which is then cut off.
+    """
     ids, count = b.cast(ids, INT64), b.as_indices(count)
     low, high = (extreme(x, sign, b.node_op.startswith("Unsorted")) for sign in (-1, 1))
     start = {"Prod": 1, "Max": low, "Min": high}.get(how, 0)
@@ -90,7 +96,7 @@ def _unsorted_segments(b: Builder, x: Ref, ids: Ref, count: Ref) -> Ref:
 
 @rules.op("SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin")
 def _sorted_segments(b: Builder, x: Ref, ids: Ref) -> Ref:
-    """A segment without data gives 0, or 1 for a product."""
+    """Reduce sorted segments. One without data gives 0, or 1 for a product."""
     how, count = b.node_op.removeprefix("Segment"), b.Add(_largest(b, ids), 1)
     result = _segments(b, how, x, ids, count)
     if how in ("Sum", "Prod"):
@@ -101,7 +107,7 @@ def _sorted_segments(b: Builder, x: Ref, ids: Ref) -> Ref:
 
 
 def _largest(b: Builder, *indices: Ref) -> Ref:
-    """-1 if there are none."""
+    """Return the largest of the indices, or -1 if there are none."""
     return reduced(b, "Max", b.vector([-1, *indices]), [0], True)
 
 
@@ -197,7 +203,7 @@ def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
 
 
 def _offsets(b: Builder, rows: Ref, columns: Ref) -> Ref:
-    """For each element of a matrix, how far it is above the diagonal."""
+    """Return how far each element of a matrix is above the diagonal."""
     return b.Sub(b.count_to(columns), b.Unsqueeze(b.count_to(rows), [1]))
 
 
@@ -219,7 +225,11 @@ def _set_diagonal(
 
 @rules.op("MatrixDiag MatrixDiagV2 MatrixDiagV3")
 def _diagonal_matrix(b: Builder, x: Ref, k: Ref | None = None, *more: Ref, align: str = "") -> Ref:
-    """`more` are the rows, the columns and the filling. A count of -1 is the least that serves."""
+    """Make matrices from their diagonals.
+
+    `more` has the number of rows, that of columns, and the filling. A count of -1 is the smallest
+    that fits.
+    """
     offset, given = _one_diagonal(k), [count.ints[0] for count in more[:2]] or [-1, -1]
     extra = [abs(offset)] * 2 if max(given) < 0 else [max(0, -offset), max(0, offset)]
     sizes = [b.Add(b.dim(x, -1), e) if n < 0 else n for n, e in zip(given, extra, strict=True)]
@@ -251,7 +261,7 @@ def _diag_part(b: Builder, x: Ref) -> Ref:
 
 @rules.op("MatrixBandPart")
 def _band(b: Builder, x: Ref, below: Ref, above: Ref) -> Ref:
-    """A negative count keeps that whole side."""
+    """Keep a band around the diagonal. A negative count keeps that whole side."""
     offsets = b.cast(_offsets(b, b.dim(x, -2), b.dim(x, -1)), below)
     sides = ((below, b.Neg(offsets)), (above, offsets))
     return b.Where(b.And(*(b.Or(b.Less(n, 0), b.LessOrEqual(far, n)) for n, far in sides)), x, 0)

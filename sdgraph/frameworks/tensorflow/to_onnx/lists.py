@@ -13,7 +13,7 @@ from sdgraph.core.shapes import Shape
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.ops.dims import OPEN, dims_of
 from sdgraph.translation.builder import INT64, Builder
-from sdgraph.translation.control import count_up
+from sdgraph.translation.control import for_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 from sdgraph.translation.vocabulary import lists
@@ -24,13 +24,16 @@ _WRITES = ("TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3")
 
 @dataclass(eq=False)
 class _Handle(Ref):
+    """A TensorArray's handle. It only says whether the array may grow."""
+
     grows: bool = False
 
 
 def require_ordered_writes(nodes: Sequence[NodeRecord], needed: Sequence[NodeRecord] = ()) -> None:
-    """Refuse a write to a TensorArray that takes effect otherwise than through its flow.
+    """Refuse a write to a TensorArray whose effect does not travel through its flow.
 
-    That is one which a use of an older flow waits for; or, in a function, one that is not `needed`.
+    That is a write which a use of an older flow waits for; or, in a function, one that is not
+    `needed`.
     """
     writes = {node.name for node in nodes if node.op in _WRITES}
     if not writes:
@@ -51,7 +54,7 @@ def require_ordered_writes(nodes: Sequence[NodeRecord], needed: Sequence[NodeRec
 
 
 def _writes_behind(by_name: Mapping[str, NodeRecord], names: Sequence[str]) -> set[str]:
-    """The writes that these nodes or values come from, past nodes that only pass on or wait."""
+    """Return the writes that these nodes or values come from, through Identity and NoOp nodes."""
     pending, seen = list(names), set[str]()
     while pending:
         node = by_name.get(pending.pop())
@@ -62,7 +65,10 @@ def _writes_behind(by_name: Mapping[str, NodeRecord], names: Sequence[str]) -> s
 
 
 def _element_shape(b: Builder, shape: Ref) -> Ref:
-    """As a vector with 1 for an open dim. In TensorFlow that is -1, and a scalar is an open rank."""
+    """Return an item's shape as a vector with 1 for an open dim.
+
+    TensorFlow writes an open dim as -1, and an open rank as a scalar.
+    """
     return b.Abs(b.as_indices(shape)) if shape.rank else b.ints([])
 
 
@@ -76,22 +82,24 @@ def _element(dtype: str) -> Element:
     return element
 
 
-def _blank(b: Builder, count: Ref, dtype: str, shape: Ref) -> Ref:
+def _new_list(b: Builder, count: Ref, dtype: str, shape: Ref) -> Ref:
     dims = None
     if shape.is_static and shape.rank:
         dims = tuple(n if isinstance(n, int) and n >= 0 else OPEN for n in b.entries(shape))
-    return lists.blank(b, count, _element(dtype), dims, _element_shape(b, shape))
+    return lists.reserve(b, count, _element(dtype), dims, _element_shape(b, shape))
 
 
-def _written(b: Builder, items: Ref, index: Ref, x: Ref, grows: bool) -> Ref:
+def _write(b: Builder, items: Ref, index: Ref, x: Ref, grows: bool) -> Ref:
+    """Return the list with one item set. If it `grows`, it is first extended with zeros."""
     if grows:
         missing = b.Sub(b.Add(b.cast(index, INT64), 1), lists.length(b, items))
         zeros = b.fill(b.Shape(x), "" if x.element.is_text else 0, x)
-        (items,) = count_up(b, missing, [items], lambda _, some: [lists.inserted(b, some, zeros)])
-    return lists.with_item(b, items, index, x)
+        (items,) = for_loop(b, missing, [items], lambda _, some: [lists.insert(b, some, zeros)])
+    return lists.set_item(b, items, index, x)
 
 
-def _scattered(b: Builder, items: Ref, indices: Ref, x: Ref, grows: bool) -> Ref:
+def _scatter(b: Builder, items: Ref, indices: Ref, x: Ref, grows: bool) -> Ref:
+    """Return the list with the rows of `x` set at the indices."""
     counting = indices.made_by("Range")
     if counting and all(counting.input(place).tensor for place in (0, 2)):
         is_prefix = [counting.input(place).ints for place in (0, 2)] == [[0], [1]]
@@ -100,14 +108,14 @@ def _scattered(b: Builder, items: Ref, indices: Ref, x: Ref, grows: bool) -> Ref
     if is_prefix and lists.is_new(items) and x.dims is not None and not x.element.is_text:
         spare = b.Max(b.Sub(lists.length(b, items), b.dim(x, 0)), 0)
         rest = b.fill(b.vector([spare, b.Shape(x, start=1)]), 0, x)
-        return lists.unstacked(
+        return lists.unstack(
             b, x if rest.is_static and not rest.size(0) else b.Concat(x, rest, axis=0)
         )
 
     def write(index: Ref, some: Ref) -> list[Ref]:
-        return [_written(b, some, b.Gather(indices, index), b.Gather(x, index), grows)]
+        return [_write(b, some, b.Gather(indices, index), b.Gather(x, index), grows)]
 
-    return count_up(b, b.dim(indices, 0), [items], write)[0]
+    return for_loop(b, b.dim(indices, 0), [items], write)[0]
 
 
 @rules.op("TensorArrayV3")
@@ -123,7 +131,7 @@ def _array(
     tensor_array_name: str,
 ) -> list[Ref]:
     dims = None if element_shape is None else dims_of(element_shape)
-    items = lists.blank(b, size, _element(dtype), dims, _stated_shape(b, element_shape))
+    items = lists.reserve(b, size, _element(dtype), dims, _stated_shape(b, element_shape))
     return [_Handle(items.element, None, is_list=True, grows=dynamic_size), items]
 
 
@@ -135,53 +143,51 @@ def _grows(handle: Ref) -> bool:
 
 rules["TensorArrayCloseV3"] = lambda b, handle: []
 rules["TensorArraySizeV3"] = lambda b, handle, items: lists.length(b, items)
-rules["TensorArrayReadV3"] = lambda b, h, index, items: lists.item(b, items, index, b.ints([]))
-rules["TensorArrayWriteV3"] = lambda b, h, index, x, items: _written(b, items, index, x, _grows(h))
-rules["TensorArrayScatterV3"] = lambda b, h, at, x, items: _scattered(b, items, at, x, _grows(h))
-rules["TensorArrayGatherV3"] = lambda b, h, at, items, *, element_shape: lists.gathered(
+rules["TensorArrayReadV3"] = lambda b, h, index, items: lists.get_item(b, items, index, b.ints([]))
+rules["TensorArrayWriteV3"] = lambda b, h, index, x, items: _write(b, items, index, x, _grows(h))
+rules["TensorArrayScatterV3"] = lambda b, h, at, x, items: _scatter(b, items, at, x, _grows(h))
+rules["TensorArrayGatherV3"] = lambda b, h, at, items, *, element_shape: lists.gather(
     b, items, at, _stated_shape(b, element_shape)
 )
 
 
-rules["TensorArraySplitV3"] = lambda b, handle, x, lengths, items: lists.cut(b, x, lengths)
+rules["TensorArraySplitV3"] = lambda b, handle, x, lengths, items: lists.split_rows(b, x, lengths)
 
 
 @rules.op("TensorArrayConcatV3")
 def _concat(
     b: Builder, handle: Ref, items: Ref, *, element_shape_except0: Shape | None
 ) -> list[Ref]:
-    return lists.joined(b, items, b.vector([1, _stated_shape(b, element_shape_except0)]))
+    return lists.concat(b, items, b.vector([1, _stated_shape(b, element_shape_except0)]))
 
 
 @rules.op("TensorListReserve")
 def _reserve(b: Builder, shape: Ref, count: Ref, *, element_dtype: str) -> Ref:
-    return _blank(b, count, element_dtype, shape)
+    return _new_list(b, count, element_dtype, shape)
 
 
 @rules.op("EmptyTensorList")
 def _empty(b: Builder, shape: Ref, most: Ref, *, element_dtype: str) -> Ref:
-    return _blank(b, b.ints([0]), element_dtype, shape)
+    return _new_list(b, b.ints([0]), element_dtype, shape)
 
 
 @rules.op("TensorListGetItem")
 def _get(b: Builder, items: Ref, index: Ref, shape: Ref) -> Ref:
-    return lists.item(b, items, index, _element_shape(b, shape))
+    return lists.get_item(b, items, index, _element_shape(b, shape))
 
 
 @rules.op("TensorListSetItem")
 def _set(b: Builder, items: Ref, index: Ref, x: Ref, *, resize_if_index_out_of_bounds: bool) -> Ref:
-    return _written(b, items, index, x, resize_if_index_out_of_bounds)
+    return _write(b, items, index, x, resize_if_index_out_of_bounds)
 
 
-rules["TensorListFromTensor"] = lambda b, x, shape: lists.unstacked(b, x)
+rules["TensorListFromTensor"] = lambda b, x, shape: lists.unstack(b, x)
 rules["TensorListLength"] = lambda b, items: lists.length(b, items)
-rules["TensorListPushBack"] = lambda b, items, x: lists.inserted(b, items, x)
-rules["TensorListGather"] = lambda b, items, indices, shape: lists.gathered(
+rules["TensorListPushBack"] = lambda b, items, x: lists.insert(b, items, x)
+rules["TensorListGather"] = lambda b, items, indices, shape: lists.gather(
     b, items, indices, _element_shape(b, shape)
 )
-rules["TensorListScatterIntoExistingList"] = lambda b, items, x, at: _scattered(
-    b, items, at, x, True
-)
+rules["TensorListScatterIntoExistingList"] = lambda b, items, x, at: _scatter(b, items, at, x, True)
 
 
 @rules.op("TensorListStack")

@@ -79,7 +79,7 @@ def _floor_div(b: Builder, x: Ref, y: Ref) -> Ref:
 
 @rules.op("Select")
 def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
-    """A vector chooses whole rows."""
+    """Choose elementwise, except that a condition of rank 1 chooses whole rows."""
     if condition.rank == 1 and (rank := (y if x.dims is None else x).rank) > 1:
         condition = b.Unsqueeze(condition, range(1, rank))
     return b.Where(condition, x, y)
@@ -94,7 +94,7 @@ def _cast(b: Builder, x: Ref, *, DstT: str) -> Ref:
 
 
 def _with_bits(b: Builder, x: Ref, element: Element) -> Ref:
-    """In another type of the same width."""
+    """Reinterpret the bits of `x` as another dtype of the same width."""
     if x.element is element or not (x.is_float or "float" in element.name):
         return b.cast(x, element)
     return b.add("BitCast", [x], {"to": type_code(element)}, opset=_BITCAST_OPSET)[0]
@@ -102,7 +102,7 @@ def _with_bits(b: Builder, x: Ref, element: Element) -> Ref:
 
 @rules.op("Bitcast")
 def _bitcast(b: Builder, x: Ref, *, type: str) -> Ref:
-    """Little-endian: a last axis appears, or is taken up, where the widths differ."""
+    """Reinterpret the bits, little-endian. If the widths differ, a last axis is added or removed."""
     element = element_named(type)
     if element is None or "complex" in f"{type}{x.element}":
         raise UnsupportedError(f"ONNX runtimes cannot take {x.element} as {type}")
@@ -146,7 +146,7 @@ def _cumsum(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) ->
 
 @rules.op("Cumprod")
 def _cumprod(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -> Ref:
-    """Each round doubles the run of numbers that a product covers."""
+    """Multiply by shifted copies. Each round doubles the run of numbers that a product covers."""
     along = axis.ints[0] % x.rank
 
     def delayed(y: Ref, by: int) -> Ref:

@@ -84,13 +84,13 @@ def _sparse_cross_entropy(b: Builder, x: Ref, labels: Ref) -> list[Ref]:
 def _fake_quantise(
     b: Builder, x: Ref, low: Ref, high: Ref, *, num_bits: int, narrow_range: bool
 ) -> Ref:
-    """The range is shifted so that 0 is one of the levels."""
+    """Round to evenly spaced levels, with the range shifted so that 0 is one of them."""
     first, last = int(narrow_range), (1 << num_bits) - 1
     step, density = b.Div(b.Sub(high, low), last - first), b.Div(last - first, b.Sub(high, low))
     zero = rounded_away(b, b.Clip(b.Sub(first, b.Div(low, step)), first, last))
     bottom, top = (b.Mul(b.Sub(level, zero), step) for level in (first, last))
     shifted = b.Sub(b.Max(b.Min(x, top), bottom), bottom)
-    # Ties hang on these roundings, in which TensorFlow's three ops differ.
+    # Ties depend on these roundings, in which TensorFlow's three ops differ.
     is_dividing = b.node_op == "FakeQuantWithMinMaxVars"
     above = b.Div(shifted, step) if is_dividing else b.Mul(shifted, density)
     zero_level = b.Floor(b.Add(b.Mul(b.Neg(bottom), density), 0.5))

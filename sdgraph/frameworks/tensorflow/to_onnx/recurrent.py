@@ -3,7 +3,7 @@
 from functools import partial
 
 from sdgraph.translation.builder import Builder
-from sdgraph.translation.control import count_up
+from sdgraph.translation.control import for_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 from sdgraph.translation.vocabulary import lists
@@ -63,10 +63,10 @@ def _lstm_over_time(
     def step(index: Ref, cell: Ref, h: Ref, *records: Ref) -> list[Ref]:
         results = lstm(b, b.Gather(x, index), cell, h, *weights)
         pairs = zip(records, results, strict=True)
-        return [results[1], results[6], *(lists.with_item(b, r, index, new) for r, new in pairs)]
+        return [results[1], results[6], *(lists.set_item(b, r, index, new) for r, new in pairs)]
 
-    zeros = lists.unstacked(b, b.fill(b.vector([b.dim(x, 0), b.Shape(h)]), 0, x))
+    zeros = lists.unstack(b, b.fill(b.vector([b.dim(x, 0), b.Shape(h)]), 0, x))
     return [
         lists.stack(b, record, b.ints([]))
-        for record in count_up(b, count, [cell, h, *[zeros] * 7], step)[2:]
+        for record in for_loop(b, count, [cell, h, *[zeros] * 7], step)[2:]
     ]

@@ -172,7 +172,10 @@ def _spatial_pads(b: Builder, pairs: Ref, rank: int) -> Ref:
 
 
 def _block_order(count: int, rank: int) -> Sequence[int]:
-    """From (batch, size, block, size, block, ..., rest) to (blocks, batch, sizes, rest)."""
+    """Return the perm that moves the block axes to the front.
+
+    It takes (batch, size, block, size, block, ..., rest) to (blocks, batch, sizes, rest).
+    """
     end = 2 * count + 1
     return [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count)]
 
