@@ -10,7 +10,10 @@ from sdgraph.tools.detect import written_formats
 
 
 class _LazyChoice(click.Choice[str]):
-    """Searches other packages only for help, for completion, or for a name that is not in `own`."""
+    """A choice whose full list is loaded only when it is needed.
+
+    Other packages are searched only for help, for completion, or for a name that is not in `own`.
+    """
 
     def __init__(self, own: Collection[str], every: Callable[[], Collection[str]]) -> None:
         self._own, self._every, self.case_sensitive = own, every, False
@@ -37,7 +40,7 @@ BACKEND = _LazyChoice(
 
 
 def format_examples() -> list[tuple[str, str]]:
-    """File names such as X.onnx, each with what it stands for."""
+    """Return file names such as X.onnx, each with a description of its format."""
     return [
         example
         for entry in written_formats().values()
@@ -47,7 +50,10 @@ def format_examples() -> list[tuple[str, str]]:
 
 
 def advice_for(path: str, format_name: str | None) -> str | None:
-    """What a format of any dialect has to say of the file that was just written in it."""
+    """Return the format's advice about a file that was just written, if it has any.
+
+    Only a format that holds any dialect gives advice.
+    """
     for entry in FORMATS.own.values():
         is_chosen = entry.name == format_name or (
             format_name is None and path.lower().endswith(tuple(entry.endings))

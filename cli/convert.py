@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,6 +13,7 @@ from .choices import BACKEND, DIALECT, OUTPUT_FORMAT, advice_for, format_example
 from .describe import size_text
 from .options import (
     PATH,
+    Shapes,
     dtype_option,
     json_option,
     part_options,
@@ -22,11 +23,14 @@ from .options import (
 )
 from .terminal import complain, print_json, printable, say, styled
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 _QUIET_SECONDS = 0.4
 
 
 class _Convert(click.Command):
-    """Lists the formats in its help, those of other packages included."""
+    """A command whose help lists the formats, including those of other packages."""
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_help_text(ctx, formatter)
@@ -61,7 +65,11 @@ def convert(
     as_json: bool,
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
-    **options: Any,
+    ops: str | None,
+    shapes: Shapes,
+    dtypes: dict[str, str],
+    opset: int | None,
+    backend: str | None,
 ) -> None:
     """Convert a model from one format to another.
 
@@ -77,10 +85,14 @@ def convert(
             params=params,
             inputs=inputs or None,
             outputs=outputs or None,
-            **options,
+            ops=ops,
+            shapes=shapes,
+            dtypes=dtypes,
+            opset=opset,
+            backend=backend,
             progress=bar.update if sys.stderr.isatty() else None,
         )
-    if not options["ops"] and not as_json and (note := advice_for(dst, to_format)):
+    if not ops and not as_json and (note := advice_for(dst, to_format)):
         complain("note", note)
     files = {str(path): path.stat().st_size for path in paths}
     if as_json:
@@ -91,12 +103,12 @@ def convert(
 
 
 class _ProgressBar(ExitStack):
-    """Appears only if the work turns out to be long."""
+    """A progress bar that appears only if the work takes long."""
 
     def __init__(self) -> None:
         super().__init__()
         self._start = time.monotonic()
-        self._bar: Any = None
+        self._bar: Progress | None = None
 
     def update(self, done: int, total: int) -> None:
         if self._bar is None and time.monotonic() - self._start > _QUIET_SECONDS:

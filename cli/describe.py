@@ -15,7 +15,7 @@ _SHOWN_ITEMS = 8
 
 
 def all_graphs(graph: sdgraph.Graph) -> Iterator[tuple[str, sdgraph.Graph]]:
-    """The graph and those inside it, each with the prefix that qualifies its names."""
+    """Yield the graph and those nested in it, each with the prefix that qualifies its names."""
     yield "", graph
     for path, nested in graph.subgraphs():
         yield f"{path}/", nested
@@ -31,13 +31,15 @@ def tensor_json(name: str, value: sdgraph.Value) -> Json:
 
 
 def tensors_json(graph: sdgraph.Graph) -> Iterator[Json]:
+    """Describe each tensor of the graph and of the graphs nested in it."""
     for prefix, holder in all_graphs(graph):
         values = holder.values
         for name in holder.tensors:
             yield tensor_json(prefix + name, values[name])
 
 
-def attribute_json(value: Any) -> Any:
+def attribute_json(value: object) -> object:
+    """Convert a value to JSON's types. A graph or a large array is only summarised."""
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     if isinstance(value, bytes):
@@ -81,6 +83,7 @@ def count_text(count: int, noun: str) -> str:
 
 
 def hint(mistyped: str, names: Iterable[str]) -> str:
+    """Return a suggestion of the closest name, to append to a message; or "" if none is close."""
     from difflib import get_close_matches
 
     return "".join(f"; did you mean {name!r}?" for name in get_close_matches(mistyped, names, 1))

@@ -54,9 +54,9 @@ def diff(
 ) -> None:
     """Show how model B differs from model A, in any two formats. Exits 1 if it does.
 
-    With --run, which also serves for two dialects, both run on the same inputs, and it names the
-    first value of the same name at which they part. Both run through sdgraph's own translation to
-    ONNX, so this is no check of that translation.
+    With --run, which also works across dialects, both run on the same inputs, and it names the
+    first value that has the same name in both and differs. Both run through sdgraph's own
+    translation to ONNX, so this does not check that translation.
     """
     if (feed or shapes) and not run:
         raise click.UsageError("--feed and --shape are for --run")

@@ -7,6 +7,7 @@ import click
 import sdgraph
 
 from .describe import (
+    Json,
     all_graphs,
     attribute_json,
     hint,
@@ -49,7 +50,7 @@ def tensors(
         every = [
             (prefix + n, holder, n) for prefix, holder in all_graphs(graph) for n in holder.tensors
         ]
-        found = [
+        found: list[Json] = [
             tensor_json(path, holder.values[name])
             | (sdgraph.tensor_stats(holder, name) if stats else {})
             for path, holder, name in every

@@ -3,7 +3,6 @@
 import signal
 import sys
 import warnings
-from typing import Any
 
 import click
 
@@ -22,7 +21,7 @@ from .view import view
 
 # The commands whose exit status is their answer.
 _VERDICTS = ("check", "diff")
-_TERMINATING = [
+_EXIT_SIGNALS = [
     number
     for name in ("HUP", "QUIT", "TERM", "XCPU", "ALRM", "VTALRM", "PROF", "USR1", "USR2", "PWR")
     if (number := getattr(signal, f"SIG{name}", None))
@@ -30,15 +29,19 @@ _TERMINATING = [
 
 
 class _Commands(click.Group):
+    """The command group. It turns errors and warnings into messages and an exit status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
         if not (args[0] in self.commands or args[0].startswith("-") or ctx.resilient_parsing):
             ctx.fail(f"there is no command {args[0]!r}{hint(args[0], self.commands)}")
         return super().resolve_command(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         status = 0
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -93,15 +96,16 @@ for command in (convert, info, tensors, nodes, view, check, diff, run, ops):
 
 
 def _exit_on_signal(number: int, frame: object) -> None:
-    """Ending by an exception lets a conversion remove its temporary files."""
+    """Exit by an exception, so that a conversion can remove its temporary files."""
     # A closing terminal sends SIGHUP twice, and the second must not interrupt the clean-up.
-    for other in _TERMINATING:
+    for other in _EXIT_SIGNALS:
         signal.signal(other, signal.SIG_IGN)
     sys.exit(128 + number)
 
 
 def main() -> None:
-    for number in _TERMINATING:
+    """Run the command line."""
+    for number in _EXIT_SIGNALS:
         # Under nohup, SIGHUP stays ignored.
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _exit_on_signal)

@@ -10,7 +10,7 @@ import sdgraph
 
 from .choices import FORMAT
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Command = TypeVar("Command", bound=Callable[..., object])
 Shapes = dict[str, list[int | str | None]]
 
 _DIM = re.compile(r"\?|-1|[0-9]{1,18}|[A-Za-z_]\w*")
@@ -31,13 +31,14 @@ def _only_value(ctx: click.Context, option: click.Parameter, values: tuple[objec
 def single_option(
     *names: str, type: "click.ParamType[Any]", help: str, metavar: str | None = None
 ) -> Callable[[Command], Command]:
-    """An option that refuses a second value, where click would keep the last."""
+    """Make an option that refuses a second value, where click would keep the last."""
     return click.option(
         *names, type=type, help=help, metavar=metavar, multiple=True, callback=_only_value
     )
 
 
 def reading_options(command: Command) -> Command:
+    """Add --from and --params to a command."""
     command = single_option(
         "--params",
         type=PATH,
@@ -53,6 +54,7 @@ def reading_options(command: Command) -> Command:
 
 
 def part_options(command: Command) -> Command:
+    """Add --input and --output to a command."""
     for flag, text in (
         ("output", "Keep only what this value needs."),
         ("input", "Cut the graph here, or make this weight an input."),
@@ -67,7 +69,7 @@ def part_options(command: Command) -> Command:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
-def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Shapes:
+def _parse_shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Shapes:
     shapes: Shapes = {}
     for text in texts:
         name, equals, dims = text.rpartition("=")
@@ -80,7 +82,9 @@ def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
     return shapes
 
 
-def _dtypes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _parse_dtypes(
+    ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str]:
     dtypes: dict[str, str] = {}
     for text in texts:
         name, equals, dtype = text.rpartition("=")
@@ -96,7 +100,10 @@ def _dtypes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
 
 
 def _is_dtype(name: str) -> bool:
-    """Only a full name counts: "float" is float32 in most frameworks, and float64 in numpy."""
+    """Return whether this is the full name of a dtype.
+
+    A short name is ambiguous: "float" is float32 in most frameworks, and float64 in numpy.
+    """
     try:
         return sdgraph.Value(name).dtype_name == name
     except sdgraph.Error:
@@ -107,7 +114,7 @@ shape_option = click.option(
     "--shape",
     "shapes",
     multiple=True,
-    callback=_shapes,
+    callback=_parse_shapes,
     metavar="NAME=1,3,224,224",
     help="An input's shape, from which the others follow. A name or ? opens a dim. Repeatable.",
 )
@@ -116,7 +123,7 @@ dtype_option = click.option(
     "--dtype",
     "dtypes",
     multiple=True,
-    callback=_dtypes,
+    callback=_parse_dtypes,
     metavar="NAME=float32",
     help="An input's dtype, such as at a cut where the model states none. Repeatable.",
 )

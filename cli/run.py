@@ -1,7 +1,5 @@
 """sdgraph run"""
 
-from typing import Any
-
 import click
 import numpy as np
 
@@ -32,7 +30,7 @@ def run(
     """
     feeds = dict(sdgraph.open(feed).tensors) if feed else {}
     with sdgraph.open(file, format=from_format, params=params) as graph:
-        results: dict[str, Any] = sdgraph.run(graph, feeds)
+        results = sdgraph.run(graph, feeds)
     if save:
         sdgraph.save(results, save)
     if as_json:
@@ -44,7 +42,7 @@ def run(
     )
 
 
-def _row(name: str, result: Any) -> list[str]:
+def _row(name: str, result: object) -> list[str]:
     if not isinstance(result, np.ndarray):
         return [name, type(result).__name__, "", ""]
     first = "[" + ", ".join(map(str, result.flat[:8]))

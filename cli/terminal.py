@@ -1,4 +1,7 @@
-"""Printing. Colour is for terminals only, and a name from a model is only ever text."""
+"""Printing to the terminal.
+
+Colour is used only on a terminal, and a name from a model is never treated as markup.
+"""
 
 import json
 import os
@@ -7,7 +10,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
@@ -17,18 +20,22 @@ _WIDEST_COLUMN = 60
 
 
 def printable(text: str) -> str:
-    """With control characters, which a terminal would act on, spelled as escapes."""
+    """Return the text with its control characters escaped, so that a terminal ignores them."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def styled(text: str, stream: TextIO | None = None, **style: Any) -> str:
+def styled(
+    text: str, stream: TextIO | None = None, *, fg: str | None = None, bold: bool | None = None
+) -> str:
+    """Add colour or bold to the text, unless the stream is no terminal or NO_COLOR is set."""
     is_plain = not (stream or sys.stdout).isatty() or os.environ.get("NO_COLOR")
-    return text if is_plain or not style else click.style(text, **style)
+    return text if is_plain or not (fg or bold) else click.style(text, fg=fg, bold=bold)
 
 
 def say(line: str = "", stream: TextIO | None = None) -> None:
+    """Print a line, and escape the characters that the stream cannot encode."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     text = line.encode(encoding, "backslashreplace").decode(encoding) + "\n"
@@ -49,6 +56,7 @@ def silence(stream: TextIO) -> None:
 
 
 def complain(kind: str, message: object) -> None:
+    """Print a message to stderr. `kind` is "error", "warning" or "note"."""
     label = styled(f"{kind}:", sys.stderr, fg="red" if kind == "error" else "yellow", bold=True)
     say(f"{label} {printable(str(message))}", sys.stderr)
 
@@ -83,7 +91,10 @@ def print_table(
     right: Sequence[int] = (),
     indent: str = "",
 ) -> None:
-    """`right` lists the columns to align to the right. The header is for terminals only."""
+    """Print rows in aligned columns.
+
+    `right` lists the columns to align to the right. The header is for terminals only.
+    """
     cells = ([printable(cell) for cell in row] for row in rows)
     first = list(islice(cells, _ROWS_MEASURED))
     titles = [list(header)] if header and first and sys.stdout.isatty() else []
@@ -108,6 +119,7 @@ def print_table(
 
 
 def _width(text: str) -> int:
+    """Return the number of terminal columns that the text takes."""
     if text.isascii():
         return len(text)
     return sum(

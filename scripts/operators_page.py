@@ -18,6 +18,7 @@ An operator that is listed may still be refused for some attributes or shapes; t
 
 
 def section(title: str, names: Iterable[str]) -> str:
+    """Return a Markdown section that lists the operators in alphabetical order."""
     listed = sorted(set(names), key=lambda name: (name.lower().lstrip("_"), name))
     return f"\n## {title} ({len(listed)})\n\n{textwrap.fill(', '.join(f'`{n}`' for n in listed), 100)}\n"
 

@@ -14,6 +14,7 @@ TABLE = Path(ops.__file__).with_name("signatures.tsv")
 
 
 def line_for(op: OpDef) -> str:
+    """Return the op's line in the table, with tabs between its columns."""
     columns = [
         op.name,
         ", ".join(map(spell_arg, op.inputs)),

@@ -16,15 +16,18 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import Edges, find_cycles
 from sdgraph.frameworks.dialect import Dialect
 
-# In place of a node's row: a value that the graph is given, and one that it lacks.
+# These replace a node's row: for an input or a tensor, and for a value that nothing produces.
 _GIVEN, _MISSING = -1, -2
 
 
 def _rows_of_items(lists: Sequence[Sequence[str]]) -> Array:
+    """Return, for each item of the flattened lists, the index of its list."""
     return np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
 
 
 class EdgeCheck:
+    """Finds one graph's repeated names, undefined values and cycles."""
+
     def __init__(self, content: Content, nodes: NodeColumns, dialect: Dialect, report: Report):
         self._content = content
         self._nodes = nodes
@@ -43,7 +46,10 @@ class EdgeCheck:
         return node_label(self._nodes.names[row], self._nodes.ops[row], row)
 
     def run(self, outer: Sequence[Collection[str]], captured: Mapping[int, set[str]]) -> set[str]:
-        """`captured` has what each node's own graphs read from outside. Gives what this graph does."""
+        """Report the problems, and return the names that this graph reads from `outer`.
+
+        `captured` has, for each node's row, the names that its nested graphs read from outside.
+        """
         self._check_names()
         if self._has_clashes:
             self._check_producers()
@@ -59,16 +65,18 @@ class EdgeCheck:
             if any(name in scope for scope in outer):
                 from_outside.add(name)
             elif self._nodes.ops[row] not in self._dialect.data_ops:
-                self._dangling(self._label(row), f"reads {name!r}, which", name)
+                self._report_undefined(self._label(row), f"reads {name!r}, which", name)
         for name in self._content.outputs:
             if name not in self.defined and any(name in scope for scope in outer):
                 from_outside.add(name)
             elif name not in self.defined:
-                self._dangling(f"output {name!r}", "is a value that", name)
-        self._check_cycles(np.concatenate([np.stack([sources, targets]), self._waits()], axis=1))
+                self._report_undefined(f"output {name!r}", "is a value that", name)
+        self._check_cycles(
+            np.concatenate([np.stack([sources, targets]), self._control_edges()], axis=1)
+        )
         return from_outside
 
-    def _dangling(self, item: str, start: str, name: str) -> None:
+    def _report_undefined(self, item: str, start: str, name: str) -> None:
         if not self._report.mentions(f"tensor {name!r}"):
             self._report.add(item, f"{start} nothing produces")
 
@@ -76,8 +84,8 @@ class EdgeCheck:
         severity, names = self._dialect.repeated_names, self._nodes.names
         if severity and len(set(names)) < len(names):
             for name, count in Counter(names).items():
-                is_told = self._report.mentions(f"node {name!r}")
-                if count > 1 and (name or severity == "error") and not is_told:
+                is_reported = self._report.mentions(f"node {name!r}")
+                if count > 1 and (name or severity == "error") and not is_reported:
                     self._report.add(f"node {name!r}", f"{count:,} nodes have this name", severity)
         for name, count in Counter(self._content.inputs).items():
             if count > 1:
@@ -97,8 +105,11 @@ class EdgeCheck:
                 )
             origins[name] = f"produced by {self._label(row)}"
 
-    def _waits(self) -> Array:
-        """The control edges. SameDiff's name values, and the other dialects' name nodes."""
+    def _control_edges(self) -> Array:
+        """Return the control edges, as a row of sources and a row of targets.
+
+        An edge may name a value, as SameDiff's do, or a node, as those of other dialects do.
+        """
         nodes, edges = self._nodes, []
         if any(nodes.after):
             known = {name: row for row, name in enumerate(nodes.names)} | self.defined
@@ -128,5 +139,5 @@ class EdgeCheck:
             self._report.add(target, f"comes before {source}, whose result it reads")
         for rows in cycles:
             others = [self._nodes.names[row] or f"#{row}" for row in rows[1:]]
-            company = f"with {some_of(others)}" if others else "with itself"
-            self._report.add(self._label(rows[0]), f"forms a cycle {company}, outside any loop")
+            members = f"with {some_of(others)}" if others else "with itself"
+            self._report.add(self._label(rows[0]), f"forms a cycle {members}, outside any loop")

@@ -1,9 +1,9 @@
 """Checking a model: first its bytes, and then what they mean."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import find_nested
@@ -20,6 +20,9 @@ from sdgraph.tools.check_edges import EdgeCheck
 from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
 from sdgraph.tools.operators import custom_operators
 
+if TYPE_CHECKING:
+    from sdgraph.ops.definition import OpDef
+
 
 def check(
     model: Graph | PathLike,
@@ -29,7 +32,7 @@ def check(
     op_list: PathLike | None = None,
     warnings: bool = False,
 ) -> list[Problem]:
-    """Every error in a graph or a file; none if all is well. `warnings` adds warnings and notes.
+    """List every error in a graph or a file. `warnings` adds warnings and notes.
 
     `op_list` is a TensorFlow OpList of custom operators. A damaged file gives problems.
     Only a path that leads to no readable file raises.
@@ -56,20 +59,25 @@ def check(
 
 @contextmanager
 def _reporting(report: Report, item: str) -> Iterator[None]:
+    """Add an Error from the block to the report, instead of raising it."""
     try:
         yield
     except Error as error:
         report.add(item, error)
 
 
-def _check_file(source: Source, format_name: str | None, report: Report, custom: Any) -> None:
+def _check_file(
+    source: Source, format_name: str | None, report: Report, custom: Mapping[str, "OpDef"]
+) -> None:
     content = content_of(read_graph(source, format_name))
     if not source.has_checksums:
         report.add("", "has no checksums, so a changed weight cannot be found", "note")
     _check(content, source.audit() if source.audit else None, report, custom)
 
 
-def _check(content: Content, audit: Audit | None, report: Report, custom: Any) -> None:
+def _check(
+    content: Content, audit: Audit | None, report: Report, custom: Mapping[str, "OpDef"]
+) -> None:
     if audit is None or audit.check_structure(report):
         with _reporting(report, ""):
             _Walk(content, audit, custom).graph(content, report, [], content.dialect)
@@ -78,9 +86,9 @@ def _check(content: Content, audit: Audit | None, report: Report, custom: Any) -
 
 
 class _Walk:
-    """Visits a graph, and those nested in it."""
+    """Checks a graph and the graphs nested in it."""
 
-    def __init__(self, main: Content, audit: Audit | None, custom: Any) -> None:
+    def __init__(self, main: Content, audit: Audit | None, custom: Mapping[str, "OpDef"]) -> None:
         self._main, self._audit, self._custom = main, audit, custom
         self._checkers: dict[str | None, Checker | None] = {}
         # The tensors are kept, so that no identity is reused.
@@ -93,14 +101,14 @@ class _Walk:
         outer: Sequence[Collection[str]],
         dialect: str | None,
     ) -> set[str]:
-        """Gives the names that the graph reads from the graphs around it."""
+        """Check one graph, and return the names that it reads from the graphs around it."""
         limits.enforce("the nesting of graphs", len(outer), limits.MAX_GRAPH_NESTING)
         dialect = content.dialect or dialect
-        self._values(content, report)
+        self._check_values(content, report)
         nodes = content.nodes.all_columns()
         if self._audit and not self._audit.check_graph(content, nodes, report):
             return set()
-        self._attribute_tensors(nodes, report)
+        self._check_attribute_tensors(nodes, report)
 
         edges = EdgeCheck(content, nodes, dialect_named(dialect), report)
         captured: dict[int, set[str]] = {}
@@ -114,10 +122,10 @@ class _Walk:
             with _reporting(inner, ""):
                 self.graph(content_of(function), inner, [()] * (len(outer) + 1), dialect)
         from_outside = edges.run(outer, captured)
-        has_meaning = len(content.nodes) or content.inputs or content.outputs
-        if has_meaning and dialect not in self._checkers:
+        has_graph = len(content.nodes) or content.inputs or content.outputs
+        if has_graph and dialect not in self._checkers:
             self._checkers[dialect] = dialect_named(dialect).checker(self._main, self._custom)
-        if has_meaning and (checker := self._checkers[dialect]):
+        if has_graph and (checker := self._checkers[dialect]):
             checker.check(content, nodes, report)
         return from_outside
 
@@ -126,7 +134,7 @@ class _Walk:
             self._verified[tensor.identity] = tensor
             tensor.verify()
 
-    def _values(self, content: Content, report: Report) -> None:
+    def _check_values(self, content: Content, report: Report) -> None:
         for name in content.tensors:
             try:
                 self._verify(content.tensors[name])
@@ -141,7 +149,7 @@ class _Walk:
             with _reporting(report, ""):
                 getattr(content, field)
 
-    def _attribute_tensors(self, nodes: NodeColumns, report: Report) -> None:
+    def _check_attribute_tensors(self, nodes: NodeColumns, report: Report) -> None:
         # Most nodes share their attributes with others.
         distinct = dict(zip(map(id, nodes.attrs), count()))
         for row in distinct.values():

@@ -49,7 +49,7 @@ def convert(
     backend: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
-    """Open `src` and save it as `dst`, which may be the same file. Gives the paths written.
+    """Open `src` and save it as `dst`, which may be the same file. Return the paths written.
 
     On the way it is cut to `inputs` and `outputs`, its inputs get `shapes` and `dtypes`, and it is
     translated to the dialect `ops`, or to the one that the format needs. An option that can have no
@@ -76,7 +76,7 @@ def convert(
             graph = extract(graph, inputs, outputs)
         if (is_cut or shapes or dtypes) and not has_no_graph:
             with naming(path_text(src)):
-                part = _typed(whole, content_of(graph), shapes, dtypes, dialect)
+                part = _apply_types(whole, content_of(graph), shapes, dtypes, dialect)
             graph = graph_from(part, origin_of(opened))
             if dialect == whole.dialect == HUB:
                 _warn_of_unknown_types(part)
@@ -92,6 +92,7 @@ def convert(
 
 
 def _dialect_for(chosen: Format, source: str | None, ops: str | None) -> str | None:
+    """Return the dialect of the result: `ops`, the source's, or the one that the format needs."""
     if ops and chosen.dialects and ops not in chosen.dialects:
         raise Error(f"the format {chosen.name} cannot hold {ops} operators")
     dialects = chosen.dialects or (source,)
@@ -111,19 +112,19 @@ def _refuse_graph_options(shapes: Shapes, dtypes: Dtypes, opset: int | None) -> 
         )
 
 
-def _typed(
+def _apply_types(
     whole: Content, part: Content, shapes: Shapes, dtypes: Dtypes, dialect: str | None
 ) -> Content:
-    """The part of a model with the caller's types, and with a dtype for each input at a cut."""
+    """Return the part with the caller's types, and with a dtype for each input at a cut."""
     own = set(whole.inputs)
     cuts = [name for name in part.inputs if name not in own]
     shapes, dtypes = _moved_to_cuts(whole, part, cuts, shapes, dtypes)
     of_outputs = {
-        spelled: name
-        for spelled in shapes
+        given_name: name
+        for given_name in shapes
         if dialect == HUB
-        and value_named(part, spelled, part.inputs) not in part.inputs
-        and (name := value_named(part, spelled, part.outputs)) in part.outputs
+        and value_named(part, given_name, part.inputs) not in part.inputs
+        and (name := value_named(part, given_name, part.outputs)) in part.outputs
     }
     of_inputs = {name: shape for name, shape in shapes.items() if name not in of_outputs}
     typed = by_input(part, "dtypes", dtypes)
@@ -140,20 +141,20 @@ def _typed(
         part = inferred_if_possible(part)
 
     stated = {}
-    for spelled, name in of_outputs.items():
+    for given_name, name in of_outputs.items():
         if part.type_of(name).shape is not None:
             raise Error(
-                f"no input is named {spelled!r}; it is an output, and is {part.type_of(name)}"
+                f"no input is named {given_name!r}; it is an output, and is {part.type_of(name)}"
             )
         with naming(f"output {name!r}"):
-            stated[name] = Value(element_in(part.type_of(name)), given_shape(shapes[spelled]))
+            stated[name] = Value(element_in(part.type_of(name)), given_shape(shapes[given_name]))
     return part.changed(declared={**part.declared, **stated}) if stated else part
 
 
 def _moved_to_cuts(
     whole: Content, part: Content, cuts: list[str], shapes: Shapes, dtypes: Dtypes
 ) -> tuple[Shapes, Dtypes]:
-    """Replaces the types of inputs that lie before a cut by those that follow from them at the cut."""
+    """Replace the types of inputs before a cut by the types that follow from them at the cut."""
     computed = tuple(name for name in cuts if name not in whole.tensors)
     if not computed or not (shapes or dtypes):
         return shapes, dtypes
@@ -184,16 +185,16 @@ def _moved_to_cuts(
 
 
 def _for_inputs(content: Content, given: Mapping[str, T]) -> dict[str, T]:
-    """The items that name an input of this graph."""
+    """Return the items that name an input of this graph."""
     inputs = set(content.inputs)
     return {n: item for n, item in given.items() if value_named(content, n, inputs) in inputs}
 
 
 def _warn_of_unknown_types(content: Content) -> None:
-    """Warns of what an edit has left too vague for onnx.checker."""
+    """Warn of the types and ranks that onnx.checker needs, and that an edit left unknown."""
     # A sequence has its type in its residue.
-    vague = (name for name in content.outputs if name not in content.value_residues)
-    if untyped := [name for name in vague if not element_in(content.type_of(name))]:
+    tensors = (name for name in content.outputs if name not in content.value_residues)
+    if untyped := [name for name in tensors if not element_in(content.type_of(name))]:
         warn(
             f"output {some_of(untyped)} has no type that can be inferred, so onnx.checker will "
             "reject the model; choose another --output"

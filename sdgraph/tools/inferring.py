@@ -16,7 +16,7 @@ from sdgraph.tools.translating import lowered, lowering_of
 
 
 def infer(graph: Model, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
-    """The graph with all that can be known of its values' types and shapes.
+    """Return the graph with every type and shape that can be inferred.
 
     `shapes` and `dtypes` are for inputs. They add to what the model says, or override it: a name,
     None or -1 opens a dim. Types that a node does not take are refused.
@@ -28,6 +28,7 @@ def infer(graph: Model, shapes: Shapes | None = None, dtypes: Dtypes | None = No
 
 
 def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None) -> Content:
+    """Give the inputs these shapes and dtypes, and infer the other values' types."""
     changed = with_input_types(content, shapes, dtypes)
     if changed is content:
         return inferred(content)
@@ -44,7 +45,10 @@ def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None
 
 
 def _inferred_strictly(content: Content) -> Content:
-    """Also tests the graph's translation, since ONNX's checks find faults that the rules pass on."""
+    """Infer types, and also check the graph's translation to ONNX.
+
+    ONNX's checks find faults that the rules let through.
+    """
     result = inferred(content)
     if content.dialect != HUB and dialect_named(content.dialect).to_onnx():
         try:
@@ -56,7 +60,7 @@ def _inferred_strictly(content: Content) -> Content:
 
 
 def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
-    """The old ranks of the outputs that inference does not reach, if no input's rank has changed."""
+    """Return the old ranks of outputs that inference does not reach, if no input's rank changed."""
 
     def rank(content: Content, name: str) -> int | None:
         shape = content.type_of(name).shape
@@ -69,6 +73,7 @@ def _kept_ranks(old: Content, new: Content) -> dict[str, int]:
 
 
 def inferred(content: Content) -> Content:
+    """Infer types by the dialect's own rules, or else through its translation to ONNX."""
     dialect = dialect_named(content.dialect)
     content = in_running_order(with_ranks(content, _input_ranks(content)))
     if (result := dialect.infer(content, ErrorsOnly(""))) is not None:
@@ -77,7 +82,7 @@ def inferred(content: Content) -> Content:
 
 
 def in_running_order(content: Content) -> Content:
-    """With its nodes sorted, if the dialect needs that and they form no cycle."""
+    """Return the graph with its nodes sorted, if the dialect needs that and they form no cycle."""
     if not dialect_named(content.dialect).is_ordered:
         return content
     try:
@@ -87,6 +92,7 @@ def in_running_order(content: Content) -> Content:
 
 
 def inferred_if_possible(content: Content) -> Content:
+    """Infer types, or return the graph unchanged if that fails."""
     try:
         return inferred(content)
     except Error:
@@ -94,6 +100,7 @@ def inferred_if_possible(content: Content) -> Content:
 
 
 def _input_ranks(content: Content) -> dict[str, int]:
+    """Return the ranks that the nodes imply for the graph's inputs."""
     if all(content.type_of(name).shape is not None for name in content.inputs):
         return {}
     inputs = set(content.inputs)
@@ -101,7 +108,10 @@ def _input_ranks(content: Content) -> dict[str, int]:
 
 
 def _through_translation(content: Content) -> Content:
-    """What follows an op that has no rule stays as the model states it."""
+    """Infer types by translating to ONNX.
+
+    Values after an op that has no rule keep the types that the model states.
+    """
     lowering = lowering_of(content, HUB)
     scope = lowering.values(list(content.nodes.records()))
     lowering.failures.raise_conflicts()
@@ -111,9 +121,10 @@ def _through_translation(content: Content) -> Content:
 
 
 def peak_memory(graph: Graph) -> int | None:
-    """The most bytes that activations take at one time, or None unless `values` has every size.
+    """Return the most bytes that activations take at once, or None if `values` lacks a size.
 
-    The nodes run one at a time, in their order and in place where they can. Weights are not counted.
+    The nodes run one at a time, in their order and in place where they can. Weights are not
+    counted.
     """
     from sdgraph.ops.memory import peak_bytes
 

@@ -1,4 +1,4 @@
-"""The registry of operators, for callers: described as plain data, or exported as an OpList."""
+"""A dialect's operators, described as plain data or exported as an OpList."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +20,12 @@ def _definitions(dialect: str) -> Mapping[str, "OpDef"]:
 
 
 def operators(dialect: str) -> dict[str, dict[str, Any]]:
-    """A dialect's operators, by name, each as `sdgraph ops --json` prints it."""
+    """Return a dialect's operators by name, each as `sdgraph ops --json` prints it."""
     ops = _definitions(dialect)
-    return {name: _described(ops[name]) for name in sorted(ops)}
+    return {name: _describe_op(ops[name]) for name in sorted(ops)}
 
 
-def _described(op: "OpDef") -> dict[str, Any]:
+def _describe_op(op: "OpDef") -> dict[str, object]:
     traits = (
         "visible_outputs",
         "mutated_inputs",
@@ -36,9 +36,9 @@ def _described(op: "OpDef") -> dict[str, Any]:
     )
     return {
         "name": op.name,
-        "inputs": list(map(_described_arg, op.inputs)),
-        "outputs": list(map(_described_arg, op.outputs)),
-        "attrs": list(map(_described_attr, op.attrs.values())),
+        "inputs": list(map(_describe_arg, op.inputs)),
+        "outputs": list(map(_describe_arg, op.outputs)),
+        "attrs": list(map(_describe_attr, op.attrs.values())),
         "flags": list(op.flags),
         "deprecation": op.deprecation
         and dict(zip(("version", "explanation"), op.deprecation, strict=True)),
@@ -49,13 +49,13 @@ def _described(op: "OpDef") -> dict[str, Any]:
     }
 
 
-def _described_arg(arg: "Arg") -> dict[str, Any]:
+def _describe_arg(arg: "Arg") -> dict[str, object]:
     from sdgraph.ops.notation import spell_arg
 
     return arg._asdict() | {"text": spell_arg(arg)}
 
 
-def _described_attr(attr: "Attr") -> dict[str, Any]:
+def _describe_attr(attr: "Attr") -> dict[str, object]:
     from sdgraph.ops.notation import spell_attr
 
     return attr._asdict() | {"input_type": attr.input_type.name, "text": spell_attr(attr)}
@@ -73,6 +73,7 @@ def export_operators(dialect: str, path: PathLike) -> Path:
 
 
 def custom_operators(path: PathLike | None) -> Mapping[str, "OpDef"]:
+    """Read the user's operator definitions from an OpList file, if there is one."""
     if path is None:
         return {}
     with naming(path_text(path)):

@@ -1,7 +1,6 @@
 """Running a graph, through its translation to ONNX."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.translating import through_hub
 
 
-def run(graph: Model, feeds: Mapping[str, Any] | None = None) -> dict[str, Array]:
-    """The outputs, by name: from onnxruntime if it is installed, and else from onnx.reference.
+def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Array]:
+    """Run a model, and return its outputs by name.
 
-    An input that has a stored value, as SMAUG's have, need not be fed.
+    It uses onnxruntime if that is installed, and otherwise onnx.reference. An input that has a
+    stored value, as SMAUG's have, need not be fed.
     """
     graph = as_graph(graph)
     origin = origin_of(graph)
@@ -43,7 +43,8 @@ def run(graph: Model, feeds: Mapping[str, Any] | None = None) -> dict[str, Array
         return runtime.run(content, arrays)
 
 
-def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
+def _arrays(content: Content, feeds: Mapping[str, object]) -> dict[str, Array]:
+    """Check the feeds against the inputs' types, and return them with the stored defaults."""
     if not isinstance(feeds, Mapping):
         raise Error(
             f"feeds must map the names of inputs to arrays, not be a {type(feeds).__name__}"
@@ -53,7 +54,7 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
         declared = content.type_of(name)
         with naming(f"input {name!r}"):
             tensor = as_tensor(value)
-            # Python's own numbers have no dtype to hold against the model's.
+            # Python's own numbers have no dtype to compare with the model's.
             if isinstance(value, list | tuple | int | float) and declared.dtype is not None:
                 tensor = as_tensor(_as_dtype(tensor.load(), declared))
             if not refined(declared, Value(tensor.element, tensor.shape)):
@@ -70,7 +71,7 @@ def _arrays(content: Content, feeds: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _as_dtype(numbers: Array, declared: Value) -> Array:
-    """Python's numbers in the input's dtype. Floats may be rounded, but nothing wraps or overflows."""
+    """Cast Python's numbers to the input's dtype. Floats may be rounded; an overflow raises."""
     kind, dtype, target = numbers.dtype.kind, np.dtype(declared.dtype), str(declared.dtype_name)
     is_integer = "int" in target
     fits = np.can_cast(numbers.dtype, dtype, "same_kind") or (kind in "iu" and is_integer)

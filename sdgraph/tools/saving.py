@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, not_unicode, warn
@@ -16,15 +15,15 @@ from sdgraph.tools.translating import translated
 
 
 def save(
-    graph: Graph | Mapping[str, Any],
+    graph: Graph | Mapping[str, object],
     path: PathLike,
     *,
     format: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
-    """Write a graph, or a mapping of names to arrays, and give the paths of the files.
+    """Write a graph, or a mapping of names to arrays, and return the paths of the files.
 
-    The format is told by the name, unless `format` says. If saving fails, nothing has changed.
+    The file's name chooses the format, unless `format` is given. If saving fails, nothing changes.
     `progress` is called with the bytes written so far and the bytes expected.
     """
     from sdgraph.storage.omissions import warn_of_all_but_weights
@@ -39,11 +38,11 @@ def save(
         if origin:
             origin.require_sound()
         content.verify()
-        fitted = _fitted(content, chosen)
+        adapted = _adapt_to_format(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
-            if origin and is_as_opened(graph) and fitted.dialect in (content.dialect, None):
+            if origin and is_as_opened(graph) and adapted.dialect in (content.dialect, None):
                 output.source_bytes = sum(size for _, _, size, _ in origin.files.values())
-            chosen.write(fitted, output)
+            chosen.write(adapted, output)
     except UnicodeEncodeError as error:
         raise name_error(not_unicode(error), target) from None
     except Error as error:
@@ -60,7 +59,8 @@ def save(
     return list(map(Path, output.paths))
 
 
-def _fitted(content: Content, chosen: Format) -> Content:
+def _adapt_to_format(content: Content, chosen: Format) -> Content:
+    """Return the graph in a form that the format holds: as it is, weights alone, or translated."""
     if chosen.dialects is None or content.dialect in chosen.dialects:
         return content
     if not chosen.dialects:
@@ -77,7 +77,7 @@ def _fitted(content: Content, chosen: Format) -> Content:
 
 
 def _all_tensors(content: Content) -> dict[str, Tensor]:
-    """With those of nested graphs, under the names that listings give them."""
+    """Return the tensors, with those of nested graphs under the names that listings give them."""
     tensors = dict(content.tensors)
     for path, graph in graph_from(content).subgraphs():
         content_of(graph).verify()

@@ -1,6 +1,4 @@
-"""What a weight's values are like."""
-
-from typing import Any
+"""Statistics of a weight's values."""
 
 import numpy as np
 
@@ -10,10 +8,11 @@ from sdgraph.core.numbers import blocks_of, widened
 from sdgraph.core.tensors import Tensor
 
 
-def tensor_stats(graph: Graph, name: str) -> dict[str, Any]:
-    """`min`, `max` and `mean` of the finite values, and the counts `zeros`, `nan` and `inf`.
+def tensor_stats(graph: Graph, name: str) -> dict[str, float | None]:
+    """Return `min`, `max` and `mean` of the finite values, and the counts `zeros`, `nan` and `inf`.
 
-    It reads in chunks. What a tensor has no answer to is None, as is the `min` of complex numbers.
+    It reads in chunks. A statistic that does not apply is None, such as the `min` of complex
+    numbers.
     """
     tensors, origin = content_of(require_graph(graph)).tensors, origin_of(graph)
     if not isinstance(name, str) or name not in tensors:
@@ -22,7 +21,7 @@ def tensor_stats(graph: Graph, name: str) -> dict[str, Any]:
         return _stats(tensors[name])
 
 
-def _stats(tensor: Tensor) -> dict[str, Any]:
+def _stats(tensor: Tensor) -> dict[str, float | None]:
     if tensor.element.is_text:
         return dict.fromkeys(("min", "max", "mean", "zeros", "nan", "inf"))
     counts = {"zeros": 0, "nan": 0, "inf": 0}
@@ -39,7 +38,7 @@ def _stats(tensor: Tensor) -> dict[str, Any]:
         if len(block) and block.dtype.kind != "c":
             lows.append(block.min().item())
             highs.append(block.max().item())
-            # Divided first, where the sum could overflow.
+            # Divide first where the sum could overflow.
             is_wide = block.dtype == np.float64
             share += float(
                 (block / tensor.size).sum() if is_wide else block.sum(dtype=float) / tensor.size

@@ -1,4 +1,4 @@
-"""Saying a graph in another dialect, with the same numbers. ONNX's operators are the hub."""
+"""Translating a graph to another dialect, with the same numbers. ONNX's operators are the hub."""
 
 from typing import TYPE_CHECKING
 
@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 def translate(
     graph: Model, dialect: str, *, opset: int | None = None, backend: str | None = None
 ) -> Graph:
-    """The graph in another dialect's operators. Weights stay views, or become lazy transforms of them.
+    """Return the graph in another dialect's operators.
 
-    `opset` is for ONNX. `backend`, "reference" or "smv", is for SMAUG.
+    Weights stay views, or become lazy transforms of views. `opset` is for ONNX. `backend` is for a
+    dialect that has several, such as SMAUG's "reference" and "smv".
     """
     graph = as_graph(graph)
     origin = origin_of(graph)
@@ -35,6 +36,7 @@ def translate(
 def translated(
     content: Content, dialect: str, opset: int | None = None, backend: str | None = None
 ) -> Content:
+    """Translate a graph's content. It is returned as it is if nothing has to change."""
     require_dialect(dialect)
     require_options(dialect, opset, backend)
     is_other_backend = (
@@ -53,12 +55,13 @@ def translated(
 
 
 def require_dialect(dialect: str) -> None:
+    """Raise Error unless a dialect has this name."""
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise Error(f"there is no dialect {dialect!r}; there are {', '.join(DIALECTS)}")
 
 
 def require_options(dialect: str | None, opset: int | None, backend: str | None) -> None:
-    """Refuses an option that a result in this dialect has no use for."""
+    """Refuse an option that does not apply to a result in this dialect."""
     result = dialect or "weights alone"
     if opset is not None and dialect != HUB:
         raise Error(f"an opset is for onnx, but the result is {result}; leave out --opset")
@@ -87,7 +90,7 @@ def _rules_to_onnx(source: str | None) -> ToOnnx:
 
 
 def _rules_from_onnx(target: str) -> FromOnnx | None:
-    """The target's rules; None for the hub, which needs none."""
+    """Return the target's rules, or None for the hub, which needs none."""
     rules = DIALECTS[target].from_onnx()
     if rules is None and target != HUB:
         targets = ", ".join(name for name in DIALECTS if name == HUB or DIALECTS[name].from_onnx())
@@ -95,11 +98,13 @@ def _rules_from_onnx(target: str) -> FromOnnx | None:
     return rules
 
 
-def _most_steps(content: Content) -> int:
+def _step_limit(content: Content) -> int:
+    """Return the limit on the number of nodes that translating this graph may create."""
     return max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
 
 
 def lowering_of(content: Content, dialect: str) -> "Lowering":
+    """Prepare the lowering of a graph to the ONNX ops that `dialect` has rules for."""
     from sdgraph.translation import kernel_fixes
     from sdgraph.translation.builder import Builder
     from sdgraph.translation.lowering import Lowering
@@ -109,11 +114,11 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
     if target := _rules_from_onnx(dialect):
         wanted, compositions = Rules(target.rules | target.compositions), target.compositions
     frontend = source.frontend(content, wanted)
-    return Lowering(frontend, Builder(dialect == HUB, _most_steps(content), compositions), dialect)
+    return Lowering(frontend, Builder(dialect == HUB, _step_limit(content), compositions), dialect)
 
 
 def through_hub(content: Content, dialect: str, backend: str | None = None) -> Content:
-    """Translates a graph. Its inputs and outputs get a rank wherever one follows."""
+    """Translate a graph through ONNX. Its inputs and outputs get a rank wherever one follows."""
     from sdgraph.translation.rules import emit_warnings
 
     require_rules(content.dialect, dialect)
@@ -137,7 +142,7 @@ def through_hub(content: Content, dialect: str, backend: str | None = None) -> C
 def lowered(
     content: Content, dialect: str, backend: str | None
 ) -> tuple[Content, dict[str, list[str]]]:
-    """The translation, and the nodes that each of its warnings is about."""
+    """Return the translation, and the nodes that each of its warnings is about."""
     from sdgraph.translation.assembly import Assembler, schedule
 
     rules = _rules_from_onnx(dialect)
@@ -146,10 +151,10 @@ def lowered(
     outputs, scope = lowering.run(also=target)
     if target:
         result: Content = target.translate(
-            lowering.inputs, outputs, scope, lowering.failures, _most_steps(content)
+            lowering.inputs, outputs, scope, lowering.failures, _step_limit(content)
         )
     else:
-        steps = schedule(list(outputs.values()), _most_steps(content))
+        steps = schedule(list(outputs.values()), _step_limit(content))
         result = Assembler(HUB, "Identity", scope).content(lowering.inputs, steps, outputs)
         result.opsets = {"": lowering.b.opset_needed}
     warnings = lowering.b.warnings | (target.warnings if target else {})

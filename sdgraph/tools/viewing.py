@@ -12,9 +12,9 @@ from sdgraph.core.graph import Graph, content_of, origin_of, require_graph
 
 @contextmanager
 def view(graph: Graph, *, port: int = 0) -> Iterator[str]:
-    """Serves the graph on loopback for the length of a `with` block, and gives the page's URL.
+    """Serve the graph on loopback for the length of a `with` block, and yield the page's URL.
 
-    It reads no weights. Port 0 is any that is free.
+    It reads no weights. Port 0 chooses a free port.
     """
     from threading import Thread
 

@@ -1,14 +1,13 @@
-"""The entry to comparing."""
+"""The `diff` function, which compares two models."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from sdgraph.core.errors import Error, naming
 from sdgraph.core.graph import Graph, origin_of
 from sdgraph.tools.comparing.difference import Difference
 from sdgraph.tools.opening import PathLike, open
 
-Model = Graph | PathLike | Mapping[str, Any]
+Model = Graph | PathLike | Mapping[str, object]
 
 
 def diff(
@@ -18,9 +17,11 @@ def diff(
     rtol: float | None = None,
     atol: float | None = None,
     run: bool = False,
-    feeds: Mapping[str, Any] | None = None,
+    feeds: Mapping[str, object] | None = None,
 ) -> list[Difference]:
-    """How `b` differs from `a`; empty if they are equal. Each is a graph, a path, or arrays by name.
+    """List how `b` differs from `a`. The list is empty if they are equal.
+
+    Each is a graph, a path, or arrays by name.
 
     With `run`, it compares what they compute from `feeds`, or from seeded inputs, instead.
     Numbers are equal within `atol + rtol * abs(a)`: by default exactly, or in a run, to rounding.
@@ -30,7 +31,7 @@ def diff(
             raise Error(f"{name} must be a number that is not negative, not {bound!r}")
     if feeds is not None and not (run and isinstance(feeds, Mapping)):
         raise Error("feeds are for a run, and must map the names of inputs to arrays")
-    first, second = _sound_graph(a), _sound_graph(b)
+    first, second = _verified_graph(a), _verified_graph(b)
     if run:
         from sdgraph.tools.comparing import runs
 
@@ -40,7 +41,7 @@ def diff(
     return list(structure.differences(first, second, rtol or 0, atol or 0))
 
 
-def _sound_graph(model: Model) -> Graph:
+def _verified_graph(model: Model) -> Graph:
     if isinstance(model, Mapping):
         return Graph(tensors=model)
     graph = model if isinstance(model, Graph) else open(model)

@@ -9,9 +9,11 @@ Change = Literal["added", "removed", "changed"]
 
 @dataclass(frozen=True)
 class Difference:
-    """Where numbers were compared, `count` of them differ. The relative error is against the first's.
+    """One way in which two models differ.
 
-    A "result" is an output of a run, and a "value" is the first of a run to differ.
+    Where numbers were compared, `count` of them differ, and the relative error is relative to the
+    first model's. A "result" is an output of a run, and a "value" is the first value of a run to
+    differ.
     """
 
     kind: Kind

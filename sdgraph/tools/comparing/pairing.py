@@ -22,7 +22,10 @@ class GraphPair(NamedTuple):
 
 
 def keyed_nodes(sides: list[list[NodeRecord]]) -> list[dict[str, NodeRecord]]:
-    """By name, in their order. A node whose name does not tell it apart goes by its outputs."""
+    """Return each model's nodes by name, in their order.
+
+    A node whose name is empty or repeated is keyed by its outputs.
+    """
     counts = [Counter(node.name for node in nodes) for nodes in sides]
     results = []
     for nodes in sides:
@@ -39,7 +42,7 @@ def keyed_nodes(sides: list[list[NodeRecord]]) -> list[dict[str, NodeRecord]]:
 
 
 def graph_pairs(first: Content, second: Content) -> list[GraphPair]:
-    """The main graphs and all inside them. Nested graphs are matched as their nodes are."""
+    """Pair the main graphs and all graphs in them. Nested graphs are matched by their nodes."""
     pairs, paths = list[GraphPair](), UniqueNames()
     pending = [(GraphPair("", first, second), 0)]
     while pending:
@@ -57,7 +60,10 @@ def graph_pairs(first: Content, second: Content) -> list[GraphPair]:
 
 
 def _children(sides: list[Content]) -> Iterator[dict[tuple[object, ...], tuple[str, Content]]]:
-    """For each side, the graphs directly inside it with their steps of the path, by their holders."""
+    """Yield each model's directly nested graphs and functions, with their paths.
+
+    They are keyed by the node and attribute that hold them.
+    """
     nested = [list(nested_in_nodes(side, side.nodes.all_columns())) for side in sides]
     records = [list(side.nodes.records()) if any(nested) else [] for side in sides]
     for side, graphs, nodes in zip(sides, nested, keyed_nodes(records), strict=True):
@@ -73,16 +79,18 @@ def _children(sides: list[Content]) -> Iterator[dict[tuple[object, ...], tuple[s
 
 
 def named_tensors(graphs: list[tuple[str, Content | None]]) -> dict[str, Tensor]:
-    """The arrays of one model, given its graphs and their prefixes. No two get one name."""
+    """Return all tensors of one model under unique names, given its graphs and their prefixes."""
     tensors, unique = {}, UniqueNames()
     for prefix, content in graphs:
-        for name, tensor in (*content.tensors.items(), *_side_arrays(content)) if content else ():
+        for name, tensor in (
+            (*content.tensors.items(), *_sequence_arrays(content)) if content else ()
+        ):
             tensors[unique.claim(prefix + name)] = tensor
     return tensors
 
 
-def _side_arrays(content: Content) -> Iterator[tuple[str, Tensor]]:
-    """SameDiff's sequences, which its nodes read as they do weights."""
+def _sequence_arrays(content: Content) -> Iterator[tuple[str, Tensor]]:
+    """Yield the arrays of sequences, such as SameDiff's, which nodes read as they read weights."""
     sequences = content.residue.get("sequences", {}) if isinstance(content.residue, dict) else {}
     for name, arrays in sequences.items():
         yield from ((f"{name}[{index}]", array) for index, array in enumerate(arrays))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,14 +19,14 @@ from sdgraph.frameworks.dialect import HUB
 from sdgraph.tools.comparing.difference import Difference, Kind
 from sdgraph.tools.comparing.seeded_inputs import common_types, draws, shape_choices, symbol_sizes
 from sdgraph.tools.comparing.structure import unmatched
-from sdgraph.tools.comparing.tensors import compared
+from sdgraph.tools.comparing.tensors import compare_tensors
 from sdgraph.tools.input_types import value_named, with_input_types
 from sdgraph.tools.running import run
 from sdgraph.tools.translating import lowering_of, require_rules
 
 # Without tolerances, values may differ by this much of their largest element, by their dtypes' width.
 _ROUNDING = {2: 2e-2, 4: 1e-4, 8: 1e-9}
-# A number this large that both models give exactly is a mask, and no measure of their rounding.
+# A number this large that both models give exactly is a mask, and does not set the tolerance.
 _MASK = 1e4
 
 T = TypeVar("T")
@@ -34,9 +34,11 @@ R = TypeVar("R")
 
 
 class _Side(NamedTuple):
+    """One of the two models."""
+
     graph: Graph
     label: str
-    # Those that must be fed.
+    # The inputs that must be fed.
     inputs: dict[str, Value]
 
     @classmethod
@@ -51,8 +53,9 @@ class _Side(NamedTuple):
                 graph, label, {ref.name: ref.type for ref in lowering_of(content, HUB).inputs}
             )
 
-    def fed(self, arrays: Mapping[str, Array]) -> tuple[Content, dict[str, Array]]:
-        feeds = {name: _fitted(arrays[name], value) for name, value in self.inputs.items()}
+    def with_feeds(self, arrays: Mapping[str, Array]) -> tuple[Content, dict[str, Array]]:
+        """Return the graph with the types of these arrays, and the feeds for it."""
+        feeds = {name: _cast_floats(arrays[name], value) for name, value in self.inputs.items()}
         shapes, dtypes = ({n: getattr(a, f) for n, a in feeds.items()} for f in ("shape", "dtype"))
         content = content_of(self.graph)
         with naming(self.label):
@@ -61,30 +64,33 @@ class _Side(NamedTuple):
             ), feeds
 
 
-def _fitted(array: Array, value: Value) -> Array:
-    """One model may take float16 where the other takes float32."""
+def _cast_floats(array: Array, value: Value) -> Array:
+    """Cast floats to the input's dtype: one model may take float16 and the other float32."""
     is_other_float = array.dtype.kind == "f" and "float" in (value.dtype_name or "")
     return array.astype(value.dtype) if is_other_float else array
 
 
 class _Unrunnable(Exception):
-    """Neither model takes these inputs. It holds the first one's error."""
+    """Neither model takes these inputs. The argument is the first model's error."""
 
 
 class _Outcome(NamedTuple):
+    """The result of running both models on one set of inputs."""
+
     differences: list[Difference]
     # The outputs that have a finite number, or are no floats: the others prove nothing.
-    telling: set[str]
-    silent: set[str]
+    comparable: set[str]
+    incomparable: set[str]
 
 
 def differences(
-    first: Graph, second: Graph, feeds: Mapping[str, Any], rtol: float | None, atol: float | None
+    first: Graph, second: Graph, feeds: Mapping[str, object], rtol: float | None, atol: float | None
 ) -> list[Difference]:
+    """Run both graphs and list how their results differ. Inputs not in `feeds` are seeded."""
     sides = _Side.of(first, "the first graph"), _Side.of(second, "the second graph")
     if unfed := list(unmatched("input", sides[0].inputs, sides[1].inputs)):
         return unfed
-    given = _given(sides[0], feeds)
+    given = _feed_arrays(sides[0], feeds)
     types = common_types(*({n: v for n, v in s.inputs.items() if n not in given} for s in sides))
     known = types | {name: Value(None, array.shape) for name, array in given.items()}
     bound = symbol_sizes(sides[0].inputs, known) | symbol_sizes(sides[1].inputs, known)
@@ -101,17 +107,18 @@ def differences(
         if outcomes:
             _log_open_dims(types, shapes)
             if not outcomes[-1].differences:
-                _require_telling(first.outputs, outcomes, bool(types))
+                _require_comparable(first.outputs, outcomes, bool(types))
                 if len(choices) > 1 and shapes is choices[-1]:
                     warn("neither model runs with open dims above 1; to try others, give --shape")
             return outcomes[-1].differences
     raise errors[0]
 
 
-def _given(side: _Side, feeds: Mapping[str, Any]) -> dict[str, Array]:
+def _feed_arrays(side: _Side, feeds: Mapping[str, object]) -> dict[str, Array]:
+    """Convert the caller's feeds to arrays, under the names of the model's inputs."""
     arrays = {}
-    for spelled, numbers in feeds.items():
-        name = value_named(content_of(side.graph), spelled, side.inputs)
+    for given_name, numbers in feeds.items():
+        name = value_named(content_of(side.graph), given_name, side.inputs)
         if name not in side.inputs:
             raise Error(f"no input is named {name!r}")
         is_plain = isinstance(numbers, list | tuple | int | float)
@@ -127,14 +134,19 @@ def _log_open_dims(types: Mapping[str, Value], shapes: Mapping[str, Shape]) -> N
         logging.getLogger(__name__).info("open dims were given sizes: %s", ", ".join(sized))
 
 
-def _require_telling(outputs: tuple[str, ...], outcomes: list[_Outcome], is_seeded: bool) -> None:
-    """Two results that are empty, or all NaN, are equal whatever the models compute."""
-    if is_seeded and not any(outcome.telling for outcome in outcomes):
+def _require_comparable(
+    outputs: tuple[str, ...], outcomes: list[_Outcome], is_seeded: bool
+) -> None:
+    """Raise if no output can be compared, and warn of each one that cannot.
+
+    Two results that are empty, or all NaN, are equal whatever the models compute.
+    """
+    if is_seeded and not any(outcome.comparable for outcome in outcomes):
         raise Error(
             "on seeded inputs, no output has a finite number to compare; give inputs with --feed"
         )
-    silent = set.intersection(*(outcome.silent for outcome in outcomes))
-    if names := [name for name in outputs if name in silent]:
+    incomparable = set.intersection(*(outcome.incomparable for outcome in outcomes))
+    if names := [name for name in outputs if name in incomparable]:
         warn(f"output {some_of(names)} had no finite number to compare; try another --feed")
 
 
@@ -144,36 +156,38 @@ def _outcome(
     old, new = _results(sides, arrays)
 
     def difference(kind: Kind, name: str) -> Difference | None:
-        return _compared(kind, name, old.values[name], new.values[name], rtol, atol)
+        return _compare_results(kind, name, old.values[name], new.values[name], rtol, atol)
 
     found = list(islice(filter(None, (difference("value", name) for name in old.shared)), 1))
-    found += unmatched("output", old.outputs, new.outputs)
+    found += unmatched("output", dict.fromkeys(old.outputs), dict.fromkeys(new.outputs))
     found += filter(None, (difference("result", n) for n in old.outputs if n in new.outputs))
     if not found and not old.outputs:
         raise Error("neither model has an output, so there is nothing to compare")
-    telling = {name for name in old.outputs if _is_telling(old.values[name])}
-    return _Outcome(found, telling, set(old.outputs) - telling)
+    comparable = {name for name in old.outputs if _is_comparable(old.values[name])}
+    return _Outcome(found, comparable, set(old.outputs) - comparable)
 
 
-def _is_telling(result: object) -> bool:
+def _is_comparable(result: object) -> bool:
     if isinstance(result, list):
-        return any(map(_is_telling, result))
+        return any(map(_is_comparable, result))
     if not isinstance(result, np.ndarray):
         return result is not None
     return bool(np.isfinite(result).any() if result.dtype.kind in "fc" else result.size)
 
 
 class _Results(NamedTuple):
+    """What one model computed."""
+
     values: dict[str, Array]
     outputs: list[str]
-    # The values on the way that both models have.
+    # The intermediate values that both models have.
     shared: list[str]
 
 
 def _results(sides: tuple[_Side, _Side], arrays: Mapping[str, Array]) -> list[_Results]:
-    """If only one model runs, its error is raised: that is a verdict too."""
-    prepared = _on_both(lambda side: side.fed(arrays), sides)
-    ours, theirs = _on_both(_computed, [content for content, _ in prepared])
+    """Run both models. If only one fails, its error is raised, since that is a difference too."""
+    prepared = _on_both(lambda side: side.with_feeds(arrays), sides)
+    ours, theirs = _on_both(_computed_values, [content for content, _ in prepared])
     shared = list(filter(set(theirs).__contains__, ours))
 
     def results_of(index: int) -> _Results:
@@ -186,6 +200,7 @@ def _results(sides: tuple[_Side, _Side], arrays: Mapping[str, Array]) -> list[_R
 
 
 def _on_both(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Apply `work` to both items. Raise the error if one fails, and _Unrunnable if both do."""
     results, errors = [], []
     for item in items:
         try:
@@ -197,8 +212,8 @@ def _on_both(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return results
 
 
-def _computed(content: Content) -> list[str]:
-    """The values on the way from the inputs to the outputs that every run has, in running order."""
+def _computed_values(content: Content) -> list[str]:
+    """List the intermediate values that every run computes, in running order."""
     if content.dialect == HUB:
         given = {*content.inputs, *content.tensors}
         nodes = ancestors(list(content.nodes.records()), content.outputs, given)
@@ -211,11 +226,11 @@ def _computed(content: Content) -> list[str]:
     ]
 
 
-def _compared(
-    kind: Kind, name: str, a: Any, b: Any, rtol: float | None, atol: float | None
+def _compare_results(
+    kind: Kind, name: str, a: object, b: object, rtol: float | None, atol: float | None
 ) -> Difference | None:
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        items = (_compared(kind, name, *pair, rtol, atol) for pair in zip(a, b, strict=True))
+        items = (_compare_results(kind, name, *pair, rtol, atol) for pair in zip(a, b, strict=True))
         return next(filter(None, items), None)
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         is_same = (
@@ -226,4 +241,4 @@ def _compared(
         is_measure = np.isfinite(a) & ((abs(a) < _MASK) | (a != b if a.shape == b.shape else True))
         largest = float(abs(a[is_measure]).max(initial=0))
         atol = largest * _ROUNDING[min(a.itemsize, b.itemsize)]
-    return compared(kind, name, ArrayTensor(a), ArrayTensor(b), rtol or 0, atol or 0)
+    return compare_tensors(kind, name, ArrayTensor(a), ArrayTensor(b), rtol or 0, atol or 0)

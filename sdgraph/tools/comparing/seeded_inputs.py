@@ -1,4 +1,4 @@
-"""Making up the inputs on which two models are run."""
+"""Generating the inputs on which two models are run."""
 
 from collections.abc import Iterator, Mapping
 from itertools import count
@@ -17,7 +17,7 @@ _LARGEST_INTEGER = 7
 
 
 def common_types(first: Mapping[str, Value], second: Mapping[str, Value]) -> dict[str, Value]:
-    """For each input, a type that both models take, with numbers that the narrower dtype holds."""
+    """Return a type for each input that both models take, with the narrower of their dtypes."""
     types = {}
     for name in sorted(first):
         a, b = first[name], second[name]
@@ -34,7 +34,7 @@ def common_types(first: Mapping[str, Value], second: Mapping[str, Value]) -> dic
 
 
 def symbol_sizes(types: Mapping[str, Value], known: Mapping[str, Value]) -> dict[Dim, int]:
-    """The sizes that the symbols of `types` have in the same inputs of `known`."""
+    """Return the sizes that the symbolic dims of `types` have in the same inputs of `known`."""
     return {
         symbol: size
         for name, value in known.items()
@@ -44,9 +44,10 @@ def symbol_sizes(types: Mapping[str, Value], known: Mapping[str, Value]) -> dict
 
 
 def shape_choices(types: Mapping[str, Value], bound: Mapping[Dim, int]) -> list[dict[str, Shape]]:
-    """Sizes for the open dims, the most telling first. A model may need some of them to be equal.
+    """List sizes to try for the open dims, starting with those that reveal the most.
 
-    They are all distinct; distinct by symbol and by axis; all 2; and last all 1.
+    A model may need some dims to be equal. So they are first all distinct; then distinct by symbol
+    and by axis; then all 2; and last all 1.
     """
 
     def sized(share_axes: bool, same: int | None = None) -> dict[str, Shape]:
@@ -71,10 +72,10 @@ def shape_choices(types: Mapping[str, Value], bound: Mapping[Dim, int]) -> list[
 
 
 def draws(types: Mapping[str, Value], shapes: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
-    """Inputs for a run: floats are normal, and other numbers 0 or 1.
+    """Yield sets of random inputs. Floats are normally distributed, and other numbers are 0 or 1.
 
-    Where those say too little, their opposites follow, so that a flag takes both branches; and then
-    larger integers.
+    If there are few floats, or other numbers, the opposite values follow, so that a flag takes both
+    branches. Larger integers come last.
     """
     random = np.random.default_rng(0)
     floats = {name for name, value in types.items() if "float" in (value.dtype_name or "")}

@@ -1,7 +1,7 @@
 """Comparing what two graphs hold: inputs and outputs, nodes and weights."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TypeVar
 
 from sdgraph.core.attributes import EmptyList, attribute_text, same_value
 from sdgraph.core.content import Content, tensor_type
@@ -13,29 +13,33 @@ from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import dialect_named
-from sdgraph.tools.comparing.difference import Difference, Kind
+from sdgraph.tools.comparing.difference import Change, Difference, Kind
 from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
-from sdgraph.tools.comparing.tensors import compared
+from sdgraph.tools.comparing.tensors import compare_tensors
+
+T = TypeVar("T")
 
 _ABSENT = object()
 
 
 def unmatched(
     kind: Kind,
-    first: Any,
-    second: Any,
+    first: Mapping[str, T],
+    second: Mapping[str, T],
     prefix: str = "",
-    detail: Callable[[Any], str] | None = None,
+    detail: Callable[[T], str] | None = None,
 ) -> Iterator[Difference]:
-    """The names that only one side has. `detail` gets what a mapping holds under one."""
-    for change, ours, theirs in (("removed", first, second), ("added", second, first)):
+    """Yield a difference for each name that only one side has. `detail` describes its item."""
+    changes: tuple[Change, Change] = "removed", "added"
+    for change, ours, theirs in zip(changes, (first, second), (second, first), strict=True):
         for name in ours:
             if name not in theirs:
                 text = detail(ours[name]) if detail else ""
-                yield Difference(kind, prefix + name, change, text)  # type: ignore[arg-type]
+                yield Difference(kind, prefix + name, change, text)
 
 
 def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterator[Difference]:
+    """Yield each difference in the graphs' fields, inputs, outputs, nodes and weights."""
     mains = content_of(first), content_of(second)
     is_one_dialect = mains[0].dialect == mains[1].dialect
     if not is_one_dialect:
@@ -55,19 +59,21 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
             continue
         if prefix and is_one_dialect and (changes := _nested_changes(a, b, mains)):
             yield Difference("graph", prefix, "changed", "; ".join(changes))
-        yield from _ends("input", prefix, a, b)
-        yield from _ends("output", prefix, a, b)
+        yield from _compare_ends("input", prefix, a, b)
+        yield from _compare_ends("output", prefix, a, b)
         if is_one_dialect:
-            yield from _nodes(prefix, a, b, mains)
+            yield from _compare_nodes(prefix, a, b, mains)
     old, new = named_tensors(firsts), named_tensors(seconds)
     yield from unmatched("tensor", old, new, "", lambda tensor: str(tensor_type(tensor)))
     for name in filter(new.__contains__, old):
         with naming(f"tensor {name!r}"):
-            yield from filter(None, [compared("tensor", name, old[name], new[name], rtol, atol)])
+            yield from filter(
+                None, [compare_tensors("tensor", name, old[name], new[name], rtol, atol)]
+            )
 
 
 def _nested_changes(first: Content, second: Content, mains: tuple[Content, Content]) -> list[str]:
-    """What a function or a nested graph says for itself."""
+    """Describe the changes in the own fields of a function or a nested graph."""
     changes = []
     if (first.dialect or mains[0].dialect) != (second.dialect or mains[1].dialect):
         changes.append(f"dialect {first.dialect} -> {second.dialect}")
@@ -81,7 +87,8 @@ def _nested_changes(first: Content, second: Content, mains: tuple[Content, Conte
     return changes
 
 
-def _ends(kind: Kind, prefix: str, first: Content, second: Content) -> Iterator[Difference]:
+def _compare_ends(kind: Kind, prefix: str, first: Content, second: Content) -> Iterator[Difference]:
+    """Compare the inputs or the outputs of two graphs: their names, types and order."""
     lists = [getattr(content, f"{kind}s") for content in (first, second)]
     old, new = ({n: _type_of(c, n) for n in getattr(c, f"{kind}s")} for c in (first, second))
     yield from unmatched(kind, old, new, prefix, str)
@@ -102,19 +109,22 @@ def _type_of(content: Content, name: str) -> Value | str:
     return residue_facts.container_type(content, name) or content.type_of(name)
 
 
-def _nodes(
+def _compare_nodes(
     prefix: str, first: Content, second: Content, mains: tuple[Content, Content]
 ) -> Iterator[Difference]:
     old, new = keyed_nodes([list(content.nodes.records()) for content in (first, second)])
     yield from unmatched("node", old, new, prefix, lambda node: node.op)
-    # In SMAUG, the shape of a result is a part of its node: a Reshape has no other.
+    # In a dialect such as SMAUG's, a node's result shape is one of its parameters, as in Reshape.
     has_typed_nodes = bool(dialect_named(mains[0].dialect).data_ops)
     for key in filter(new.__contains__, old):
         a, b, changes = old[key], new[key], list[str]()
         if not (
-            same_record(a._replace(attrs={}), b._replace(attrs={})) and _alike(a.attrs, b.attrs)
+            same_record(a._replace(attrs={}), b._replace(attrs={}))
+            and _equivalent(a.attrs, b.attrs)
         ):
-            changes += _changes(_facts(a), _facts(b)) + _changes(*map(_settled, (a, b), mains))
+            changes += _changes(_node_fields(a), _node_fields(b)) + _changes(
+                *map(_attrs_with_defaults, (a, b), mains)
+            )
         if HUB in (format_of(a.residue), format_of(b.residue)) and a.residue != b.residue:
             from sdgraph.frameworks.onnx import residue_facts
 
@@ -127,8 +137,8 @@ def _nodes(
             yield Difference("node", prefix + key, "changed", "; ".join(changes))
 
 
-def _facts(node: NodeRecord) -> dict[str, Any]:
-    """An omitted input or output at the end is as good as none."""
+def _node_fields(node: NodeRecord) -> dict[str, object]:
+    """Return a node's fields for comparing, without the omitted inputs and outputs at the end."""
     edges = {"inputs": list(node.inputs), "outputs": list(node.outputs)}
     for names in edges.values():
         while names and not names[-1]:
@@ -138,8 +148,8 @@ def _facts(node: NodeRecord) -> dict[str, Any]:
     return {"op": node.op, "domain": domain, **facts, "after": tuple(sorted(set(node.after)))}
 
 
-def _settled(node: NodeRecord, main: Content) -> Mapping[str, Any]:
-    """The attributes as the dialect understands them, with its defaults."""
+def _attrs_with_defaults(node: NodeRecord, main: Content) -> Mapping[str, object]:
+    """Return the attributes as the dialect understands them, with its defaults."""
     try:
         attrs = dialect_named(main.dialect).attrs_with_defaults(node, main.opsets)
     except Error:
@@ -147,27 +157,34 @@ def _settled(node: NodeRecord, main: Content) -> Mapping[str, Any]:
     return {name: value for name, value in attrs.items() if value is not None}
 
 
-def _changes(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    def text(side: Mapping[str, Any], name: str) -> str:
+def _changes(first: Mapping[str, object], second: Mapping[str, object]) -> list[str]:
+    """Describe each entry that differs between two mappings."""
+
+    def text(side: Mapping[str, object], name: str) -> str:
         return attribute_text(side[name]) if name in side else "none"
 
     return [
         f"{name or 'default'} {text(first, name)} -> {text(second, name)}"
         for name in {**first, **second}
-        if not _alike(first.get(name, _ABSENT), second.get(name, _ABSENT))
+        if not _equivalent(first.get(name, _ABSENT), second.get(name, _ABSENT))
     ]
 
 
-def _alike(first: Any, second: Any) -> bool:
-    """Whatever their spelling. Nested graphs are compared on their own."""
+def _equivalent(first: object, second: object) -> bool:
+    """Return whether two values mean the same, such as 1 and 1.0, or text and its bytes.
+
+    Nested graphs count as equal here, since they are compared separately.
+    """
     first, second = (
         () if isinstance(v, EmptyList) else decode_text(v) if isinstance(v, bytes) else v
         for v in (first, second)
     )
     if isinstance(first, tuple) and isinstance(second, tuple):
-        return len(first) == len(second) and all(map(_alike, first, second))
+        return len(first) == len(second) and all(map(_equivalent, first, second))
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_alike(first[k], second[k]) for k in first)
+        return first.keys() == second.keys() and all(
+            _equivalent(first[k], second[k]) for k in first
+        )
     if isinstance(first, Graph) and isinstance(second, Graph):
         return True
     if isinstance(first, int | float) and isinstance(second, int | float):

@@ -9,10 +9,10 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.tools.comparing.difference import Difference, Kind
 
 
-def compared(
+def compare_tensors(
     kind: Kind, name: str, first: Tensor, second: Tensor, rtol: float, atol: float
 ) -> Difference | None:
-    """NaN equals NaN. In a run, the dtypes may differ."""
+    """Return how two tensors differ, or None. NaN equals NaN. In a run, the dtypes may differ."""
     retyped = f"{tensor_type(first)} -> {tensor_type(second)}"
     if first.shape != second.shape or first.element.is_text != second.element.is_text:
         return Difference(kind, name, "changed", retyped)
@@ -20,7 +20,7 @@ def compared(
     notes = [] if is_same_type or kind != "tensor" else [retyped]
     count, passed, place, worst = 0, 0, 0, np.zeros(2)
     for a, b in paired_blocks(first, second):
-        places, errors = _differing(a, b, rtol, atol)
+        places, errors = _compare_blocks(a, b, rtol, atol)
         if len(places):
             place = place if count else passed + int(places[0])
             count, worst = count + len(places), np.maximum(worst, errors)
@@ -36,8 +36,8 @@ def compared(
     return Difference(kind, name, "changed", "; ".join(notes), count, absolute, relative, index)
 
 
-def _differing(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array, list[float]]:
-    """The places, and the largest absolute and relative error among them."""
+def _compare_blocks(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array, list[float]]:
+    """Return the indices at which two blocks differ, and the largest absolute and relative error."""
     if a.dtype == object:
         return np.flatnonzero(a != b), [0, 0]
     if a.dtype == b.dtype and np.array_equal(a.view(np.uint8), b.view(np.uint8)):
@@ -45,7 +45,7 @@ def _differing(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array, lis
     with np.errstate(all="ignore"):
         a, b = widened(a), widened(b)
         if a.dtype == b.dtype and a.dtype.kind in "iu":
-            # Exactly, however large they are.
+            # This is exact, however large the integers are.
             gaps = (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64).astype(float)
         elif a.dtype.kind in "iu" and b.dtype.kind in "iu":
             # No integer type holds both int64 and uint64.

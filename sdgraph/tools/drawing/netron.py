@@ -1,27 +1,27 @@
 """A picture in the JSON that Netron takes from Python programs. It holds no weights."""
 
 import json
-from typing import Any
 
 from sdgraph.core.names import UniqueNames
 from sdgraph.tools.drawing.picture import Edge, Picture
 
 
-def _type(edge: Edge) -> dict[str, Any]:
+def _type(edge: Edge) -> dict[str, object]:
     dims = ["?" if dim is None else dim for dim in edge.type.shape or ()]
     return {"dataType": edge.type.dtype_name or "?", "shape": {"dimensions": dims}}
 
 
 def netron_json(picture: Picture) -> bytes:
-    values: list[dict[str, Any]] = []
+    """Return the picture as the JSON that Netron loads."""
+    values: list[dict[str, object]] = []
     places: dict[int, int] = {}
     # Netron joins edges by their names.
     names = UniqueNames()
 
-    def argument(label: str, edge: Edge) -> dict[str, Any]:
+    def argument(label: str, edge: Edge) -> dict[str, object]:
         if edge.number not in places:
             places[edge.number] = len(values)
-            value: dict[str, Any] = {"name": names.claim(edge.name)}
+            value: dict[str, object] = {"name": names.claim(edge.name)}
             if edge.is_weight:
                 value["initializer"] = {"type": _type(edge)}
             elif edge.type.shape is not None:

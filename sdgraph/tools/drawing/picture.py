@@ -1,8 +1,8 @@
-"""What a picture of a graph shows. Weights lie inside the nodes that read them."""
+"""What a picture of a graph shows. Weights are drawn inside the nodes that read them."""
 
 import re
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import MutableMapping
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from sdgraph.frameworks.registry import dialect_named
 from sdgraph.ops.definition import spread
 from sdgraph.tools.inferring import inferred_if_possible
 
-# Netron's colours go by these names.
+# Netron chooses a node's colour by these names.
 _FAMILIES = {
     "Pool": re.compile("pool"),
     "Layer": re.compile(
@@ -30,7 +30,7 @@ _FAMILIES = {
 
 
 class Edge(NamedTuple):
-    """A value. Its number tells it from others of its name."""
+    """A value in the picture. Its number distinguishes it from others of the same name."""
 
     number: int
     name: str
@@ -39,17 +39,22 @@ class Edge(NamedTuple):
 
 
 class Box(NamedTuple):
+    """A node in the picture."""
+
     name: str
     op: str
     family: str
-    # By the names of the op's arguments.
+    # Each is labelled with the name of the op's argument.
     inputs: list[tuple[str, Edge]]
     outputs: list[Edge]
     attrs: dict[str, str]
 
 
 class Picture:
-    """Nested graphs and functions are drawn beside the main one, under path-qualified names."""
+    """The boxes and edges of a model.
+
+    Nested graphs and functions are drawn beside the main one, under path-qualified names.
+    """
 
     def __init__(self, main: Content) -> None:
         self.name, self.dialect = main.name, dialect_named(main.dialect)
@@ -62,8 +67,9 @@ class Picture:
             self.outputs += self._add(content_of(function), f"{name}/", {}, 1)
 
     def _add(
-        self, content: Content, prefix: str, outer: Mapping[str, Edge], depth: int
+        self, content: Content, prefix: str, outer: MutableMapping[str, Edge], depth: int
     ) -> list[Edge]:
+        """Add a graph's boxes, and return the edges of its outputs."""
         limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
         nodes = list(content.nodes.records())
         edges = self._edges(content, nodes, prefix, outer)
@@ -73,7 +79,7 @@ class Picture:
             results = self._add(content_of(graph), f"{prefix}{path}/", edges, depth + 1)
             nested.setdefault(row, []).extend((path.rpartition("/")[2], edge) for edge in results)
         drawn = [
-            (row, node) for row, node in enumerate(nodes) if not self._only_holds(content, node)
+            (row, node) for row, node in enumerate(nodes) if not self._is_placeholder(content, node)
         ]
         for row, node in drawn:
             inputs = zip(self._argument_names(node), node.inputs, strict=False)
@@ -96,20 +102,25 @@ class Picture:
         return [edges[name] for name in content.outputs]
 
     def _edges(
-        self, content: Content, nodes: list[NodeRecord], prefix: str, outer: Mapping[str, Edge]
-    ) -> Mapping[str, Edge]:
+        self,
+        content: Content,
+        nodes: list[NodeRecord],
+        prefix: str,
+        outer: MutableMapping[str, Edge],
+    ) -> MutableMapping[str, Edge]:
+        """Return the edges that the graph can read, by name, including those of `outer`."""
         stored = {name for name in content.tensors if name not in content.inputs}
-        stored.update(n.outputs[0] for n in nodes if n.inputs and self._only_holds(content, n))
+        stored.update(n.outputs[0] for n in nodes if n.inputs and self._is_placeholder(content, n))
         own = chain(content.inputs, content.tensors, *(node.outputs for node in nodes))
         dangling = (n for n in chain(content.outputs, *(n.inputs for n in nodes)) if n not in outer)
         edges = {
             name: Edge(next(self._numbers), prefix + name, content.type_of(name), name in stored)
             for name in dict.fromkeys(chain(own, dangling))
         }
-        return ChainMap(edges, outer)  # type: ignore[arg-type]
+        return ChainMap(edges, outer)
 
-    def _only_holds(self, content: Content, node: NodeRecord) -> bool:
-        """Whether it stands for a weight or an input, and needs no box."""
+    def _is_placeholder(self, content: Content, node: NodeRecord) -> bool:
+        """Return whether the node only stands for a weight or an input, and so needs no box."""
         if len(node.outputs) != 1 or node.after:
             return False
         if node.op in self.dialect.data_ops:

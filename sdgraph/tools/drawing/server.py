@@ -1,7 +1,7 @@
 """Serving Netron's page and one picture, on loopback.
 
-Netron's own server would also hand out the files of the current folder, and its page would report
-to its makers. This one serves nothing else, and lets the page reach no other host.
+Netron's own server would also serve the files of the current folder, and its page would send usage
+data. This one serves nothing else, and lets the page reach no other host.
 """
 
 import html
@@ -9,7 +9,6 @@ import re
 import secrets
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
 
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -25,6 +24,8 @@ _MODEL = "model.netron"
 
 
 class Server(ThreadingHTTPServer):
+    """A web server for Netron's files and one model, under a path that cannot be guessed."""
+
     def __init__(self, netron: Path, title: str, model: bytes, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         # Other users of the machine, and other pages in the browser, cannot guess it.
@@ -35,10 +36,10 @@ class Server(ThreadingHTTPServer):
         facts = {"file": _MODEL, "name": title, "type": "Python"}
         metas = "".join(f'<meta name="{k}" content="{html.escape(v)}">' for k, v in facts.items())
         page = page.replace("</head>", f"{metas}</head>", 1)
-        self.made = {"index.html": page.encode(errors="replace"), _MODEL: model}
+        self.generated = {"index.html": page.encode(errors="replace"), _MODEL: model}
 
-    def handle_error(self, *_: Any) -> None:
-        """A browser may hang up at any time."""
+    def handle_error(self, *_: object) -> None:
+        """Ignore the error, since a browser may disconnect at any time."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -47,10 +48,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         server, path = self.server, self.path.partition("?")[0]
         name = path.removeprefix(server.root) or "index.html"
-        if not path.startswith(server.root) or name not in {*server.made, *server.files}:
+        if not path.startswith(server.root) or name not in {*server.generated, *server.files}:
             self.send_error(404)
             return
-        data = server.made.get(name) or server.files[name].read_bytes()
+        data = server.generated.get(name) or server.files[name].read_bytes()
         self.send_response(200)
         self.send_header("Content-Type", _TYPES[Path(name).suffix])
         self.send_header("Content-Length", str(len(data)))
@@ -60,5 +61,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def log_message(self, *_: Any) -> None:
+    def log_message(self, *_: object) -> None:
         pass

@@ -20,10 +20,12 @@ _LONGEST_LINE = 120
 
 
 def write(content: Content, output: Output) -> None:
+    """Write the graph in Graphviz's DOT language."""
     output.model.write("".join(f"{line}\n" for line in _lines(Picture(content))).encode())
 
 
 def _label(*lines: str) -> str:
+    """Quote lines as one label. Long lines are shortened, and empty ones are left out."""
     short = (
         line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
         for line in lines
@@ -34,14 +36,16 @@ def _label(*lines: str) -> str:
 
 
 def _lines(picture: Picture) -> Iterator[str]:
-    """Names appear only in labels."""
+    """Yield the lines of the file. The model's names appear only in labels, never as identifiers."""
     yield "digraph {"
     yield '  node [shape=box, style="rounded,filled", fillcolor="#eeeeee"];'
     yield "  node [fontname=Helvetica, fontsize=10];"
     yield "  edge [fontname=Helvetica, fontsize=9];"
-    makers = {edge.number: f"n{n}" for n, box in enumerate(picture.boxes) for edge in box.outputs}
+    producers = {
+        edge.number: f"n{n}" for n, box in enumerate(picture.boxes) for edge in box.outputs
+    }
     for edge in picture.inputs:
-        makers[edge.number] = f"i{edge.number}"
+        producers[edge.number] = f"i{edge.number}"
         yield f"  i{edge.number} [shape=ellipse, label={_label(edge.name)}];"
     reads = [(f"o{n}", edge) for n, edge in enumerate(picture.outputs)]
     for place, edge in reads:
@@ -53,7 +57,7 @@ def _lines(picture: Picture) -> Iterator[str]:
         yield f"  n{number} [label={label}{colour}];"
         reads += [(f"n{number}", edge) for _, edge in box.inputs]
     for reader, edge in reads:
-        if edge.number in makers:
+        if edge.number in producers:
             label = _label(str(edge.type) if edge.type.dtype_name else "")
-            yield f"  {makers[edge.number]} -> {reader} [label={label}];"
+            yield f"  {producers[edge.number]} -> {reader} [label={label}];"
     yield "}"
