@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import Error
 from sdgraph.frameworks.nnvm.spelling import typed_attrs
-from sdgraph.ops.definition import OpDef
+from sdgraph.ops.definition import Attrs, OpDef
 
 VARIABLE = "null"
 _SHARED_FLAGS = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64")
@@ -16,6 +16,8 @@ MXNET_FLAGS = (*_SHARED_FLAGS, "bool", "int16", "uint16", "uint32", "uint64", "b
 
 
 class Flavour(NamedTuple):
+    """A dialect that is stored as NNVM's JSON: its name, operators and dtype numbers."""
+
     dialect: str
     ops: Mapping[str, OpDef]
     # The dtypes, in the order of their numbers.
@@ -25,26 +27,29 @@ class Flavour(NamedTuple):
     def is_mxnet(self) -> bool:
         return self.dialect == "mxnet"
 
-    def element(self, flag: Any) -> Element | None:
+    def element(self, flag: object) -> Element | None:
+        """Return the element type with this number, or None if there is none."""
         return (
             ELEMENTS[self.flags[flag]]
             if type(flag) is int and 0 <= flag < len(self.flags)
             else None
         )
 
-    def settings(self, op: str, attrs: Mapping[str, Any]) -> dict[str, Any] | None:
-        """The typed attributes, with the defaults; None for a node that `check` will speak of."""
+    def settings(self, op: str, attrs: Attrs) -> Attrs | None:
+        """Return the parsed attributes with their defaults, or None if the node is invalid."""
         with suppress(Error, KeyError):
             definition = self.ops[op]
             settings = definition.with_defaults(typed_attrs(definition, attrs))
             return settings if settings.keys() >= definition.attrs.keys() else None
         return None
 
-    def output_count(self, op: str, attrs: Mapping[str, Any]) -> int:
+    def output_count(self, op: str, attrs: Attrs) -> int:
+        """Return a node's number of outputs; 1 if its op is unknown or the node is invalid."""
         settings = self.settings(op, attrs)
         return 1 if settings is None else max(1, self.ops[op].output_counts(settings)[0])
 
     def output_names(self, name: str, op: str, count: int) -> list[str]:
+        """Return the names of a node's outputs, which follow from its own name."""
         args = self.ops[op].outputs if op in self.ops else ()
         if 1 < count <= len(args):
             return [f"{name}_{arg.name}" for arg in args[:count]]

@@ -1,8 +1,8 @@
-"""Residue, which for this JSON format is JSON too."""
+"""The residue of NNVM's files. It is JSON, like the format."""
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 from sdgraph.core.errors import FormatError
@@ -11,10 +11,15 @@ from sdgraph.core.residue import residue_for, tag_residue
 from sdgraph.encodings.json_text import parse_json
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 def as_residue(notes: Json) -> bytes | None:
-    """A graph's is tagged with the layout of its .params, which then chooses the format for them."""
+    """Encode entries as residue, or return None if there are none.
+
+    A graph's residue is tagged with the layout of its .params file, so that saving keeps that
+    layout.
+    """
     return (
         tag_residue(
             "mxnet" if notes.get("params") == "mxnet" else "nnvm",
@@ -26,35 +31,41 @@ def as_residue(notes: Json) -> bytes | None:
 
 
 class Notes:
-    """A residue's entries. It may come from a damaged file, so each is read with its type."""
+    """The entries of a residue. It may come from a damaged file, so each one's type is checked."""
 
     def __init__(self, residue: object) -> None:
         data = residue_for("nnvm", residue) or residue_for("mxnet", residue)
         self.entries: Json = _checked(parse_json(data), dict) if data else {}
 
-    def get(self, key: str, default: Any, item_type: type | None = None) -> Any:
+    def get(self, key: str, default: T, item_type: type | None = None) -> T:
+        """Return an entry, which must have the type of `default`, and items of `item_type`."""
         value = _checked(self.entries.get(key, default), type(default))
-        for item in (value.values() if isinstance(value, dict) else value) if item_type else ():
-            _checked(item, item_type)
+        if item_type and isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                _checked(item, item_type)
         return value
 
 
-def _checked(value: Any, kind: Any) -> Any:
+def _checked(value: object, kind: type[T]) -> T:
     if type(value) is not kind:
         raise FormatError("the residue that it keeps for NNVM is damaged")
     return value
 
 
 def digest(records: Iterable[NodeRecord], *more: object) -> int:
-    """Changes when the nodes are numbered or wired otherwise, which outdates what counts on that."""
+    """Return a checksum of the nodes' order and edges.
+
+    When it changes, residue that refers to nodes by their ids is out of date.
+    """
     wiring = [(record.op, record.inputs, record.outputs, record.after) for record in records]
     return crc32(ascii([wiring, more]).encode())
 
 
 class Versions(dict[str, int]):
-    """An entry's third number: how often its variable has been written, by this reader too."""
+    """Counts the writes to each variable. The count is the third number of an entry."""
 
     def of_inputs(self, inputs: Iterable[str], mutated: tuple[int, ...]) -> list[int]:
+        """Return the version of each input of a node, counting the node's own writes."""
         versions = []
         for index, name in enumerate(inputs):
             if index in mutated:
@@ -64,7 +75,7 @@ class Versions(dict[str, int]):
 
 
 def implied_statistics(name: str, op: str) -> tuple[str, ...]:
-    """The inputs that files of MXNet 0.8 and earlier leave out."""
+    """Return the inputs of a BatchNorm that files of MXNet 0.8 and earlier leave out."""
     return (
         (f"{name}_moving_mean", f"{name}_moving_var")
         if op in ("BatchNorm", "CuDNNBatchNorm")

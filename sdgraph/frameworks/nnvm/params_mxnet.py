@@ -14,7 +14,7 @@ from sdgraph.storage.output import OutputFile
 # Era 0 has no magic number.
 _MAGICS = {1: 0xF993FAC8, 2: 0xF993FAC9, 3: 0xF993FACA}
 _ERAS = {magic: era for era, magic in _MAGICS.items()}
-_USUAL = {"era": 2, "device": [1, 0]}
+_USUAL: Json = {"era": 2, "device": [1, 0]}
 # By storage type: the class, and the number of index arrays.
 _SPARSE = {1: (RowSparseTensor, 1), 2: (CsrTensor, 2)}
 

@@ -1,12 +1,11 @@
-"""Attribute strings, which hold whatever Python printed."""
+"""Parsing and printing attributes, which are strings that hold whatever Python printed."""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
-from sdgraph.core.attributes import EmptyList, to_attr_value
+from sdgraph.core.attributes import AttrValue, EmptyList
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.ops.definition import Attr, OpDef
 
@@ -18,18 +17,21 @@ _INT = re.compile(r"[+-]?[0-9]{1,19}")
 _HIDDEN = re.compile(r"__.*__|(.*_)?(ctx_group|lr_mult|wd_mult|force_mirroring|mirror_stage)")
 
 
-def typed_attrs(op: OpDef, attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """Hidden keys aside. An operator without parameters takes no notice of any key."""
+def typed_attrs(op: OpDef, attrs: Mapping[str, AttrValue]) -> dict[str, AttrValue]:
+    """Parse a node's attributes into the types that its op gives them.
+
+    Hidden keys are left out. An operator without parameters ignores every key.
+    """
     typed = {}
     for name, value in attrs.items():
         if name in op.attrs and name != SUBGRAPHS:
-            typed[name] = _typed(op.attrs[name], spelled(value))
+            typed[name] = _parse_value(op.attrs[name], spelled(value))
         elif op.attrs and not _HIDDEN.fullmatch(name):
             typed[name] = value
     return typed
 
 
-def _typed(attr: Attr, text: str) -> Any:
+def _parse_value(attr: Attr, text: str) -> AttrValue:
     word = text.strip()
     if word == "None" and attr.allows_none:
         return None
@@ -52,11 +54,12 @@ def _typed(attr: Attr, text: str) -> Any:
     return word
 
 
-def untyped_value(value: Any) -> Any:
-    """What an attribute that no definition describes reads as."""
-    for kind in ("int", "bool", "float", "list(int?)") if isinstance(value, str) else ():
-        with suppress(FormatError):
-            return _typed(Attr("", kind), value)
+def untyped_value(value: AttrValue) -> AttrValue:
+    """Parse an attribute that no definition describes, as the first type that fits it."""
+    if isinstance(value, str):
+        for kind in ("int", "bool", "float", "list(int?)"):
+            with suppress(FormatError):
+                return _parse_value(Attr("", kind), value)
     return value
 
 
@@ -66,8 +69,11 @@ def _integer(word: str) -> int:
     return int(word)
 
 
-def parse_tuple(word: str, item_type: str) -> tuple[Any, ...]:
-    """Raises ValueError. Brackets are interchangeable, and a bare number is a tuple of one."""
+def parse_tuple(word: str, item_type: str) -> tuple[AttrValue, ...]:
+    """Parse a tuple of integers or of pairs, or raise ValueError.
+
+    Round and square brackets mean the same, and a bare number is a tuple of one.
+    """
     if word[:1] not in ("(", "["):
         word = f"[{_integer(word)}]"
     word = re.sub(r"(?<=[0-9])L|,(?=\s*+[])])", "", word).replace("None", "null")
@@ -78,12 +84,11 @@ def parse_tuple(word: str, item_type: str) -> tuple[Any, ...]:
         is_fit = all(type(item) is int or (item is None and item_type == "int?") for item in items)
     if not is_fit:
         raise ValueError
-    typed: tuple[Any, ...] = to_attr_value(items)
-    return typed
+    return tuple(map(tuple, items) if item_type == "pair" else items)
 
 
-def spelled(value: Any) -> str:
-    """A caller may give an attribute as a plain value."""
+def spelled(value: object) -> str:
+    """Return an attribute as the string that NNVM stores. A caller may give a plain value."""
     if isinstance(value, str):
         return value
     if isinstance(value, EmptyList):

@@ -127,7 +127,7 @@ def write_weights(
         raise UnsupportedError(
             f"input {clashes[0]!r} has the name of a weight, so it would become one"
         )
-    for null in notes.get("nulls", [], dict):
+    for null in notes.get("nulls", list[Json](), dict):
         kept = Notes(as_residue(null))
         arrays.insert(
             min(kept.get("position", 0), len(arrays)), Stored(kept.get("name", ""), None, null)

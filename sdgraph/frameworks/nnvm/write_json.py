@@ -2,9 +2,9 @@
 
 import json
 from itertools import accumulate, chain
-from typing import Any
 
 from sdgraph.core import limits
+from sdgraph.core.attributes import Attrs
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
@@ -24,7 +24,7 @@ _LISTS = ("list_int", "list_str", "list_shape", "list_layout")
 
 
 def as_text(graph: Json) -> bytes:
-    """With a line for each node."""
+    """Serialise a graph's JSON, with one line for each node."""
     members = []
     for key, value in graph.items():
         lines = ",".join(f"\n    {json.dumps(node)}" for node in value) if key == "nodes" else ""
@@ -35,6 +35,8 @@ def as_text(graph: Json) -> bytes:
 
 
 class GraphWriter:
+    """Makes the JSON of one graph. Inputs and weights that have no node get a variable."""
+
     def __init__(self, content: Content, flavour: Flavour, depth: int = 0) -> None:
         limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
         if content.functions or (depth and content.tensors):
@@ -43,17 +45,17 @@ class GraphWriter:
         self._notes = Notes(content.residue)
         self._map, self._width = self._notes.get("map", "attrs"), self._notes.get("width", 3)
         records = list(content.nodes.records())
-        self._is_intact = self._notes.get("digest", -1) == digest(
+        self._is_unchanged = self._notes.get("digest", -1) == digest(
             records, sorted(content.declared.items())
         )
         self._listed = {id(record): self._listed_inputs(record) for record in records}
         produced = set(chain.from_iterable(record.outputs for record in records))
         wanted = chain(
-            *self._listed.values(), content.outputs, () if self._is_intact else content.inputs
+            *self._listed.values(), content.outputs, () if self._is_unchanged else content.inputs
         )
         given = {*content.inputs, *content.tensors} - produced
         variables = [NodeRecord(n, VARIABLE, (), (n,)) for n in dict.fromkeys(wanted) if n in given]
-        self.records = records if self._is_intact else in_order(variables + records)
+        self.records = records if self._is_unchanged else in_order(variables + records)
         self._entries = {
             name: [row, index]
             for row, record in enumerate(self.records)
@@ -65,6 +67,7 @@ class GraphWriter:
 
     @staticmethod
     def _listed_inputs(record: NodeRecord) -> tuple[str, ...]:
+        """Return the inputs to write, without any that the original file left out."""
         is_implied = record.inputs[3:] == implied_statistics(record.name, record.op)
         return (
             record.inputs[:3]
@@ -77,7 +80,7 @@ class GraphWriter:
     ) -> list[list[int]]:
         if missing := [name for name in values if name not in self._entries or not name]:
             raise UnsupportedError(f"nothing produces {some_of(missing)}, and NNVM cannot say so")
-        tails = notes.get("tails", [], list)
+        tails = notes.get("tails", list[list[int]](), list)
         if len(tails) != len(values):
             tails = [[version][: self._width - 2] for version in versions]
         return [self._entries[name] + tail for name, tail in zip(values, tails, strict=False)]
@@ -86,7 +89,8 @@ class GraphWriter:
         if record.domain:
             raise UnsupportedError("NNVM has no operator domains")
         notes, attrs = Notes(record.residue), dict(record.attrs)
-        nested = attrs.pop(SUBGRAPHS) if _are_graphs(attrs.get(SUBGRAPHS)) else ()
+        if nested := _as_graphs(attrs.get(SUBGRAPHS)):
+            del attrs[SUBGRAPHS]
         node: Json = {"op": record.op, "name": record.name, **self._maps(attrs, notes)}
         versions = self._versions.of_inputs(record.inputs, self._flavour.mutated_inputs(record.op))
         node["inputs"] = self._entries_for(self._listed.get(id(record), ()), versions, notes)
@@ -101,7 +105,8 @@ class GraphWriter:
             ]
         return node
 
-    def _maps(self, attrs: dict[str, Any], notes: Notes) -> Json:
+    def _maps(self, attrs: Attrs, notes: Notes) -> Json:
+        """Return the node's attribute maps, with each key in the map that it came from."""
         texts = {name: spelled(value) for name, value in attrs.items()}
         usual: Json = {self._map: {}} if self._map == "param" else {}
         maps = {
@@ -118,6 +123,7 @@ class GraphWriter:
         return maps
 
     def json(self) -> Json:
+        """Return the graph as a JSON object."""
         nodes, outputs = [], self._content.outputs
         for record in self.records:
             with naming(f"node {record.name!r}"):
@@ -128,8 +134,8 @@ class GraphWriter:
             "node_row_ptr": list(accumulate((len(r.outputs) for r in self.records), initial=0)),
             "heads": self._entries_for(outputs, [0] * len(outputs), self._notes),
         }
-        rest = self._notes.get("rest", {})
-        graph = made | rest if self._is_intact else rest | made
+        rest = self._notes.get("rest", Json())
+        graph = made | rest if self._is_unchanged else rest | made
         graph = {key: graph[key] for key in self._notes.get("keys", _KEYS, str) if key in graph}
         if attrs := self._attrs(graph.get("attrs", {})):
             graph["attrs"] = attrs
@@ -138,13 +144,16 @@ class GraphWriter:
         return graph
 
     def warn_of_losses(self) -> None:
-        """NNVM's inputs and names of values follow from its nodes."""
+        """Warn of what reading the file back would change.
+
+        NNVM's inputs and names of values follow from its nodes.
+        """
         content, edit = self._content, edit_of(self._content)
         warn_of_name("NNVM", content)
         warn_of_opsets("NNVM", content, [""] if self._flavour.is_mxnet else [])
         if not edit.fields:
             return
-        kept = self._notes.get("rest", {}).get("attrs")
+        kept = self._notes.get("rest", Json()).get("attrs")
         has_shapes = isinstance(kept, dict) and "shape" in kept
         warn_of_types("NNVM", content, self._entries if has_shapes else content.inputs)
         variables = {n: None for r in self.records if r.op == VARIABLE for n in r.outputs}
@@ -159,7 +168,8 @@ class GraphWriter:
             if (written := node.name if node.op == VARIABLE else names[index]) != name:
                 warn(f"NNVM names a value after its node, so {name!r} will be {written!r}")
 
-    def _attrs(self, kept: Any) -> Json:
+    def _attrs(self, kept: object) -> Json:
+        """Return the graph's attributes, with the version and the lists brought up to date."""
         attrs = dict(kept) if isinstance(kept, dict) else {}
         is_new = not self._notes.entries and not self._depth
         version = self._content.opsets.get("", _MXNET_VERSION if is_new else None)
@@ -176,7 +186,7 @@ class GraphWriter:
         stale = [
             k for k, v in attrs.items() if isinstance(v, list) and v[:1] in ([t] for t in _LISTS)
         ]
-        if self._is_intact or not stale:
+        if self._is_unchanged or not stale:
             return attrs
         fresh = self._entry_lists()
         if lost := [key for key in stale if key not in fresh]:
@@ -186,6 +196,7 @@ class GraphWriter:
         return {key: fresh.get(key, value) for key, value in attrs.items() if key not in lost}
 
     def _entry_lists(self) -> Json:
+        """Return the graph's attributes that have an item for each value."""
         values = [self._content.type_of(name) for record in self.records for name in record.outputs]
         names, flags = (
             [(e := element_in(value)) and e.name for value in values],
@@ -201,7 +212,8 @@ class GraphWriter:
         return lists | {"dltype": ["list_str", names]} if all(names) else lists
 
 
-def _are_graphs(value: Any) -> bool:
-    return (
-        isinstance(value, tuple) and bool(value) and all(isinstance(item, Graph) for item in value)
-    )
+def _as_graphs(value: object) -> tuple[Graph, ...]:
+    """Return the value if it is a tuple of graphs, and otherwise an empty tuple."""
+    if isinstance(value, tuple) and all(isinstance(item, Graph) for item in value):
+        return value
+    return ()

@@ -1,8 +1,8 @@
-"""The header of a .npy member. It is Python's spelling of a dict, but is never evaluated."""
+"""The header of a .npy member. It is a Python dict literal, but is never evaluated."""
 
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,16 @@ _PLAIN_DTYPE = re.compile(rb"[<>|=]?(?:b1|[iu][1248]|f[248]|c8|c16|[US]\d{1,8})"
 
 
 class ArrayHeader(NamedTuple):
+    """A parsed header. `size` is its own length in bytes."""
+
     size: int
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     shape: Shape
     is_fortran: bool
 
 
 def parse_header(start: bytes) -> ArrayHeader:
+    """Parse the header from the first bytes of a member."""
     if not start.startswith(_MAGIC) or start[6:7] not in (b"\1", b"\2", b"\3"):
         raise FormatError("is not a .npy array")
     text_start = 10 if start[6] == 1 else 12
@@ -44,7 +47,7 @@ def _parse_fields(text: bytes, size: int) -> ArrayHeader:
     return ArrayHeader(size, _dtype(descr[1]), dims, order[1] == b"True")
 
 
-def _dtype(descr: bytes | None) -> np.dtype[Any]:
+def _dtype(descr: bytes | None) -> np.dtype[np.generic]:
     if descr is None:
         raise UnsupportedError("is a structured array, which no model format stores")
     if b"O" in descr:
@@ -56,8 +59,8 @@ def _dtype(descr: bytes | None) -> np.dtype[Any]:
     return np.dtype(descr.decode())
 
 
-def make_header(dtype: np.dtype[Any], shape: Shape, position: int) -> bytes:
-    """Padded so that the data is aligned in the archive, where the header starts at `position`."""
+def make_header(dtype: np.dtype[np.generic], shape: Shape, position: int) -> bytes:
+    """Make a header that will start at `position` in the archive, padded to align its data."""
     text = f"{{'descr': {dtype.str!r}, 'fortran_order': False, 'shape': {shape!r}, }}".encode()
     text += b" " * (-(position + 11 + len(text)) % _ALIGNMENT) + b"\n"
     return _MAGIC + b"\1\0" + len(text).to_bytes(2, "little") + text

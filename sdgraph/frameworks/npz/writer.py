@@ -20,6 +20,7 @@ _UNIX = 3
 
 
 def write(content: Content, output: Output) -> None:
+    """Write each tensor as a .npy member."""
     for name, tensor in content.tensors.items():
         with naming(f"tensor {name!r}"):
             _require_storable(name, tensor)
@@ -52,7 +53,8 @@ def _require_storable(name: str, tensor: Tensor) -> None:
         raise UnsupportedError("a member of a ZIP archive cannot have this name")
 
 
-def _encoded(tensor: Tensor) -> tuple[np.dtype[Any], Iterable[Chunk]]:
+def _encoded(tensor: Tensor) -> tuple[np.dtype[np.generic], Iterable[Chunk]]:
+    """Return the dtype and the bytes of a member. Text becomes an array of fixed width."""
     if not tensor.element.is_text:
         return tensor.element.dtype, tensor.chunks()
     stored = b"".join(tensor.chunks())

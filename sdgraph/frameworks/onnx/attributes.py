@@ -1,10 +1,10 @@
-"""Attributes that hold no tensor and no graph."""
+"""Converting attributes that hold no tensor and no graph, to and from AttributeProto."""
 
 import math
 import struct
 from typing import Any
 
-from sdgraph.core.attributes import EmptyList, to_attr_value
+from sdgraph.core.attributes import AttrValue, EmptyList, to_attr_value
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import decode_text, encode_text
 from sdgraph.encodings.protobuf.messages import Message
@@ -51,8 +51,8 @@ _EMPTY_LISTS = {
 _FIELD_OF_EMPTY = {kind: field for field, kind in _EMPTY_LISTS.items()} | {EmptyList.BOOL: "ints"}
 _FIELD_OF_TYPE = {bool: "i", int: "i", float: "f", str: "s", bytes: "s", dict: "tp"}
 
-# What Python's spelling leaves open, for ONNX's own operators: `alpha=1`, and `activations=[]`.
-# An entry with a dot is for that operator only. A test holds these against onnx.defs.
+# The types that a literal such as `alpha=1` or `activations=[]` does not show, in ONNX's own
+# operators. An entry with a dot is for that operator only. A test compares these with onnx.defs.
 FLOAT_ATTRIBUTES = frozenset(
     """activation_alpha activation_beta alpha base_values beta bias class_weights clip coefficients
     cubic_coeff_a default_float epsilon extrapolation_value gamma height_scale high
@@ -70,13 +70,14 @@ _STANDARD_DOMAINS = (*DEFAULT_DOMAINS, "ai.onnx.ml")
 
 
 def value_field(attribute: Message) -> str | None:
-    """The field that holds the value. The oldest files give no type."""
+    """Return the name of the field that holds the value. The oldest files give no type."""
     if attribute.type:
         return FIELD_OF_KIND[attribute.type]
     return next((f.name for f, _ in attribute.ListFields() if f.name in KIND_OF_FIELD), None)
 
 
-def plain_value(attribute: Message) -> Any:
+def plain_value(attribute: Message) -> AttrValue:
+    """Return an attribute's value. A reference to a function's attribute becomes a dict."""
     if attribute.ref_attr_name:
         return {"ref_attr_name": attribute.ref_attr_name, "type": Kind.Name(attribute.type)}
     field = value_field(attribute)
@@ -88,7 +89,7 @@ def plain_value(attribute: Message) -> Any:
     return tuple(map(_plain_item, value)) or _EMPTY_LISTS.get(field, ())
 
 
-def _plain_item(item: Any) -> Any:
+def _plain_item(item: object) -> AttrValue:
     if isinstance(item, int | float):
         return item
     if isinstance(item, bytes):
@@ -96,30 +97,32 @@ def _plain_item(item: Any) -> Any:
     return to_attr_value(_as_dict(item), 1) if isinstance(item, pb.TypeProto) else None
 
 
-def _as_dict(value: Any) -> Any:
+def _as_dict(value: Any) -> object:
     if hasattr(value, "ListFields"):
         return {field.name: _as_dict(item) for field, item in value.ListFields()}
     return value if isinstance(value, int | str | bytes) else list(map(_as_dict, value))
 
 
-def plain_attribute(name: str, value: Any, op: str, domain: str) -> Message:
+def plain_attribute(name: str, value: AttrValue, op: str, domain: str) -> Message:
+    """Make the AttributeProto for a value, or raise UnsupportedError."""
     attribute = pb.AttributeProto(name=name or None)
     try:
         if isinstance(value, dict) and "ref_attr_name" in value:
             attribute.MergeFrom(pb.AttributeProto(**value))
             return attribute
         field = _field_for(value, *((name, op) if domain in _STANDARD_DOMAINS else ("", "")))
-        items = () if isinstance(value, EmptyList) else value
-        single = field in LIST_FIELDS
-        items = [_stored_item(field, item) for item in ([items] if single else items)]
-        fields = {field: items[0] if single else items}
-        attribute.MergeFrom(pb.AttributeProto(type=KIND_OF_FIELD[field], **fields))
+        if isinstance(value, tuple):
+            stored: object = [_stored_item(field, item) for item in value]
+        else:
+            stored = [] if isinstance(value, EmptyList) else _stored_item(field, value)
+        attribute.MergeFrom(pb.AttributeProto(type=KIND_OF_FIELD[field], **{field: stored}))
     except (TypeError, ValueError, OverflowError, KeyError):
         raise UnsupportedError(f"ONNX has no kind of attribute that holds {value!r:.80}") from None
     return attribute
 
 
-def _field_for(value: Any, name: str, op: str) -> str:
+def _field_for(value: AttrValue, name: str, op: str) -> str:
+    """Choose the field of AttributeProto that holds this value."""
     if isinstance(value, EmptyList):
         return _FIELD_OF_EMPTY[value]
     items = value if isinstance(value, tuple) else (value,)
@@ -131,10 +134,10 @@ def _field_for(value: Any, name: str, op: str) -> str:
     return LIST_FIELDS[field] if isinstance(value, tuple) else field
 
 
-def _stored_item(field: str, item: Any) -> Any:
+def _stored_item(field: str, item: Any) -> object:
     if field in ("f", "floats"):
         if math.isfinite(item):
-            # The library would make infinity of a number past float32. This raises.
+            # Raise for a number too large for float32, which protobuf would turn into infinity.
             struct.pack("<f", item)
         return float(item)
     if field in ("i", "ints"):

@@ -19,13 +19,16 @@ from sdgraph.storage.mapping import MappedFile
 
 @dataclass
 class BareModel:
+    """A serialised model, and the large weights that it refers to as external data."""
+
     data: bytes
-    # Each is external data, whose offset is its place here.
+    # The offset of an external tensor is its index in this list.
     weights: list[Tensor]
     dtypes_ir_version: int = 1
 
     @classmethod
     def of(cls, content: Content, *, whole: bool = False) -> "BareModel":
+        """Serialise a graph. With `whole`, all its weights go inside the model."""
         tensors = TensorWriter()
         model = model_message(content, tensors)
         _open_negative_dims(model, content)
@@ -34,16 +37,20 @@ class BareModel:
     def tensor(
         self, name: str, location: str, offset: int, size: int, element: Element, shape: Shape
     ) -> Tensor:
+        """Return the weight that an external tensor refers to."""
         return self.weights[offset]
 
     def read(self, changed: bytes) -> Content:
-        """Another model that refers to the same weights."""
+        """Read a changed model that refers to the same weights."""
         model, cutter = read_skeleton(MappedFile.of_bytes(changed))
         return GraphReader(Report(""), TensorReader(cutter, self), writable=False).model(model)
 
 
 def _open_negative_dims(model: Message, content: Content) -> None:
-    """Some exporters write -1 for an open dim, and onnx's inference would compute with it."""
+    """Make negative dims unknown.
+
+    Some exporters write -1 for an open dim, and onnx's inference would compute with it.
+    """
     # Only a value's residue can hold such a dim.
     infos = (*model.graph.input, *model.graph.output, *model.graph.value_info)
     roots = [info.type for info in infos if info.name in content.value_residues]

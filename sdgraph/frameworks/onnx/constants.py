@@ -12,8 +12,8 @@ from sdgraph.core.payload import decode_payload
 from sdgraph.core.tensors import DecodedTensor, Tensor
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 
-# The attributes that spell a tensor as plain values: its element type, their type and its rank.
-_SPELLINGS = {
+# The attributes that hold a tensor as plain values: its element type, their type and its rank.
+_PLAIN_ATTRIBUTES = {
     f"value_{word}{'s' * rank}": (ELEMENTS[element], types, rank)
     for word, element, types in (
         ("float", "float32", (float,)),
@@ -25,25 +25,30 @@ _SPELLINGS = {
 
 
 def is_constant(node: NodeRecord) -> bool:
+    """Return whether the node is ONNX's own Constant, with one output."""
     return node.op == "Constant" and node.domain in DEFAULT_DOMAINS and len(node.outputs) == 1
 
 
 def payload_of(attrs: Attrs, writable: bool) -> Tensor | None:
-    """None unless the attributes are one payload. In a function, they may refer to the caller's."""
+    """Return the tensor that a Constant's attributes hold, or None unless they are one payload.
+
+    In a function, they may instead refer to the caller's attributes.
+    """
     if len(attrs) != 1:
         return None
     ((name, value),) = attrs.items()
     if isinstance(value, Tensor):
         return value if name == _attribute_for(value) else None
-    if name not in _SPELLINGS:
+    if name not in _PLAIN_ATTRIBUTES:
         return None
-    element, types, rank = _SPELLINGS[name]
-    items = () if value is EmptyList(types[0]) else value
-    if isinstance(items, tuple) != bool(rank) or value == ():
+    element, types, rank = _PLAIN_ATTRIBUTES[name]
+    payload = () if value is EmptyList(types[0]) else value
+    if isinstance(payload, tuple) != bool(rank) or value == ():
         return None
-    if not all(type(item) in types for item in (items if rank else [items])):
+    items = payload if isinstance(payload, tuple) else (payload,)
+    if not all(type(item) in types for item in items):
         return None
-    decode = partial(np.array, items, element.dtype)
+    decode = partial(np.array, payload, element.dtype)
     return DecodedTensor(element, (len(items),) if rank else (), decode, writable=writable)
 
 
@@ -51,11 +56,14 @@ def _attribute_for(tensor: Tensor) -> str:
     return "sparse_value" if isinstance(tensor, SparseTensor) else "value"
 
 
-def attrs_for(tensor: Tensor, spelling: str) -> Attrs:
-    """In the spelling that the file had, while the tensor still fits that."""
-    if spelling in _SPELLINGS:
-        element, types, rank = _SPELLINGS[spelling]
+def attrs_for(tensor: Tensor, old_attribute: str) -> Attrs:
+    """Return a Constant's attributes for a tensor.
+
+    It uses the attribute that the file had, such as value_ints, if the tensor still fits that.
+    """
+    if old_attribute in _PLAIN_ATTRIBUTES:
+        element, types, rank = _PLAIN_ATTRIBUTES[old_attribute]
         if (tensor.element, len(tensor.shape)) == (element, rank):
             items = decode_payload(b"".join(tensor.chunks()), element, tensor.shape).tolist()
-            return {spelling: (tuple(items) or EmptyList(types[0])) if rank else items}
+            return {old_attribute: (tuple(items) or EmptyList(types[0])) if rank else items}
     return {_attribute_for(tensor): tensor}

@@ -7,6 +7,8 @@ from sdgraph.core.errors import UnsupportedError
 
 
 class DataType(NamedTuple):
+    """An element type, with its code in TensorProto.DataType."""
+
     code: int
     element: Element
     # TensorProto's field, for a tensor without raw_data.
@@ -16,10 +18,11 @@ class DataType(NamedTuple):
 
     @property
     def holds_raw_bytes(self) -> bool:
+        """Whether the typed field has the same bytes as raw_data would have."""
         return self.field in ("float_data", "double_data")
 
     def word(self, signed: bool = False) -> str:
-        """What one varint of the field stands for."""
+        """Return the numpy dtype of the number that one varint of the field holds."""
         is_signed = signed or (self.element.name.startswith("int") and not self.element.is_packed)
         return f"<{'i' if is_signed else 'u'}{self.element.itemsize}"
 
@@ -67,6 +70,7 @@ _BY_ELEMENT = {entry.element: entry for entry in _TYPES} | {BYTES: BY_CODE[8]}
 
 
 def data_type_for(element: Element) -> DataType:
+    """Return ONNX's type for an element type, or raise UnsupportedError."""
     if element not in _BY_ELEMENT:
         raise UnsupportedError(f"ONNX has no dtype {element}")
     return _BY_ELEMENT[element]

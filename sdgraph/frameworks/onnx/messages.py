@@ -1,7 +1,6 @@
 """ONNX's messages, and what reading and writing them have in common."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from sdgraph.core.errors import FormatError
 from sdgraph.encodings.protobuf.messages import Message, messages
@@ -26,8 +25,8 @@ TENSOR_ROUTE = route_through(
 )
 
 
-def require_text(texts: Iterable[Any], what: str) -> None:
-    """The library gives bytes for a string field that is not UTF-8."""
+def require_text(texts: Iterable[str | bytes], what: str) -> None:
+    """Raise FormatError unless all are str. Protobuf gives bytes for text that is not UTF-8."""
     for text in texts:
         if type(text) is not str:
             raise FormatError(f"{what} {text[:80]!r} is not UTF-8")
@@ -43,5 +42,6 @@ def take_text(message: Message, field: str) -> str:
 
 
 def put_text(message: Message, field: str, text: str) -> None:
+    """Set a text field, unless the text is empty."""
     if text:
         setattr(message, field, text)

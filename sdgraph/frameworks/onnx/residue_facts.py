@@ -11,12 +11,16 @@ _PLAIN_FIELDS = ("f", "i", "s", "floats", "ints", "strings")
 
 
 def of_node(residue: object) -> dict[str, object]:
+    """Return the overload that a node calls, if it names one."""
     overload = parse(pb.NodeResidue, residue_for(ONNX, residue)).rest.overload
     return {"overload": overload} if overload else {}
 
 
 def of_function(content: Content) -> dict[str, object]:
-    """Nothing for a function that was built in memory: it gets these when it is saved."""
+    """Return a function's domain, overload and attribute defaults.
+
+    A function that was built in memory has none: it gets them when it is saved.
+    """
     residue = residue_of(content)
     if not residue.HasField("function_rest"):
         return {}
@@ -32,7 +36,7 @@ def _default(attribute: Message) -> object:
 
 
 def container_type(content: Content, name: str) -> str | None:
-    """The type of a value that is no dense tensor, such as a sequence."""
+    """Return, as text, the type of a value that is not a dense tensor, such as a sequence."""
     kept = parse(pb.ValueResidue, residue_for(ONNX, content.value_residues.get(name))).infos
     if not kept or kept[0].rest.type.WhichOneof("value") in (None, "tensor_type"):
         return None

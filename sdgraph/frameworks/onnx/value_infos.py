@@ -13,7 +13,10 @@ from sdgraph.frameworks.onnx.messages import ONNX, pb, put_text, take_text
 
 
 def _value_of(info: Message) -> Value:
-    """Unknown for a sequence, a map or an optional, whose type stays in the residue."""
+    """Return the type that a ValueInfoProto declares.
+
+    It is unknown for a sequence, a map or an optional, whose type stays in the residue.
+    """
     field = info.type.WhichOneof("value")
     if field not in ("tensor_type", "sparse_tensor_type"):
         return UNKNOWN
@@ -30,7 +33,7 @@ def _dim_of(dim: Message) -> int | str | None:
 
 @lru_cache(1024)
 def _plain_info(value: Value) -> bytes:
-    """A ValueInfoProto without its name."""
+    """Serialise a type as a ValueInfoProto without a name."""
     info = pb.ValueInfoProto()
     if element := element_in(value):
         info.type.tensor_type.elem_type = data_type_for(element).code
@@ -44,7 +47,7 @@ def _plain_info(value: Value) -> bytes:
 
 
 class InfoReader:
-    """Gathers a graph's declarations. The first for a name gives its type."""
+    """Collects a graph's declarations. The first one for a name gives its type."""
 
     def __init__(self) -> None:
         self.declared: dict[str, Value] = {}
@@ -53,7 +56,7 @@ class InfoReader:
         self._parsed: dict[bytes, tuple[Value, bytes]] = {}
 
     def take(self, holder: Message, field: str) -> list[str]:
-        """Empties one of the lists, and gives its names."""
+        """Move a list of ValueInfoProtos out of a message, and return their names."""
         names = []
         for info in getattr(holder, field):
             name = take_text(info, "name")
@@ -71,6 +74,7 @@ class InfoReader:
         return names
 
     def residues(self) -> dict[str, Message]:
+        """Return a ValueResidue for each name whose declarations its type cannot reproduce."""
         residues = {name: pb.ValueResidue() for name in self.declared if name in self._unusual}
         for name, field, rest in self._seen if residues else ():
             if name in residues:
@@ -79,6 +83,7 @@ class InfoReader:
 
 
 def write_infos(holder: Message, field: str, names: Iterable[str], content: Content) -> None:
+    """Add a ValueInfoProto for each name to one of the message's lists."""
     infos, times_written = getattr(holder, field), dict[str, int]()
     for name in names:
         info = infos.add()
@@ -99,7 +104,7 @@ def write_infos(holder: Message, field: str, names: Iterable[str], content: Cont
 
 
 def with_extras(names: Sequence[str], extras: Mapping[int, str]) -> list[str]:
-    """The names, with each extra one at its old position, as far as that still exists."""
+    """Return the names, with each extra one inserted at its old position, or else at the end."""
     merged: list[str] = []
     taken = 0
     for position, name in sorted(extras.items()):

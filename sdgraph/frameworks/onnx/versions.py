@@ -1,4 +1,7 @@
-"""A model's opset, and its IR version: the lowest that serves, so that most runtimes load it."""
+"""Choosing a model's opset and IR version.
+
+The IR version is the lowest possible, so that most runtimes load the model.
+"""
 
 from collections.abc import Mapping
 
@@ -13,7 +16,7 @@ _IR_SINCE_OPSET = {10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25
 
 
 def default_opset(opsets: Mapping[str, int]) -> int:
-    """That of ONNX's own operators, whose domain has two names; 0 if there is none."""
+    """Return the opset of ONNX's own operators, whose domain has two names; 0 if there is none."""
     versions = {opsets[domain] for domain in DEFAULT_DOMAINS if domain in opsets}
     if len(versions) > 1:
         raise FormatError(
@@ -25,11 +28,12 @@ def default_opset(opsets: Mapping[str, int]) -> int:
 def ir_version_for(
     opsets: Mapping[str, int], has_functions: bool, for_dtypes: int, lowest: int = _LOWEST
 ) -> int:
+    """Return the lowest IR version that has the opsets, the functions and the dtypes."""
     opset = max(opsets.get(domain, 0) for domain in DEFAULT_DOMAINS)
     for_opset = [version for since, version in _IR_SINCE_OPSET.items() if since <= opset]
     return max(lowest, _FUNCTIONS * has_functions, for_dtypes, *for_opset)
 
 
 def opset_for(ir_version: int) -> int:
-    """For a model of weights alone."""
+    """Return the first opset that came with this IR version, for a model of weights alone."""
     return min(since for since, version in _IR_SINCE_OPSET.items() if version >= ir_version)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sdgraph.core.attributes import Attrs, same_value
+from sdgraph.core.attributes import Attrs, AttrValue, same_value
 from sdgraph.core.compact import SparseTensor
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, name_error
@@ -30,13 +30,15 @@ _NO_RESIDUE, _NO_ATTRIBUTE_RESIDUE, _NO_TENSOR_RESIDUE = (
 
 
 class NodeWriter:
+    """Writes nodes as NodeProtos. `fill_graph` writes the graphs in their attributes."""
+
     def __init__(self, tensors: TensorWriter, fill_graph: Callable[[Message, Graph], None]) -> None:
         self._tensors = tensors
         self._fill_graph = fill_graph
         self._plain: dict[tuple[str, ...], Message] = {}
 
     def add(self, holder: Message, records: list[NodeRecord], content: Content) -> set[str]:
-        """Gives the names of the tensors that went into Constants."""
+        """Add nodes to a graph or a function. Return the names of the tensors put into Constants."""
         inlined: set[str] = set()
         for row, record in enumerate(records):
             label = node_label(record.name, record.op, row)
@@ -68,17 +70,21 @@ class NodeWriter:
         for name, value in attrs.items():
             try:
                 old = kept.get(name, _NO_ATTRIBUTE_RESIDUE)
-                if field := _bulky_field(value):
+                if field := _tensor_or_graph_field(value):
                     where = f"{label}: attribute {name!r}"
-                    self._fill_bulky(node.attribute.add(), name, field, value, old, where)
+                    self._fill_tensors_or_graphs(
+                        node.attribute.add(), name, field, value, old, where
+                    )
                 else:
                     node.attribute.append(self._plain_attribute(record, name, value, old))
             except Error as error:
                 raise name_error(error, f"attribute {name!r}") from error.__cause__
 
-    def _plain_attribute(self, record: NodeRecord, name: str, value: Any, old: Message) -> Message:
+    def _plain_attribute(
+        self, record: NodeRecord, name: str, value: AttrValue, old: Message
+    ) -> Message:
         if old is _NO_ATTRIBUTE_RESIDUE and type(value) in (int, str, tuple):
-            # Unlike ==, a repr tells 1 from 1.0. It loses only a NaN's bits.
+            # Unlike ==, a repr distinguishes 1 from 1.0. It loses only a NaN's bits.
             key = record.op, record.domain, name, repr(value)
             if key not in self._plain or "nan" in key[-1]:
                 self._plain[key] = plain_attribute(name, value, record.op, record.domain)
@@ -90,7 +96,7 @@ class NodeWriter:
             attribute.doc_string = old.rest.doc_string
         return attribute
 
-    def _fill_bulky(
+    def _fill_tensors_or_graphs(
         self, attribute: Message, name: str, field: str, value: Any, old: Message, label: str
     ) -> None:
         if old.tensors or old.untyped or not old.rest.type:
@@ -112,6 +118,7 @@ class NodeWriter:
 def _constant_attrs(
     record: NodeRecord, content: Content, residue: Message, inlined: set[str]
 ) -> Attrs:
+    """Return a Constant's attributes, with its payload put back from the graph's tensors."""
     (output,) = record.outputs
     if output not in content.tensors or not output:
         if not record.attrs:
@@ -127,10 +134,14 @@ def _constant_attrs(
     return attrs_for(content.tensors[output], residue.constant_attribute)
 
 
-def _bulky_field(value: Any) -> str | None:
-    """The field for a tensor or a graph, or for a list of one kind of them."""
+def _tensor_or_graph_field(value: AttrValue) -> str | None:
+    """Return the field for a tensor, a graph, or a list of one of these; otherwise None."""
     if isinstance(value, tuple):
-        fields = set(map(_bulky_field, value)) if value and _bulky_field(value[0]) else set()
+        fields = (
+            set(map(_tensor_or_graph_field, value))
+            if value and _tensor_or_graph_field(value[0])
+            else set()
+        )
         return LIST_FIELDS.get(fields.pop() or "") if len(fields) == 1 else None
     if isinstance(value, Tensor):
         return "sparse_tensor" if isinstance(value, SparseTensor) else "t"

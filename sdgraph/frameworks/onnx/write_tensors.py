@@ -25,9 +25,11 @@ _ALIGNMENT = 64
 
 
 class _Slot(NamedTuple):
+    """A tensor that is waiting to be written in place of its stand-in."""
+
     tensor: Tensor
     kind: DataType
-    # The TensorProto, less its payload.
+    # The TensorProto without its payload.
     head: Message
     encoding: int
     label: str
@@ -36,6 +38,8 @@ class _Slot(NamedTuple):
 
 
 class TensorWriter:
+    """Puts stand-ins for tensors into messages, and replaces them as the model is written."""
+
     def __init__(self) -> None:
         self._slots = StandIns()
         # Encoded payloads, so that tied tensors take their memory once.
@@ -43,7 +47,7 @@ class TensorWriter:
 
     @property
     def ir_version(self) -> int:
-        """The lowest that has all the element types so far."""
+        """The lowest IR version that has the element types of all tensors so far."""
         return max((slot.kind.ir_version for slot in self._slots), default=1)
 
     def fill(self, message: Message, tensor: Tensor, kept: Message, name: str, label: str) -> None:
@@ -74,6 +78,7 @@ class TensorWriter:
         message.raw_data = self._slots.token_for(slot)
 
     def write(self, model: Message, output: Output) -> None:
+        """Write the model. Weights move to a data file if it would pass protobuf's limit."""
         skeleton = model.SerializeToString()
         for moved_from in (None, _EXTERNAL_BYTES, 0):
             data = _DataFile(output, moved_from)
@@ -93,7 +98,10 @@ class TensorWriter:
         data.write()
 
     def bare(self, model: Message, whole: bool) -> tuple[bytes, list[Tensor]]:
-        """The model with its large weights, unless `whole`, as references into the list."""
+        """Serialise the model, and return it with the large weights that it leaves out.
+
+        The model refers to each by its index in the list. With `whole`, none is left out.
+        """
         weights: list[Tensor] = []
 
         def swap(slot: _Slot) -> Pieces:
@@ -120,6 +128,7 @@ class TensorWriter:
 
 
 def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
+    """Encode a TensorProto that holds its payload."""
     tensor, kind, head, encoding, label, _ = slot
     is_signed = encoding == pb.TensorResidue.TYPED_SIGNED and kind.element.itemsize <= 2
     is_typed = encoding in (pb.TensorResidue.TYPED, pb.TensorResidue.TYPED_SIGNED)
@@ -137,6 +146,7 @@ def _inline(slot: _Slot, typed: dict[Hashable, Pieces]) -> Pieces:
 
 
 def _external(slot: _Slot, location: str, offset: int) -> Pieces:
+    """Encode a TensorProto that refers to external data."""
     place = {"location": location, "offset": offset, "length": slot.tensor.nbytes}
     head = pb.TensorProto(external_data=[{"key": k, "value": str(v)} for k, v in place.items()])
     head.MergeFrom(slot.head)
@@ -146,7 +156,10 @@ def _external(slot: _Slot, location: str, offset: int) -> Pieces:
 
 
 class _DataFile:
-    """The external data: the tensors that were external, and all of `moved_from` bytes or more."""
+    """The file of external data.
+
+    It takes the tensors that were external before, and all of `moved_from` bytes or more.
+    """
 
     def __init__(self, output: Output, moved_from: int | None) -> None:
         self._output = output
@@ -167,7 +180,7 @@ class _DataFile:
         return os.path.basename(self._path)
 
     def place(self, slot: _Slot) -> int:
-        """Tied tensors get one place."""
+        """Reserve room for a tensor, and return its offset. Tied tensors share one place."""
         tensor = slot.tensor
         if tensor.identity not in self._placed:
             alignment = _MAPPED_ALIGNMENT if tensor.nbytes >= _MAPPED_BYTES else _ALIGNMENT

@@ -27,6 +27,7 @@ from sdgraph.storage.output import Output
 
 
 def write(content: Content, output: Output) -> None:
+    """Write a graph as an ONNX model, and warn of inputs and outputs that lack a type."""
     tensors = TensorWriter()
     model = model_message(content, tensors)
     tensors.write(model, output)
@@ -37,14 +38,14 @@ def write(content: Content, output: Output) -> None:
     ):
         warn(f"input {some_of(untyped)} has no type in `values`, which ONNX runtimes need")
     if edit.fields and (
-        vague := [
+        unknown := [
             info.name
             for info in model.graph.output
             if info.name not in edit.untyped_outputs and _lacks_type(info)
         ]
     ):
         warn(
-            f"after the edit, the type of output {some_of(vague)} cannot be inferred, and "
+            f"after the edit, the type of output {some_of(unknown)} cannot be inferred, and "
             "onnx.checker needs it; see what `check` reports, or give it in `values`"
         )
 
@@ -56,19 +57,22 @@ def _lacks_type(info: Message) -> bool:
 
 
 def model_message(content: Content, tensors: TensorWriter) -> Message:
-    """With a stand-in for each tensor."""
+    """Make the ModelProto, with a stand-in for each tensor."""
     return _GraphWriter(content, tensors).model()
 
 
 def residue_of(content: Content) -> Message:
+    """Return the graph's GraphResidue, which is empty if it did not come from ONNX."""
     return parse(pb.GraphResidue, residue_for(ONNX, content.residue))
 
 
 class _GraphWriter:
+    """Fills a ModelProto with the main graph, its nested graphs and its functions."""
+
     def __init__(self, main: Content, tensors: TensorWriter) -> None:
         self._main = main
         self._tensors = tensors
-        # Weakly, or the cycle would keep the source mapped after it is closed.
+        # The reference is weak, or the cycle would keep the source mapped after it is closed.
         writer = weakref.proxy(self)
         self._nodes = NodeWriter(tensors, lambda *nested: writer._fill_nested(*nested))
         self._depth = 0
@@ -138,7 +142,7 @@ class _GraphWriter:
             with naming(label):
                 self._tensors.fill(field.add(), tensor, kept, name, label)
 
-        extras = _still(residue.extra_inputs, initializers.keys() - set(content.inputs))
+        extras = _remaining_extras(residue.extra_inputs, initializers.keys() - set(content.inputs))
         inputs = with_extras(content.inputs, extras)
         if needs_listing:
             listed = set(inputs)
@@ -175,7 +179,10 @@ class _GraphWriter:
 
 
 def _records_of(content: Content) -> list[NodeRecord]:
-    """ONNX needs each node after those that it reads. Only edited nodes are sorted for that."""
+    """Return the nodes in the order in which they are written.
+
+    ONNX needs each node after those that it reads. Only edited nodes are sorted for that.
+    """
     records = list(content.nodes.records())
     if "nodes" in edit_of(content).fields:
         # A cycle is stored as it is, for `check` to report.
@@ -185,6 +192,7 @@ def _records_of(content: Content) -> list[NodeRecord]:
 
 
 def _body_of(graph: Graph) -> Content:
+    """Return the content of a nested graph or a function, if ONNX can hold it."""
     if graph.dialect not in (None, ONNX):
         raise UnsupportedError(f"the nodes of this graph are {graph.dialect}'s, not ONNX's")
     if graph.functions:
@@ -192,14 +200,15 @@ def _body_of(graph: Graph) -> Content:
     return content_of(graph)
 
 
-def _still(extras: Iterable[Message], known: Iterable[str]) -> dict[int, str]:
+def _remaining_extras(extras: Iterable[Message], known: Iterable[str]) -> dict[int, str]:
+    """Return the extra names that still exist, by position."""
     names = set(known)
     return {extra.position: extra.name for extra in extras if extra.name in names}
 
 
 def _write_value_infos(holder: Message, content: Content, residue: Message, done: set[str]) -> None:
     names = [name for name in content.declared if name not in done]
-    extras = _still(residue.extra_value_infos, content.declared)
+    extras = _remaining_extras(residue.extra_value_infos, content.declared)
     write_infos(holder, "value_info", with_extras(names, extras), content)
 
 
@@ -210,6 +219,7 @@ def _all_nodes(content: Content) -> Iterator[NodeRecord]:
 
 
 def _referred_attributes(content: Content) -> Iterator[str]:
+    """Yield the names of the function's attributes that its nodes refer to."""
     for node in _all_nodes(content):
         for _, value in find_nested(node.attrs, dict):
             if "ref_attr_name" in value:

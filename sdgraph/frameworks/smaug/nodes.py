@@ -5,10 +5,9 @@ is kept as residue, and is written back for as long as the result stays the same
 """
 
 from collections.abc import Iterable
-from typing import Any
 from zlib import crc32
 
-from sdgraph.core.attributes import Attrs
+from sdgraph.core.attributes import Attrs, AttrValue
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.node import NodeRecord
@@ -28,6 +27,8 @@ pb = messages(SMAUG)
 
 
 class NodeMaker:
+    """Makes the NodeProto of each node of one graph."""
+
     def __init__(self, content: Content, records: Iterable[NodeRecord]) -> None:
         self._content = content
         self._producers: dict[str, tuple[NodeRecord, int]] = {}
@@ -40,7 +41,7 @@ class NodeMaker:
                     )
 
     def make(self, record: NodeRecord) -> Message:
-        """The message that the node's own fields amount to."""
+        """Make a NodeProto from the node's own fields, without its residue."""
         if record.after or record.domain:
             raise UnsupportedError("SMAUG has no control edges and no operator domains")
         node = pb.NodeProto()
@@ -91,7 +92,7 @@ class NodeMaker:
         return self._descriptions[name]
 
     def restore(self, record: NodeRecord) -> Message:
-        """The message to write."""
+        """Make the NodeProto to write, with the parts of its residue that still apply."""
         made = self.make(record)
         residue = parse(pb.NodeResidue, residue_for(SMAUG, record.residue))
         node = residue.original
@@ -109,7 +110,7 @@ class NodeMaker:
     def residue(
         self, record: NodeRecord, original: Message, keep_stored_name: bool
     ) -> bytes | None:
-        """What `restore` needs to give `original` back. Takes the message apart."""
+        """Return the residue that `restore` needs to give `original` back. It changes `original`."""
         made, residue = self.make(record), pb.NodeResidue()
         if not keep_stored_name:
             original.input_tensors[0].name = made.input_tensors[0].name
@@ -132,6 +133,7 @@ def _bytes_of(node: Message, part: str) -> bytes:
 
 
 def _describe(name: str, value: Value, attrs: Attrs, index: int) -> Message:
+    """Make the TensorProto that describes output `index` of a node with these attributes."""
     with naming(f"value {name!r}"):
         if value.shape is None or not all(isinstance(dim, int) for dim in value.shape):
             raise UnsupportedError(
@@ -148,7 +150,7 @@ def _describe(name: str, value: Value, attrs: Attrs, index: int) -> Message:
         return tensor
 
 
-def _for_output(setting: Any, index: int, field: str) -> Any:
+def _for_output(setting: AttrValue, index: int, field: str) -> AttrValue:
     if isinstance(setting, tuple) and index >= len(setting):
         raise UnsupportedError(f"attribute {field!r} has no entry for output {index}")
     return setting[index] if isinstance(setting, tuple) else setting

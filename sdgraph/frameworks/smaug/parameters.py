@@ -1,6 +1,4 @@
-"""A node's Params message, as plain attributes."""
-
-from typing import Any
+"""Converting a node's Params message to and from plain attributes."""
 
 import numpy as np
 
@@ -27,6 +25,7 @@ _POOLS = ("MaxPooling", "AveragePooling")
 
 
 def attrs_of(params: Message) -> Attrs:
+    """Return the fields of a Params message as flat attributes."""
     attrs: Attrs = {}
     if chosen := params.WhichOneof("value"):
         attrs |= _fields_of(getattr(params, chosen))
@@ -41,9 +40,7 @@ def attrs_of(params: Message) -> Attrs:
 def _fields_of(message: Message) -> Attrs:
     attrs: Attrs = {}
     for field in message.DESCRIPTOR.fields:
-        value: Any = (
-            enum_name(message, field.name) if field.enum_type else getattr(message, field.name)
-        )
+        value = enum_name(message, field.name) if field.enum_type else getattr(message, field.name)
         if isinstance(value, float):
             value = _shortest(value)
         elif not isinstance(value, int | str):
@@ -53,21 +50,22 @@ def _fields_of(message: Message) -> Attrs:
 
 
 def _shortest(number: float) -> float:
-    """The 0.1 that the file says, rather than the 0.10000000149 that a float32 holds."""
+    """Return the shortest decimal with the same float32: 0.1 rather than 0.10000000149."""
     short = float(str(np.float32(number)))
     return short if np.float32(short) == np.float32(number) else number
 
 
 def fill_params(params: Message, op: str, attrs: Attrs) -> None:
+    """Fill a Params message from a node's attributes, or raise UnsupportedError."""
     is_pool = "pool_size" in attrs or (op in _POOLS and "padding" not in attrs)
     for name, value in attrs.items():
         if name not in _PATHS:
             raise UnsupportedError(f"SMAUG has no parameter {name!r}")
         message = params
         for step in ("pool_params",) if name == "stride" and is_pool else _PATHS[name]:
-            rival = message.WhichOneof("value")
-            if step != "act_params" and rival not in (None, step):
-                raise UnsupportedError(f"parameter {name!r} cannot go with those of {rival}")
+            other = message.WhichOneof("value")
+            if step != "act_params" and other not in (None, step):
+                raise UnsupportedError(f"parameter {name!r} cannot go with those of {other}")
             message = getattr(message, step)
             message.SetInParent()
         assign(message, name, () if isinstance(value, EmptyList) else value)

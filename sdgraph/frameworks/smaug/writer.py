@@ -22,6 +22,7 @@ from sdgraph.storage.output import Output
 
 
 def write(content: Content, output: Output) -> None:
+    """Write the topology and its params file. The topology is binary if its name ends in .pb."""
     residue = parse(pb.GraphResidue, residue_for(SMAUG, content.residue))
     records = _inputs_first(content, list(content.nodes.records()))
     for name, count in Counter(record.name for record in records).most_common(1):
@@ -56,7 +57,10 @@ def write(content: Content, output: Output) -> None:
 
 
 def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecord]:
-    """SMAUG cannot mark an input: by convention it is the first Data node."""
+    """Move the inputs' Data nodes to the front.
+
+    SMAUG cannot mark an input: by convention it is the first Data node.
+    """
     stored = [record.inputs[0] for record in records if record.op == DATA and record.inputs]
     if missing := sorted(set(content.inputs).difference(stored)):
         raise UnsupportedError(f"input {some_of(missing)} needs a Data node")
@@ -71,6 +75,7 @@ def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecor
 
 
 def backend_of(content: Content) -> str:
+    """Return the graph's backend: from its metadata, or else SMV if any tensor is aligned."""
     aligned = (node.attrs.get("alignment") for node in content.nodes.records() if node.op == DATA)
     return content.metadata.get("backend", "SMV" if any(aligned) else "Reference")
 
@@ -120,7 +125,10 @@ def _write_params(
 
 
 def _warn_of_new_faults(content: Content) -> None:
-    """SMAUG infers no shapes, so an edited node may no longer fit those that are written."""
+    """Warn of the first error that an edit has caused.
+
+    SMAUG infers no shapes, so an edited node may no longer fit those that are written.
+    """
     old_nodes = edit_of(content).old_nodes
     if old_nodes is None:
         return

@@ -1,7 +1,7 @@
-"""AttrValue, as plain values.
+"""Converting TensorFlow's AttrValue messages to and from plain values.
 
-A type is its name, and a shape is a tuple with None for an open dim, or None for an unknown rank.
-A function is {"func": name, "attrs": {...}}, and a placeholder is {"placeholder": name}.
+A type is its name, and a shape is a tuple with None for an open dim, or None for an unknown rank. A
+function is {"func": name, "attrs": {...}}, and a placeholder is {"placeholder": name}.
 """
 
 import math
@@ -9,7 +9,7 @@ import struct
 from typing import Any
 
 from sdgraph.core import limits
-from sdgraph.core.attributes import EmptyList
+from sdgraph.core.attributes import AttrValue, EmptyList
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import decode_text, encode_text
 from sdgraph.core.tensors import Tensor
@@ -45,7 +45,7 @@ _ANNOTATIONS = {"_output_shapes": "list(shape)", "_input_shapes": "list(shape)"}
 
 
 def kind_of(attribute: Message) -> str:
-    """As an OpDef spells it; "" if the message does not tell."""
+    """Return the attribute's type as an OpDef writes it, or "" if the message does not show it."""
     field = attribute.WhichOneof("value") or ""
     if field != "list":
         return _KIND_OF_FIELD.get(field, field)
@@ -53,7 +53,8 @@ def kind_of(attribute: Message) -> str:
     return f"list({_KIND_OF_FIELD.get(names[0], names[0])})" if names else ""
 
 
-def attr_value(attribute: Message, depth: int = 0) -> Any:
+def attr_value(attribute: Message, depth: int = 0) -> AttrValue:
+    """Convert an AttrValue message to a plain value."""
     limits.enforce("the nesting of a value", depth + 2, limits.MAX_VALUE_NESTING)
     field = attribute.WhichOneof("value")
     if field != "list":
@@ -62,7 +63,7 @@ def attr_value(attribute: Message, depth: int = 0) -> Any:
     return tuple(_item_value(f.name, item, depth + 1) for f, items in lists for item in items)
 
 
-def _item_value(field: str, item: Any, depth: int) -> Any:
+def _item_value(field: str, item: Any, depth: int) -> AttrValue:
     match field:
         case "s":
             return decode_text(item)
@@ -82,11 +83,15 @@ def _item_value(field: str, item: Any, depth: int) -> Any:
             return {"func": item.name, "attrs": attrs}
         case "placeholder":
             return {"placeholder": item}
-    return item
+    number: bool | int | float = item
+    return number
 
 
-def attr_message(value: Any, kind: str = "") -> Message:
-    """`kind` settles what Python's spelling leaves open, if the value fits it."""
+def attr_message(value: object, kind: str = "") -> Message:
+    """Convert a plain value to an AttrValue message, or raise UnsupportedError.
+
+    `kind` chooses the type where the value fits several, as 1 fits int and float.
+    """
     try:
         return _message(() if isinstance(value, EmptyList) else value, kind)
     except (TypeError, ValueError, OverflowError, KeyError, struct.error):
@@ -95,17 +100,16 @@ def attr_message(value: Any, kind: str = "") -> Message:
         ) from None
 
 
-def _message(value: Any, kind: str) -> Message:
+def _message(value: object, kind: str) -> Message:
     if isinstance(value, dict) and "placeholder" in value:
         return pb.AttrValue(**value)
     if not _fits(value, kind):
         if value is None:
             return pb.AttrValue()
-        is_list = isinstance(value, tuple)
-        kinds = set(map(_plain_kind, value if is_list else [value])) or {"int"}
+        kinds = set(map(_plain_kind, value if isinstance(value, tuple) else [value])) or {"int"}
         (kind,) = {"float"} if kinds == {"int", "float"} else kinds
-        kind = f"list({kind})" if is_list else kind
-    if not kind.startswith("list("):
+        kind = f"list({kind})" if isinstance(value, tuple) else kind
+    if not (isinstance(value, tuple) and kind.startswith("list(")):
         return pb.AttrValue(**{_FIELD_OF_KIND.get(kind, kind): _stored_item(value, kind)})
     kind = kind[5:-1]
     items = [_stored_item(item, kind) for item in value]
@@ -114,7 +118,7 @@ def _message(value: Any, kind: str) -> Message:
     return message
 
 
-def _fits(value: Any, kind: str) -> bool:
+def _fits(value: object, kind: str) -> bool:
     if kind.startswith("list("):
         return (
             isinstance(value, tuple)
@@ -125,20 +129,20 @@ def _fits(value: Any, kind: str) -> bool:
     return isinstance(value, _TYPES.get(kind, ())) and not is_unknown_type
 
 
-def _plain_kind(item: Any) -> str:
+def _plain_kind(item: object) -> str:
     if isinstance(item, Tensor):
         return "tensor"
     return "shape" if isinstance(item, tuple) or item is None else _KIND_OF_TYPE[type(item)]
 
 
-def _stored_item(item: Any, kind: str) -> Any:
+def _stored_item(item: Any, kind: str) -> object:
     match kind:
         case "string":
             return encode_text(item)
         case "int":
             return int(item)
         case "float" if math.isfinite(item):
-            # The library would make infinity of a number past float32. This raises.
+            # Raise for a number too large for float32, which protobuf would turn into infinity.
             struct.pack("<f", item)
         case "type":
             return TYPE_CODES.get(item, item)
@@ -159,4 +163,5 @@ def _stored_item(item: Any, kind: str) -> Any:
 
 
 def expected_kind(op: OpDef | None, name: str) -> str:
+    """Return the type that the op's definition gives an attribute, or "" if it is unknown."""
     return op.attrs[name].type if op and name in op.attrs else _ANNOTATIONS.get(name, "")

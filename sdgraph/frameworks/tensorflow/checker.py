@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
 
+from sdgraph.core.attributes import AttrValue
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import content_of
@@ -23,12 +23,16 @@ from sdgraph.ops.signatures import Signatures, plain_attrs
 
 
 def function_signatures(main: Content) -> dict[str, OpDef]:
+    """Return an operator definition for each function of the model."""
     heads = (function_head(name, content_of(body)) for name, body in main.functions.items())
     return {head.signature.name: definition_of(head.signature) for head in heads}
 
 
-def typed_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
-    """Annotations aside. A Const's value may be among the graph's tensors."""
+def typed_attrs(op: OpDef, attrs: Attrs) -> dict[str, AttrValue]:
+    """Return the attributes to check, without annotations such as `_class`.
+
+    A Const gets an empty `value` if it has none, since its value may be among the graph's tensors.
+    """
     own = {
         name: value for name, value in plain_attrs(op, attrs).items() if not name.startswith("_")
     }
@@ -36,6 +40,8 @@ def typed_attrs(op: OpDef, attrs: Attrs) -> dict[str, Any]:
 
 
 class Checker:
+    """Checks each node against its signature, and each edge's type at both of its ends."""
+
     def __init__(self, main: Content, custom: Mapping[str, OpDef]) -> None:
         self._known = {**custom, **function_signatures(main)}
         version = main.opsets.get("", 0)
@@ -45,7 +51,7 @@ class Checker:
 
     def check(self, content: Content, nodes: NodeColumns, report: Report) -> None:
         faulty = self._signatures.check(nodes, report)
-        produced: dict[str, Any] = {}
+        produced: dict[str, str | None] = {}
         wanted = []
         for row, name in enumerate(nodes.ops):
             op = definition(name, self._known)
@@ -79,18 +85,19 @@ def _const_fault(value: object, dtype: object) -> str | None:
     return "has no value" if value is None else None
 
 
-def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> dict[str, Any]:
+def attrs_with_defaults(node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
+    """Return the node's attributes, with the defaults of its op added."""
     op = definition(node.op, {})
     return op.with_defaults(node.attrs) if op else node.attrs
 
 
 def types_at_cut(content: Content, names: Collection[str]) -> dict[str, Value]:
-    """What the nodes next to some values say of their types."""
+    """Return what the nodes next to these values say of their types."""
     return stated_types.stated_types(content, names, function_signatures(content))
 
 
 def idle_outputs(content: Content) -> set[str]:
-    """The outputs that only hand out an iterator, and count as outputs because nothing reads them."""
+    """Return the iterator handles, which count as outputs only because nothing reads them."""
     handles = (node for node in content.nodes.records() if node.op == "IteratorToStringHandle")
     return {name for node in handles for name in node.outputs}
 
@@ -101,6 +108,7 @@ def with_types_stated(
     stale_shapes: Collection[str],
     stale_dtypes: Collection[str],
 ) -> Content:
+    """Update the Placeholders of `inputs`, and drop the stated shapes of stale values."""
     # A graph made in Python need not give its functions' types, unless it is saved as a GraphDef.
     signatures: dict[str, OpDef] = {}
     with suppress(UnsupportedError):

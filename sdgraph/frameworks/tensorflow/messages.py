@@ -22,16 +22,16 @@ TENSOR_ROUTE = route_through(
     },
 )
 
-_RESPELLED = {"float": "float32", "double": "float64", "half": "float16"}
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
 def _type_name(enum_name: str) -> str:
     name = enum_name.removeprefix("DT_").lower()
     base = name.removesuffix("_ref")
-    return _RESPELLED.get(base, base) + name[len(base) :]
+    return _NUMPY_NAMES.get(base, base) + name[len(base) :]
 
 
-# As numpy spells them where it can, such as "float32"; a reference is "float32_ref".
+# The names are numpy's where it has one, such as "float32"; a reference is "float32_ref".
 TYPE_NAMES = {
     value.number: _type_name(value.name)
     for value in pb.TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
@@ -40,6 +40,8 @@ TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
 
 
 class Storage(NamedTuple):
+    """How a TensorProto stores one element type."""
+
     element: Element
     # TensorProto's typed list.
     field: str
@@ -56,13 +58,17 @@ _FIELDS = {
 
 
 def element_named(name: object) -> Element | None:
-    """None for a type that is no array's, such as a resource. A quantised type is its integer."""
+    """Return the element type of this name, or None if no array has it, as for a resource.
+
+    A quantised type gives its integer type.
+    """
     return (
         ELEMENTS.get(name.removesuffix("_ref").removeprefix("q")) if isinstance(name, str) else None
     )
 
 
 def storage_of(code: int) -> Storage | None:
+    """Return how tensors of a DataType are stored, or None if they are not arrays."""
     element = element_named(TYPE_NAMES.get(code)) if code < 100 else None
     if element is None:
         return None
@@ -71,6 +77,7 @@ def storage_of(code: int) -> Storage | None:
 
 
 def code_for(element: Element) -> int:
+    """Return the DataType of an element type, or raise UnsupportedError."""
     name = "string" if element is BYTES else element.name
     if name not in TYPE_CODES:
         raise UnsupportedError(f"TensorFlow has no dtype {element}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeGuard
 
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.value import Value
@@ -13,7 +13,7 @@ from sdgraph.ops.signatures import plain_attrs
 
 CONSTS = ("Const", "HostConst")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
-# For a graph that states none: late enough that an empty shape is a scalar's.
+# The producer version of a graph that states none. In it, an empty shape means a scalar.
 DEFAULT_PRODUCER = 27
 
 _INDEXED = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
@@ -22,16 +22,18 @@ _LAST_WITHOUT_SCALARS = 21
 
 
 def split_reference(reference: str) -> tuple[str, int]:
+    """Split `node:1` into the node's name and the output's index, which defaults to 0."""
     match = _INDEXED.fullmatch(reference)
     return (match[1], int(match[2])) if match else (reference, 0)
 
 
 def definition(op: str, functions: Mapping[str, OpDef]) -> OpDef | None:
+    """Return the definition of a function or an op, or None if there is none."""
     return functions.get(op) or OPS.get(op)
 
 
 def output_count(op: OpDef | None, attrs: Attrs) -> int | None:
-    """None unless the definition and the attributes settle it."""
+    """Return a node's number of outputs, or None if its op and attributes do not decide it."""
     if op is None:
         return None
     least, most = op.output_counts(op.with_defaults(plain_attrs(op, attrs)))
@@ -39,20 +41,26 @@ def output_count(op: OpDef | None, attrs: Attrs) -> int | None:
 
 
 def output_labels(op: OpDef, attrs: Attrs, count: int) -> list[str]:
+    """Return the `argument:index` by which a function refers to each of a node's outputs."""
     args = spread(op.outputs, op.with_defaults(plain_attrs(op, attrs)), count)
     return [f"{arg.name}:{place}" for arg, place in args]
 
 
-def placeholder_type(attrs: Mapping[str, Any], producer: int) -> Value:
+def is_shape(value: object) -> TypeGuard[tuple[int | None, ...]]:
+    """Return whether an attribute's value is a shape of known rank."""
+    return isinstance(value, tuple) and all(d is None or (type(d) is int and d >= 0) for d in value)
+
+
+def placeholder_type(attrs: Attrs, producer: int) -> Value:
+    """Return the type that a Placeholder's attributes state."""
     shape = attrs.get("shape")
-    is_shape = isinstance(shape, tuple) and all(
-        d is None or (type(d) is int and d >= 0) for d in shape
+    is_ranked = shape != () or producer > _LAST_WITHOUT_SCALARS
+    return Value(
+        element_named(attrs.get("dtype")), shape if is_ranked and is_shape(shape) else None
     )
-    is_ranked = is_shape and (shape != () or producer > _LAST_WITHOUT_SCALARS)
-    return Value(element_named(attrs.get("dtype")), shape if is_ranked else None)
 
 
 def short_reference(value: str) -> str:
-    """Without the `:0`, unless the rest would then read as an index."""
+    """Return the reference without its `:0`, unless the rest would then be misread."""
     name, index = split_reference(value)
     return value if index or _INDEXED.fullmatch(name) or name.startswith("^") else name

@@ -1,7 +1,6 @@
-"""Definitions to and from TensorFlow's own OpDef messages."""
+"""Converting operator definitions to and from TensorFlow's OpDef messages."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.encodings.protobuf.messages import Message, parse, parse_text
@@ -23,6 +22,7 @@ _is_text = starts_with_field("op")
 
 
 def read_op_list(file: MappedFile) -> dict[str, OpDef]:
+    """Read the definitions in an OpList file, binary or text."""
     listed = (
         parse_text(pb.OpList, file.text())
         if _is_text(file)
@@ -33,7 +33,8 @@ def read_op_list(file: MappedFile) -> dict[str, OpDef]:
     return {op.name: definition_of(op) for op in listed.op}
 
 
-def definition_of(op: Message, **traits: Any) -> OpDef:
+def definition_of(op: Message) -> OpDef:
+    """Convert an OpDef message to a definition."""
     return OpDef(
         op.name,
         tuple(map(_arg_of, op.input_arg)),
@@ -43,7 +44,6 @@ def definition_of(op: Message, **traits: Any) -> OpDef:
         (op.deprecation.version, op.deprecation.explanation)
         if op.HasField("deprecation")
         else None,
-        **traits,
     )
 
 
@@ -69,6 +69,7 @@ def _attr_of(attr: Message) -> Attr:
 
 
 def op_list_of(ops: Iterable[OpDef]) -> Message:
+    """Convert definitions to an OpList message."""
     listed = pb.OpList()
     for op in ops:
         _fill_op(listed.op.add(name=op.name, **dict.fromkeys(op.flags, True)), op)
@@ -76,7 +77,7 @@ def op_list_of(ops: Iterable[OpDef]) -> Message:
 
 
 def _fill_op(message: Message, op: OpDef) -> None:
-    """What OpDef has no field for becomes an attribute, or is said in a description."""
+    """Fill an OpDef message. What it has no field for becomes an attribute or a description."""
     if op.deprecation:
         message.deprecation.version, message.deprecation.explanation = op.deprecation
     attrs = dict(op.attrs)

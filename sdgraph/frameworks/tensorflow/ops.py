@@ -48,6 +48,8 @@ _KINDS = kinds.by_name(
 
 
 class _Table(Mapping[str, OpDef]):
+    """The definitions in signatures.tsv, by name."""
+
     def __init__(self) -> None:
         self._parsed: dict[str, OpDef] = {}
 

@@ -35,7 +35,8 @@ class AttributeReader:
 
     def take(self, node: Message, residue: Message) -> Attrs:
         """Those that the writer would spell otherwise stay in the node."""
-        attrs, op = {}, definition(node.op, self.functions)
+        attrs: Attrs = {}
+        op = definition(node.op, self.functions)
         for name in sorted(node.attr):
             attribute = node.attr[name]
             try:

@@ -11,7 +11,12 @@ from sdgraph.core.residue import tag_residue
 from sdgraph.core.shapes import Dim
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
 from sdgraph.frameworks.tensorflow.messages import TENSORFLOW, TYPE_NAMES, code_for, element_named
-from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, definition, placeholder_type
+from sdgraph.frameworks.tensorflow.naming import (
+    PLACEHOLDERS,
+    definition,
+    is_shape,
+    placeholder_type,
+)
 from sdgraph.frameworks.tensorflow.writer import residue_of
 from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
 from sdgraph.ops.signatures import plain_attrs
@@ -39,7 +44,10 @@ _IMAGE_DECODERS = ("DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeBmp")
 
 
 def types_of(args: tuple[Arg, ...], attrs: Attrs, count: int) -> Iterator[str | None]:
-    """Each tensor's type, with "_ref" for a reference; None where the caller of a function decides."""
+    """Yield the type of each input or output, with "_ref" for a reference.
+
+    It is None where the caller of a function decides it.
+    """
     for arg, place in spread(args, attrs, count):
         kind = arg.type or attrs.get(arg.type_attr or arg.type_list_attr)
         kind = kind[place] if arg.type_list_attr and isinstance(kind, tuple) else kind
@@ -47,7 +55,7 @@ def types_of(args: tuple[Arg, ...], attrs: Attrs, count: int) -> Iterator[str | 
 
 
 def edge_types(node: NodeRecord, functions: Mapping[str, OpDef]) -> list[tuple[str, str]]:
-    """The node's inputs and outputs, each with the type that its attributes give it."""
+    """Return the node's inputs and outputs, each with the type that its attributes give it."""
     if (op := definition(node.op, functions)) is None:
         return []
     attrs = op.with_defaults(plain_attrs(op, node.attrs))
@@ -60,7 +68,7 @@ def edge_types(node: NodeRecord, functions: Mapping[str, OpDef]) -> list[tuple[s
 
 
 def output_shapes(node: NodeRecord) -> dict[str, tuple[Dim, ...]]:
-    """The shapes that the node's attributes give its outputs."""
+    """Return the shapes that the node's attributes give its outputs."""
     attrs = node.attrs
 
     def size(name: str) -> int | None:
@@ -77,16 +85,14 @@ def output_shapes(node: NodeRecord) -> dict[str, tuple[Dim, ...]]:
     if not isinstance(listed, tuple) or len(listed) != len(node.outputs):
         return {}
     return {
-        name: shape
-        for name, shape in zip(node.outputs, listed, strict=True)
-        if isinstance(shape, tuple) and all(d is None or (type(d) is int and d >= 0) for d in shape)
+        name: shape for name, shape in zip(node.outputs, listed, strict=True) if is_shape(shape)
     }
 
 
 def stated_types(
     content: Content, names: Collection[str], functions: Mapping[str, OpDef]
 ) -> dict[str, Value]:
-    """The types of some values, from the nodes that produce them or read them."""
+    """Return the types of these values, from the nodes that produce them or read them."""
     found = dict.fromkeys(names, UNKNOWN)
     for node in content.nodes.records():
         if found.keys().isdisjoint((*node.inputs, *node.outputs)):
@@ -102,7 +108,7 @@ def stated_types(
 def needed_ranks(
     node: NodeRecord, rank_of: Callable[[str], int | None]
 ) -> Iterator[tuple[str, int | None]]:
-    """The ranks that the node's inputs and outputs must have."""
+    """Yield the ranks that the node's inputs and outputs must have."""
     layout = node.attrs.get("data_format", "NHWC")
     if layout != "NCHW_VECT_C":
         yield from zip(node.inputs, _INPUT_RANKS.get(node.op, ()), strict=False)
@@ -119,7 +125,7 @@ def with_input_attrs(
     stale: Collection[str],
     functions: Mapping[str, OpDef],
 ) -> Content:
-    """Makes Placeholders say their declared types, and drops the shapes that stale values state."""
+    """Put the declared types into Placeholders, and drop the stated shapes of stale values."""
     nodes, producer = [], content.opsets.get("", 0)
     for node in content.nodes.records():
         if node.op in PLACEHOLDERS and node.outputs and node.outputs[0] in inputs:
@@ -131,12 +137,12 @@ def with_input_attrs(
         nodes.append(node)
     bodies = content.functions
     if stale:
-        bodies = {name: _unshaped_function(body) for name, body in bodies.items()}
+        bodies = {name: _function_without_shapes(body) for name, body in bodies.items()}
     return content.changed(nodes=RecordTable(nodes), functions=bodies)
 
 
-def _unshaped_function(function: Graph) -> Graph:
-    """Without the shapes that it was traced with, on which TensorFlow's optimiser would rely."""
+def _function_without_shapes(function: Graph) -> Graph:
+    """Drop the shapes that a function was traced with: TensorFlow's optimiser relies on them."""
     body = content_of(function)
     residue = residue_of(body)
     residue.function_rest.attr.pop("_input_shapes", None)

@@ -1,11 +1,10 @@
 """Writing the nodes of a graph or of a function."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
-from typing import Any
 
-from sdgraph.core.attributes import Attrs, same_value
+from sdgraph.core.attributes import Attrs, AttrValue, same_value
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import Error, UnsupportedError, name_error, warn
@@ -50,6 +49,8 @@ def _residue_of(record: NodeRecord) -> Message:
 
 
 class NodeWriter:
+    """Writes the nodes of one graph or function as NodeDefs, with stand-ins for tensors."""
+
     def __init__(
         self,
         content: Content,
@@ -73,7 +74,7 @@ class NodeWriter:
         self._labels: dict[int, list[str]] = {}
 
     def _sources(self, records: list[NodeRecord]) -> list[NodeRecord]:
-        """Nodes for the inputs and the tensors that have none."""
+        """Make a Placeholder or a Const for each input and tensor that has no node."""
         content, sources = self._content, []
         produced = set(chain.from_iterable(record.outputs for record in records))
         unique = UniqueNames()
@@ -90,6 +91,7 @@ class NodeWriter:
         return sources
 
     def reference(self, value: str) -> str:
+        """Return the text by which a NodeDef refers to a value."""
         if value not in self._producers:
             return value if self._is_function else short_reference(value)
         record, index = self._producers[value]
@@ -105,15 +107,19 @@ class NodeWriter:
             )
         return f"{record.name}:{self._labels[id(record)][index]}"
 
-    def fill(self, nodes: Any) -> None:
+    def fill(self, add_node: Callable[[], Message]) -> None:
+        """Write each node into a new NodeDef, which `add_node` returns."""
         for record in self._records:
             try:
-                self._fill(nodes.add(), record)
+                self._fill(add_node(), record)
             except Error as error:
                 raise name_error(error, f"node {record.name!r}") from error.__cause__
 
     def warn_of_losses(self) -> None:
-        """A GraphDef's inputs, outputs and names of values all follow from its nodes."""
+        """Warn of what reading the file back would change.
+
+        A GraphDef's inputs, outputs and names of values all follow from its nodes.
+        """
         content, nodes = self._content, RecordTable(self._records).all_columns()
         inputs = [r.outputs[0] for r in self._records if r.op in PLACEHOLDERS and r.outputs]
         warn_of_ends("TensorFlow", content, "inputs", inputs)
@@ -150,7 +156,7 @@ class NodeWriter:
                 raise name_error(error, f"attribute {name!r}") from error.__cause__
 
     def _fill_attribute(
-        self, node: Message, name: str, value: Any, residue: Message, kind: str
+        self, node: Message, name: str, value: AttrValue, residue: Message, kind: str
     ) -> None:
         was_tensor = name in residue.tensors
         if isinstance(value, Tensor) or (was_tensor and isinstance(value, bytes)):
@@ -172,6 +178,7 @@ class NodeWriter:
             node.attr[name].CopyFrom(message)
 
     def _attrs(self, record: NodeRecord, residue: Message) -> Attrs:
+        """Return the attributes to write, with a Placeholder's type or a Const's value."""
         content, attrs = self._content, record.attrs
         output = record.outputs[0] if record.outputs else ""
         if record.op in PLACEHOLDERS and output in content.declared:
@@ -190,7 +197,7 @@ class NodeWriter:
 
 
 def _with_type(attrs: Attrs, declared: Value, producer: int) -> Attrs:
-    """A Placeholder's attributes, with whatever more `values` says of it."""
+    """Return a Placeholder's attributes, with what `values` adds to its type."""
     own = placeholder_type(attrs, producer)
     value = refined(own, declared)
     if value is None:

@@ -22,6 +22,7 @@ _TITLE = "TensorFlow"
 
 
 def write(content: Content, output: Output) -> None:
+    """Write a graph as a GraphDef: as text if the name ends in txt, and otherwise as binary."""
     slots = StandIns()
     skeleton = _graph(content, slots).SerializeToString(deterministic=True)
     pieces = slots.swapped(skeleton, TENSOR_ROUTE, _tensor_pieces)
@@ -52,6 +53,7 @@ def _tensor_pieces(slot: tuple[Tensor | bytes, Message, str]) -> Pieces:
 
 
 def residue_of(content: Content) -> Message:
+    """Return the graph's GraphResidue, which is empty if it did not come from TensorFlow."""
     return parse(pb.GraphResidue, residue_for(TENSORFLOW, content.residue))
 
 
@@ -66,19 +68,19 @@ def _graph(content: Content, slots: StandIns) -> Message:
         graph.library.function.append(function_head(name, body))
     signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
     main = NodeWriter(content, signatures, slots, producer)
-    main.fill(graph.node)
+    main.fill(graph.node.add)
     main.warn_of_losses()
     for function, body in zip(graph.library.function, bodies.values(), strict=True):
         with naming(f"function {function.signature.name!r}"):
             nodes = NodeWriter(body, signatures, slots, producer, is_function=True)
-            nodes.fill(function.node_def)
+            nodes.fill(function.node_def.add)
             for arg, name in zip(function.signature.output_arg, body.outputs, strict=True):
                 function.ret[arg.name] = nodes.reference(name)
     return graph
 
 
 def function_head(name: str, body: Content) -> Message:
-    """The FunctionDef without its nodes and results."""
+    """Make a function's FunctionDef, without its nodes and results."""
     if body.dialect not in (None, TENSORFLOW) or body.functions:
         raise UnsupportedError(
             f"function {name!r} must have TensorFlow's nodes, and no functions of its own"
