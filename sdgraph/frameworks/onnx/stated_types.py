@@ -65,7 +65,7 @@ def types_at_cut(content: Content, names: Collection[str]) -> dict[str, Value]:
         }
         for name, tie in ties:
             allowed = (op.attrs[tie].allowed or ()) if tie in op.attrs else (tie,)
-            element = ELEMENTS.get(allowed[0]) if len(allowed) == 1 else bound.get(tie)
+            element = ELEMENTS.get(str(allowed[0])) if len(allowed) == 1 else bound.get(tie)
             # The inputs of control flow share a type's name, and need not share a type.
             if name in found and element and not any(map(_is_graph, node.attrs.values())):
                 found[name] = Value(element)
