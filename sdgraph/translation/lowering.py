@@ -7,8 +7,8 @@ A dialect supplies a `Frontend`. For each node that the outputs depend on, in ru
   `b.node_op` to tell which of its ops this is, and `b.output_count`.
 - `frontend.finish` may adjust each result, which then stands for the node's output.
 
-So a new op needs only a rule in the dialect's table. A rule may return fewer results than the node
-has outputs: that is a failure only if something reads one of the others.
+So an op that the dialect defines needs only a rule in its table. A rule may return fewer results
+than the node has outputs: that is a failure only if something reads one of the others.
 
 Ops with a role have no rule. A Switch passes its value on under a guard, and a Merge becomes a
 CHOOSE step; assembly.py then moves the guarded steps into the branches of an If. frames.py finds
