@@ -18,8 +18,8 @@ class ToyFormat(Format):
     examples = (("X.toy", "steps on one vector"),)
     dialects = ("toy",)
 
-    def recognises(self, file):
-        return file.read(0, 4) == b"toy "
+    def recognises(self, sample):
+        return sample.head.startswith(b"toy ")
 
     def read(self, source):
         try:

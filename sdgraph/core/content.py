@@ -129,6 +129,7 @@ class Origin:
         files: dict[str, tuple[int, ...]],
         audit: Callable[[], Audit] | None = None,
         reopen: tuple[object, ...] | None = None,
+        size: int = 0,
     ) -> None:
         self.format = format
         # As the caller wrote it, for messages.
@@ -139,6 +140,8 @@ class Origin:
         self.audit = audit
         # A function and its arguments that open the same files again, for pickling.
         self.reopen = reopen
+        # The bytes of all its files, and of those in memory, which `files` leaves out.
+        self.size = size
 
     def require_sound(self) -> None:
         """Raise if the structure of the files is damaged.

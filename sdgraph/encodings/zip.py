@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.core.payload import CHUNK_BYTES, Chunk
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 # A member's own header: its signature, and the lengths of its name and of its extra field.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+# The record at the end of an archive, with the longest comment that zipfile looks past.
+_LONGEST_END = 22 + (1 << 16)
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 
 
 class _Reader(io.RawIOBase):
     """A position of its own in the mapping, which may have other readers."""
 
-    def __init__(self, file: MappedFile) -> None:
+    def __init__(self, file: ByteSource) -> None:
         self._file = file
         self._position = 0
 
@@ -32,12 +34,12 @@ class _Reader(io.RawIOBase):
         return position
 
     def read(self, size: int = -1) -> bytes:
-        data = self._file.data[self._position : None if size < 0 else self._position + size]
+        data = self._file.read(self._position, self._file.size if size < 0 else size)
         self._position += len(data)
         return data
 
 
-def list_members(file: MappedFile) -> list[zipfile.ZipInfo]:
+def list_members(file: ByteSource) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(_Reader(file)) as archive:
             members = archive.infolist()
@@ -51,15 +53,16 @@ def list_members(file: MappedFile) -> list[zipfile.ZipInfo]:
     ) as error:
         raise FormatError(f"is a ZIP archive that is damaged or cut short ({error})") from None
     # zipfile does not compare the two, so a damaged length would hide members.
-    end = file.data.rfind(b"PK\x05\x06")
-    if int.from_bytes(file.data[end + 10 : end + 12], "little") not in (len(members), 0xFFFF):
+    tail = file.read(max(0, file.size - _LONGEST_END), _LONGEST_END)
+    end = tail.rfind(b"PK\x05\x06")
+    if int.from_bytes(tail[end + 10 : end + 12], "little") not in (len(members), 0xFFFF):
         raise FormatError("is a ZIP archive whose directory is damaged")
     return members
 
 
 class Member(NamedTuple):
     name: str
-    file: MappedFile
+    file: ByteSource
     offset: int
     stored_size: int
     size: int
@@ -69,7 +72,7 @@ class Member(NamedTuple):
     def start(self, size: int) -> bytes:
         """At most the first `size` bytes."""
         if not self.is_deflated:
-            data = self.file.data[self.offset : self.offset + min(size, self.size)]
+            data = self.file.read(self.offset, min(size, self.size))
             self.file.release(self.offset, self.size)
             return data
         return next(self._inflated(self.file, size), b"")
@@ -86,7 +89,7 @@ class Member(NamedTuple):
         if (crc, size) != (self.crc, self.size):
             raise FormatError(f"its bytes do not match their checksum: {file.path} is damaged")
 
-    def _inflated(self, file: MappedFile, most: int) -> Iterator[bytes]:
+    def _inflated(self, file: ByteSource, most: int) -> Iterator[bytes]:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         try:
             for stored in file.chunks(self.offset, self.stored_size):
@@ -100,7 +103,7 @@ class Member(NamedTuple):
             raise FormatError(f"its compressed bytes are damaged ({error})") from None
 
 
-def locate_members(file: MappedFile) -> list[Member]:
+def locate_members(file: ByteSource) -> list[Member]:
     """Folders aside. No two share a byte, so a small archive cannot unfold without end."""
     members = []
     for info in list_members(file):
@@ -113,17 +116,19 @@ def locate_members(file: MappedFile) -> list[Member]:
     return members
 
 
-def _located(file: MappedFile, info: zipfile.ZipInfo) -> Member:
+def _located(file: ByteSource, info: zipfile.ZipInfo) -> Member:
     is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
     if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
         raise UnsupportedError("is encrypted, or is compressed in another way than by deflate")
     if not 0 <= info.header_offset <= file.size - _LOCAL_HEADER.size:
         raise FormatError("lies outside the archive")
-    signature, name_size, extra_size = _LOCAL_HEADER.unpack_from(file.data, info.header_offset)
+    signature, name_size, extra_size = _LOCAL_HEADER.unpack(
+        file.read(info.header_offset, _LOCAL_HEADER.size)
+    )
     name_start = info.header_offset + _LOCAL_HEADER.size
     offset = name_start + name_size + extra_size
     name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
-    stored_name = file.data[name_start : name_start + name_size]
+    stored_name = file.read(name_start, name_size)
     file.release(info.header_offset, info.compress_size)
     if signature != b"PK\x03\x04" or stored_name != name:
         raise FormatError("its header does not match the archive's directory")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.payload import Chunk
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 IDENTIFIER = b"SDGR"
 ANNEX_IDENTIFIER = b"SDGA"
@@ -38,16 +38,16 @@ class Header(NamedTuple):
         return digest.intdigest()
 
 
-def read_header(file: MappedFile) -> Header | None:
+def read_header(file: ByteSource) -> Header | None:
     """None for a file that another program wrote."""
     if file.size < HEADER_BYTES:
-        if file.data[4:8] == IDENTIFIER:
+        if file.read(4, 4) == IDENTIFIER:
             raise FormatError(f"is cut short: it has only {file.size} bytes")
         return None
-    header = Header._make(_LAYOUT.unpack_from(file.data))
+    header = Header._make(_LAYOUT.unpack(file.read(0, HEADER_BYTES)))
     if header.identifier != IDENTIFIER:
         # Otherwise one flipped bit would pass our file off as SameDiff's own, unchecked.
-        if file.data[header.annex_offset + 4 : header.annex_offset + 8] == ANNEX_IDENTIFIER:
+        if file.read(header.annex_offset + 4, 4) == ANNEX_IDENTIFIER:
             raise FormatError(
                 "is damaged: it has an annex, but not the identifier that goes with one"
             )

@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from sdgraph.core.content import Content
-    from sdgraph.storage.mapping import MappedFile
+    from sdgraph.core.errors import Error
+    from sdgraph.storage.location import Location
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -36,13 +38,30 @@ class Format:
     takes_bare_weights: bool = False
     # Formats of one container can be mistaken for each other, so --from may overrule the content.
     container: str = ""
+    # Whether `recognises` may accept models that sdgraph does not read, which are then ruled out.
+    has_lookalikes: bool = False
 
-    def recognises(self, file: MappedFile) -> bool:
-        """Whether the file is in this format, judged by its start and its end. It must not raise."""
+    def recognises(self, sample: Sample) -> bool:
+        """Whether the file is in this format, judged by its head and its tail. It must not raise.
+
+        Accept a file that is damaged further on, so that `read` can say what is wrong with it.
+        """
         return False
 
+    def near_miss(self, sample: Sample) -> Error | None:
+        """Return an error that says what to do, if a file of no format seems meant for this one."""
+        return None
+
+    def near_miss_folder(self, folder: Location) -> Error | None:
+        """Return an error that says what to do, if a folder seems meant for this format."""
+        return None
+
     def read(self, source: Source) -> Content:
-        """Read the model's index. Tensors stay views, whose bounds are checked here."""
+        """Read the model's index. Tensors stay views, whose bounds are checked here.
+
+        Ask `source.file` for the ranges that are needed. Find other files through `source.location`,
+        and open them with `source.open`.
+        """
         raise NotImplementedError
 
     def write(self, content: Content, output: Output) -> None:
@@ -50,5 +69,5 @@ class Format:
         raise NotImplementedError
 
     def advice(self, dialect: str) -> str | None:
-        """In a format of any dialect, a note for a user who has stored this one without --ops."""
+        """Return a note for a user who has stored `dialect` in this format without giving --ops."""
         return None

@@ -14,7 +14,7 @@ from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
+    from sdgraph.storage.byte_source import ByteSource
 
 Entry = TypeVar("Entry", Format, Dialect)
 ENTRY_POINTS = "sdgraph.frameworks"
@@ -34,7 +34,7 @@ FRAMEWORKS = (
 
 @cache
 def _plugins() -> list[Framework]:
-    """The frameworks of other installed packages. A broken one is left out, with a warning."""
+    """Load the frameworks of other installed packages. A broken one is left out, with a warning."""
     from importlib.metadata import entry_points
 
     found = []
@@ -62,7 +62,8 @@ class _Table(Mapping[str, Entry], Generic[Entry]):
         self._entries_of: Callable[[Framework], Sequence[Entry]] = entries_of
         self.own: dict[str, Entry] = {e.name: e for each in FRAMEWORKS for e in entries_of(each)}
 
-    def _added(self) -> dict[str, Entry]:
+    def added(self) -> dict[str, Entry]:
+        """Return the entries of other packages."""
         added: dict[str, Entry] = {}
         for entry in (e for each in _plugins() for e in self._entries_of(each)):
             if entry.name in self.own or added.setdefault(entry.name, entry) is not entry:
@@ -70,14 +71,14 @@ class _Table(Mapping[str, Entry], Generic[Entry]):
         return added
 
     def __getitem__(self, name: str) -> Entry:
-        return self.own[name] if name in self.own else self._added()[name]
+        return self.own[name] if name in self.own else self.added()[name]
 
     def __iter__(self) -> Iterator[str]:
         yield from self.own
-        yield from self._added()
+        yield from self.added()
 
     def __len__(self) -> int:
-        return len(self.own) + len(self._added())
+        return len(self.own) + len(self.added())
 
 
 FORMATS: _Table[Format] = _Table(lambda framework: framework.formats)
@@ -86,11 +87,11 @@ UNKNOWN_DIALECT = Dialect()
 
 
 def dialect_named(name: str | None) -> Dialect:
-    """The dialect of this name, or UNKNOWN_DIALECT."""
+    """Return the dialect of this name, or UNKNOWN_DIALECT."""
     return DIALECTS.get(name, UNKNOWN_DIALECT) if name else UNKNOWN_DIALECT
 
 
-def read_op_list(file: MappedFile) -> Mapping[str, OpDef]:
+def read_op_list(file: ByteSource) -> Mapping[str, OpDef]:
     """Read definitions from an OpList, the file in which those of any dialect are exchanged."""
     from sdgraph.frameworks.tensorflow import op_list
 

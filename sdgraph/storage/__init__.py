@@ -1,1 +1,1 @@
-"""Mapping files, atomic output and protobuf payloads."""
+"""Where bytes are: mapped files, folders and buffers, and atomic output."""

@@ -13,8 +13,9 @@ from typing import Self
 from sdgraph.core import limits
 from sdgraph.core.errors import Error
 from sdgraph.core.payload import Chunk
+from sdgraph.storage.byte_source import Signature
 from sdgraph.storage.folders import locked, sync_folder
-from sdgraph.storage.mapping import Signature, file_error
+from sdgraph.storage.mapping import file_error
 from sdgraph.storage.signals import SignalGuard
 
 Progress = Callable[[int, int], None]

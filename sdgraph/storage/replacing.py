@@ -11,8 +11,8 @@ from functools import partial
 from itertools import count
 
 from sdgraph.core.errors import Error
+from sdgraph.storage.location import LocalPath
 from sdgraph.storage.output import Output
-from sdgraph.storage.side_files import locate
 
 # Gives the locations that the model at a path names.
 Lister = Callable[[str], Iterable[str]]
@@ -63,6 +63,6 @@ def _paths(model: str, lister: Lister) -> dict[str, str]:
     with contextlib.suppress(Error):
         for location in lister(model):
             with contextlib.suppress(Error):
-                path = locate(model, location)
+                path = LocalPath(model).side_file(location).path
                 paths[os.path.realpath(path)] = path
     return paths

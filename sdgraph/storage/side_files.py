@@ -1,6 +1,5 @@
 """The files that a model names for its weights. They must lie in its own folder."""
 
-import os
 import weakref
 from collections.abc import Hashable, Iterator
 
@@ -9,49 +8,30 @@ from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import Array, Chunk
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
-from sdgraph.storage.mapping import MappedFile, raw_tensor
-from sdgraph.storage.source import MissingFile, Source
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.location import Location, MissingFile
+from sdgraph.storage.source import Source
+from sdgraph.storage.tensor_views import raw_tensor
 
 # A process may have only so many mappings, and on some systems each holds a file descriptor.
 _KEPT_MAPPED = 128
 
 
-def locate(model: str, location: str) -> str:
-    """The path of a file that a model names. Nothing outside the model's folder is opened."""
-    steps = location.replace("\\", "/").split("/")
-    if not location or "\0" in location or not location.isprintable():
-        raise FormatError(f"{location!r} is not the name of a file")
-    if not steps[0] or ".." in steps or os.path.splitdrive(location)[0]:
-        raise FormatError(f"its file {location!r} lies outside the model's folder")
-    real_folder = os.path.dirname(os.path.realpath(model))
-    for folder in (os.path.dirname(model), real_folder):
-        path = os.path.join(folder, location)
-        if not os.path.exists(path):
-            continue
-        target = os.path.realpath(path)
-        inside = os.path.join(os.path.realpath(folder), "")
-        # In a download cache, the model and its data are both links into one folder of blobs.
-        if target.startswith(inside) or os.path.dirname(target) == real_folder:
-            return path
-        raise FormatError(f"its file {location!r} is a link that leaves the model's folder")
-    path = os.path.join(os.path.dirname(model), location)
-    raise MissingFile(f"its file {path} does not exist; download or copy it beside the model")
-
-
 class SideFile:
-    """If a model has very many, the later ones are mapped only while an array views them."""
+    """One file of weights. Unless it `is_kept`, it is mapped only while an array views it."""
 
-    def __init__(self, file: MappedFile, is_kept: bool) -> None:
-        self.path = os.path.realpath(file.path)
+    def __init__(self, resolved: Location, file: ByteSource, is_kept: bool) -> None:
+        self._location, self.path = resolved, resolved.path
         self._signature, self._writable = file.signature, file.writable
         self._kept = file if is_kept else None
         self._last = weakref.ref(file)
         self._is_deferred = not is_kept
         self._digests: dict[tuple[int, int | None], str] = {}
 
-    def mapped(self) -> MappedFile:
+    def mapped(self) -> ByteSource:
+        """Return its bytes, and open it again if need be. Raise if the file has changed."""
         file = self._kept or self._last()
-        file = file or MappedFile(self.path, self._writable, is_one_of_many=True)
+        file = file or self._location.open(self._writable, is_one_of_many=True)
         if file.signature != self._signature:
             raise Error(f"{self.path}: has been replaced or changed since the model was opened")
         self._last = weakref.ref(file)
@@ -62,7 +42,7 @@ class SideFile:
         return _DeferredTensor(self, offset, element, shape) if self._is_deferred else tensor
 
     def sha1(self, offset: int = 0, size: int | None = None) -> str:
-        """Of the file as it is on disk, or of a part of it. Each is computed once."""
+        """Return the SHA-1 of the file as it is stored, or of a part of it. Each is computed once."""
         import hashlib
 
         if (offset, size) not in self._digests:
@@ -73,12 +53,14 @@ class SideFile:
         return self._digests[offset, size]
 
     def keep_if_writable(self) -> None:
-        """A private mapping holds the caller's writes."""
+        """Keep a writable mapping from now on, since it will hold the caller's writes."""
         if self._writable:
             self._kept = self.mapped()
 
 
 class _DeferredTensor(Tensor):
+    """A tensor whose file is mapped again whenever it is read."""
+
     __slots__ = ("_file", "_offset")
 
     def __init__(self, file: SideFile, offset: int, element: Element, shape: Shape) -> None:
@@ -120,28 +102,33 @@ class MissingTensor(Tensor):
 
 
 class SideFiles(dict[str, SideFile]):
-    """A model's side files, by the names that it gives them."""
+    """A model's side files, by the names that it gives them. Each is opened on first use."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self._by_target: dict[str, SideFile] = {}
-        self._newest: MappedFile | None = None
+        # This keeps the latest file mapped while its tensors are made.
+        self._newest: ByteSource | None = None
 
     def tensor(
         self, name: str, location: str, offset: int, size: int, element: Element, shape: Shape
     ) -> Tensor:
-        """A MissingTensor if its file is not there, so that the model can still be inspected."""
+        """Return the tensor in the side file named `location`.
+
+        If that file is not there, it is a MissingTensor, so that the model can still be inspected.
+        """
         try:
             return self[location].tensor(offset, size, element, shape)
         except MissingFile as error:
             self._source.missing_data = self._source.missing_data or f"tensor {name!r}: {error}"
             return MissingTensor(element, shape, str(error))
 
-    def __missing__(self, location: str) -> SideFile:
-        path = locate(self._source.path, location)
-        target = os.path.realpath(path)
-        if target not in self._by_target:
-            self._newest = self._source.map(path)
-            self._by_target[target] = SideFile(self._newest, len(self._by_target) < _KEPT_MAPPED)
-        self[location] = self._by_target[target]
-        return self[location]
+    def __missing__(self, name: str) -> SideFile:
+        location = self._source.location.side_file(name)
+        target = location.resolved()
+        if target.path not in self._by_target:
+            self._newest = self._source.open(location)
+            is_kept = len(self._by_target) < _KEPT_MAPPED
+            self._by_target[target.path] = SideFile(target, self._newest, is_kept)
+        self[name] = self._by_target[target.path]
+        return self[name]

@@ -17,7 +17,8 @@ from sdgraph.frameworks.dialect import Checker
 from sdgraph.frameworks.registry import dialect_named
 from sdgraph.storage.source import Source
 from sdgraph.tools.check_edges import EdgeCheck
-from sdgraph.tools.opening import PathLike, path_text, read_graph, source_at
+from sdgraph.tools.locating import FileLike, PathLike, location_of
+from sdgraph.tools.opening import Model, read_graph, source_at
 from sdgraph.tools.operators import custom_operators
 
 if TYPE_CHECKING:
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
 
 
 def check(
-    model: Graph | PathLike,
+    model: Model,
     *,
     format: str | None = None,
-    params: PathLike | None = None,
+    params: FileLike | None = None,
     op_list: PathLike | None = None,
     warnings: bool = False,
 ) -> list[Problem]:
@@ -44,8 +45,9 @@ def check(
         origin = origin_of(model)
         content, report = content_of(model), ProblemList(origin.path if origin else "")
     else:
-        report = ProblemList(path_text(model))
-        source = source_at(report, params)
+        location = location_of(model)
+        report = ProblemList(location.path)
+        source = source_at(location, report, params)
     try:
         with _reporting(report, ""):
             if isinstance(model, Graph):

@@ -25,7 +25,8 @@ from sdgraph.tools.input_types import (
     value_named,
     with_types_stated,
 )
-from sdgraph.tools.opening import PathLike, open, path_text
+from sdgraph.tools.locating import FileLike, Openable, PathLike, location_of, path_text
+from sdgraph.tools.opening import open
 from sdgraph.tools.ranks import warn_of_unknown_ranks
 from sdgraph.tools.saving import save
 from sdgraph.tools.translating import require_dialect, require_options, translate
@@ -34,12 +35,12 @@ T = TypeVar("T")
 
 
 def convert(
-    src: PathLike,
+    src: Openable,
     dst: PathLike,
     *,
     from_format: str | None = None,
     to_format: str | None = None,
-    params: PathLike | None = None,
+    params: FileLike | None = None,
     ops: str | None = None,
     shapes: Shapes | None = None,
     dtypes: Dtypes | None = None,
@@ -60,7 +61,8 @@ def convert(
         require_dialect(ops)
     if progress is not None and not callable(progress):
         raise Error(f"progress must be a function, not {type(progress).__name__}")
-    with open(src, format=from_format, params=params) as opened:
+    location = location_of(src)
+    with open(location, format=from_format, params=params) as opened:
         graph, whole, target = opened, content_of(opened), path_text(dst)
         chosen = output_format(target, to_format, ops or whole.dialect, format_of(whole.residue))
         with naming(target):
@@ -75,7 +77,7 @@ def convert(
         if is_cut:
             graph = extract(graph, inputs, outputs)
         if (is_cut or shapes or dtypes) and not has_no_graph:
-            with naming(path_text(src)):
+            with naming(location.path):
                 part = _apply_types(whole, content_of(graph), shapes, dtypes, dialect)
             graph = graph_from(part, origin_of(opened))
             if dialect == whole.dialect == HUB:
@@ -85,7 +87,7 @@ def convert(
             graph = translate(graph, dialect, opset=opset, backend=backend)
             if lost := [name for name in wanted if name not in graph.outputs]:
                 raise UnsupportedError(
-                    f"{path_text(src)}: {some_of(lost)} cannot be an output in {dialect}; leave it "
+                    f"{location.path}: {some_of(lost)} cannot be an output in {dialect}; leave it "
                     "out of --output"
                 )
         return save(graph, dst, format=chosen.name, progress=progress)

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.registry import FORMATS
+from sdgraph.frameworks.unsupported import refuse_containers, refuse_lookalikes
+from sdgraph.storage.sample import Sample
 from sdgraph.storage.source import Source
 from sdgraph.tools.drawing import Dot
-from sdgraph.tools.near_misses import refuse_caffe, refuse_containers, unrecognised
+from sdgraph.tools.near_misses import unrecognised_error
 
 _PICTURES: dict[str, Format] = {Dot.name: Dot()}
 _OWN_WRITTEN = FORMATS.own | _PICTURES
 
 
 def written_formats() -> dict[str, Format]:
-    """All formats that can be written, with those of other packages."""
+    """Return all formats that can be written, with those of other packages."""
     return {**FORMATS, **_PICTURES}
 
 
@@ -24,27 +26,40 @@ def _format_named(name: str, formats: Mapping[str, Format]) -> Format:
     return formats[name]
 
 
+def recognised_format(sample: Sample) -> Format | None:
+    """Return the first format that recognises a file."""
+    # sdgraph's own are in a plain dict, which is faster to go through.
+    for entry in FORMATS.own.values():
+        if entry.recognises(sample):
+            return entry
+    return next((entry for entry in FORMATS.added().values() if entry.recognises(sample)), None)
+
+
 def input_format(source: Source, name: str | None) -> Format:
-    chosen = None if name is None else _format_named(name, FORMATS)
-    if not source.file.size:
+    """Choose the format to read a file with. `name` is refused if the content says otherwise."""
+    chosen, sample = None if name is None else _format_named(name, FORMATS), source.sample
+    if not sample.size:
         raise FormatError("is empty")
-    refuse_containers(source.file)
-    if chosen and chosen.recognises(source.file):
+    refuse_containers(source)
+    if chosen and chosen.recognises(sample):
         return chosen
-    found = next((entry for entry in FORMATS.values() if entry.recognises(source.file)), None)
+    found = recognised_format(sample)
     if chosen and found and not (chosen.container and chosen.container == found.container):
         raise FormatError(f"is in the format {found.name}, not {chosen.name}")
-    if found in (None, FORMATS["smaug"]):
-        refuse_caffe(source.file)
+    if found is None or found.has_lookalikes:
+        refuse_lookalikes(sample)
     if result := chosen or found:
         return result
-    raise unrecognised(source, ", ".join(FORMATS))
+    raise unrecognised_error(sample)
 
 
 def output_format(
     path: str, name: str | None, dialect: str | None, source_format: str | None
 ) -> Format:
-    """Where an ending serves two formats, the dialect decides; for weights alone, their source."""
+    """Choose the format to write: the one named, or else the one with the longest matching ending.
+
+    Where an ending serves two formats, the dialect decides; for weights alone, their source does.
+    """
     if name is not None:
         is_own = isinstance(name, str) and name in _OWN_WRITTEN
         return _OWN_WRITTEN[name] if is_own else _format_named(name, written_formats())

@@ -6,35 +6,35 @@ from sdgraph.core.content import Origin
 from sdgraph.core.errors import Error, FormatError, name_error
 from sdgraph.core.graph import Graph, graph_from, origin_of
 from sdgraph.core.problems import Report
-from sdgraph.storage.mapping import Signature
+from sdgraph.storage.byte_source import Signature
+from sdgraph.storage.location import Location
 from sdgraph.storage.source import Source
 from sdgraph.tools.detect import input_format
-from sdgraph.tools.near_misses import refuse_saved_model
+from sdgraph.tools.locating import FileLike, Openable, location_of
+from sdgraph.tools.near_misses import refuse_model_folder
 
-PathLike = str | os.PathLike[str]
 # What the tools take: a graph, or whatever `open` takes.
-Model = Graph | PathLike
-
-
-def path_text(path: object) -> str:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise Error(f"expected a path, not {type(path).__name__}")
-    return os.fsdecode(path)
+Model = Graph | Openable
 
 
 def open(
-    path: PathLike,
+    path: Openable,
     *,
     format: str | None = None,
-    params: PathLike | None = None,
+    params: FileLike | None = None,
     writable: bool = False,
 ) -> Graph:
-    """Map a model. Its format is told by its content, unless `format` names it.
+    """Open a model from a path, bytes, a binary file object or an `onnx.ModelProto`.
 
-    `params` is the second file of a pair, where it is not in the usual place. With `writable`,
-    arrays can be written to; the changes stay in this process, and never reach the file.
+    Its format is recognised by its content, unless `format` names it. A file is mapped, not read.
+    A file object is taken from its position to its end, and is not closed. Only a model that is
+    opened by its path can find the files beside it.
+
+    `params` is the second file of a pair, or its bytes, where it is not in the usual place. With
+    `writable`, arrays can be written to; the changes stay in this process, and never reach the file.
     """
-    source = source_at(Report(path_text(path)), params, writable)
+    location = location_of(path)
+    source = source_at(location, Report(location.path), params, writable)
     graph = read_graph(source, format)
     if source.missing_data:
         raise _MissingData(f"{source.path}: {source.missing_data}", graph)
@@ -57,31 +57,39 @@ class _MissingData(FormatError):
         return FormatError, self.args
 
 
-def source_at(report: Report, params: PathLike | None, writable: bool = False) -> Source:
+def source_at(
+    location: Location, report: Report, params: FileLike | None, writable: bool = False
+) -> Source:
+    """Open a model's own file, ready for a reader."""
+    second = None if params is None else location_of(params, "<params>")
     try:
-        return Source(report.path, None if params is None else path_text(params), writable, report)
+        # An empty path is the same as none.
+        return Source(location, second if second and second.path else None, writable, report)
     except Error:
-        refuse_saved_model(report.path)
+        refuse_model_folder(location)
         raise
 
 
 def read_graph(source: Source, format_name: str | None) -> Graph:
+    """Read a source with the reader of its format. Errors name the file that they are about."""
+    params = source.params.path if source.params else None
     try:
         chosen = input_format(source, format_name)
-        if source.params and not chosen.takes_params:
+        if params and not chosen.takes_params:
             raise Error(f"is in the format {chosen.name}, which has no params file")
         content = chosen.read(source)
         source.require_unchanged()
     except Error as error:
-        if not str(error).startswith(tuple(f"{path}: " for path in (*source.files, source.params))):
+        if not str(error).startswith(tuple(f"{path}: " for path in (*source.files, params))):
             name_error(error, source.path)
         raise
-    files = {_absolute(path): signature for path, signature in source.files.items()}
-    params = source.params and _absolute(source.params)
-    reopen = None if source.writable else (_reopen, (chosen.name, params, files))
-    return graph_from(
-        content, Origin(chosen.name, source.path, files, source.audit, reopen), opened=True
-    )
+    files = {_absolute(path): signature for path, signature in source.files.items() if signature}
+    reopen = None
+    # Otherwise the files do not hold all of the graph, and it is pickled with its weights.
+    if not source.writable and all(source.files.values()):
+        reopen = _reopen, (chosen.name, params and _absolute(params), files)
+    origin = Origin(chosen.name, source.path, files, source.audit, reopen, source.total_size)
+    return graph_from(content, origin, opened=True)
 
 
 def _absolute(path: str) -> str:
@@ -90,6 +98,7 @@ def _absolute(path: str) -> str:
 
 
 def _reopen(format_name: str, params: str | None, files: dict[str, Signature]) -> Graph:
+    """Unpickle a graph by opening its files again. Pickles refer to this function by its name."""
     path = next(iter(files))
     graph = open(path, format=format_name, params=params)
     origin = origin_of(graph)

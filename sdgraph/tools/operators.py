@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from sdgraph.core.errors import naming
 from sdgraph.frameworks.registry import DIALECTS, op_list_bytes, read_op_list
-from sdgraph.storage.mapping import MappedFile
-from sdgraph.tools.opening import PathLike, path_text
+from sdgraph.storage.location import LocalPath
+from sdgraph.tools.locating import PathLike, path_text
 from sdgraph.tools.translating import require_dialect
 
 if TYPE_CHECKING:
@@ -77,4 +77,4 @@ def custom_operators(path: PathLike | None) -> Mapping[str, "OpDef"]:
     if path is None:
         return {}
     with naming(path_text(path)):
-        return read_op_list(MappedFile(path_text(path)))
+        return read_op_list(LocalPath(path_text(path)).open())

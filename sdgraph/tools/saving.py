@@ -10,7 +10,7 @@ from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.format import Format
 from sdgraph.tools.detect import output_format
-from sdgraph.tools.opening import PathLike, path_text
+from sdgraph.tools.locating import PathLike, path_text
 from sdgraph.tools.translating import translated
 
 
@@ -41,7 +41,7 @@ def save(
         adapted = _adapt_to_format(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:
             if origin and is_as_opened(graph) and adapted.dialect in (content.dialect, None):
-                output.source_bytes = sum(size for _, _, size, _ in origin.files.values())
+                output.source_bytes = origin.size
             chosen.write(adapted, output)
     except UnicodeEncodeError as error:
         raise name_error(not_unicode(error), target) from None

@@ -321,14 +321,14 @@ def test_a_folder_that_stays_locked_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_model_that_is_replaced_while_it_is_opened_is_refused(tmp_path, monkeypatch):
-    def replace_and_map(source, side_file, real=Source.map):
+    def replace_and_open(source, side_file, real=Source.open):
         monkeypatch.undo()
         sdgraph.save(holding(2 * OLD, path), path)
         return real(source, side_file)
 
     path = tmp_path / "m_topo.pbtxt"
     sdgraph.save(holding(OLD, path), path)
-    monkeypatch.setattr(Source, "map", replace_and_map)
+    monkeypatch.setattr(Source, "open", replace_and_open)
     with pytest.raises(sdgraph.Error, match="replaced while it was being opened"):
         sdgraph.open(path)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 _LONGEST = 10
 # Small enough for the temporaries to stay in cache.
@@ -28,20 +28,20 @@ _THRESHOLDS = np.array([1 << 7 * size for size in range(1, _LONGEST)], np.uint64
 class Run(NamedTuple):
     """The bytes of one repeated field's values."""
 
-    file: MappedFile
+    file: ByteSource
     offset: int
     size: int
 
     @classmethod
-    def of(cls, file: MappedFile, spans: list[tuple[int, int]]) -> "Run":
+    def of(cls, file: ByteSource, spans: list[tuple[int, int]]) -> "Run":
         """Values that were written unpacked, or in several parts, are copied together."""
         if len(spans) == 1:
             return cls(file, spans[0][0], spans[0][1] - spans[0][0])
-        joined = file.in_memory(b"".join([file.data[start:stop] for start, stop in spans]))
+        joined = file.in_memory(b"".join([file.read(start, stop - start) for start, stop in spans]))
         return cls(joined, 0, joined.size)
 
     def varint_count(self) -> int:
-        if self.size and self.file.data[self.offset + self.size - 1] >= 0x80:
+        if self.size and self.file.read(self.offset + self.size - 1, 1)[0] >= 0x80:
             raise FormatError("its last number is cut short")
         chunks = self.file.chunks(self.offset, self.size)
         return sum(int(np.count_nonzero(np.frombuffer(chunk, np.int8) >= 0)) for chunk in chunks)

@@ -11,7 +11,7 @@ from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.encodings.protobuf.packed import encode_varints
 from sdgraph.encodings.protobuf.splice import Pieces, Route, StandIns, splice
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 Spans = list[tuple[int, int]]
 
@@ -21,20 +21,20 @@ _SMALL_NODE = 1024
 class Located(NamedTuple):
     """A tensor's message in a file."""
 
-    file: MappedFile
+    file: ByteSource
     # Its fields, but for the payloads.
     head: bytes
     payloads: dict[int, Spans]
 
     def copy_of(self, number: int) -> bytes:
         spans = self.payloads[number]
-        return b"".join(wire.field_head(number, b - a) + self.file.data[a:b] for a, b in spans)
+        return b"".join(wire.field_head(number, b - a) + self.file.read(a, b - a) for a, b in spans)
 
 
 class TensorCutter:
     """Parses a file with a stand-in for each tensor, and says where each one's payloads are."""
 
-    def __init__(self, file: MappedFile, tensor_type: Any, payloads: Iterable[str], strings: str):
+    def __init__(self, file: ByteSource, tensor_type: Any, payloads: Iterable[str], strings: str):
         """`strings` is the tensor's repeated field of bytes, which carries the stand-in."""
         fields = tensor_type.DESCRIPTOR.fields_by_name
         self._file = file
@@ -44,10 +44,10 @@ class TensorCutter:
 
     def parse(self, kind: Any, route: Route, sign: re.Pattern[bytes]) -> Message:
         """A small node is entered only if `sign` is found in it. Its tensors are otherwise copied."""
-        data = self._file.data
+        data = self._file.view(0, self._file.size)
 
         def stand_in(start: int, stop: int) -> Pieces:
-            token = self.located.token_for(self._locate(self._file, start, stop))
+            token = self.located.token_for(self._locate(self._file, data, start, stop))
             return Pieces(2 + len(token), [wire.field_head(self._carrier, len(token)) + token])
 
         def may_hold_weights(start: int, stop: int) -> bool:
@@ -60,14 +60,15 @@ class TensorCutter:
         data, mark = tensor.SerializeToString(), self.located.mark
         if mark not in data:
             copy = self._file.in_memory(data)
-            return self._locate(copy, 0, copy.size)
+            return self._locate(copy, data, 0, copy.size)
         if data.rfind(mark) != 2 or len(data) != 6 + len(mark):
             raise FormatError("a tensor is given twice in one field")
         found: Located = self.located.item_for(data)
         return found
 
-    def _locate(self, file: MappedFile, position: int, end: int) -> Located:
-        data, head, unpacked = file.data, [], self._unpacked
+    def _locate(self, file: ByteSource, data: Chunk, position: int, end: int) -> Located:
+        """Sort the fields of the tensor at `position` in `data`, which is all of `file`."""
+        head, unpacked = [], self._unpacked
         payloads: dict[int, Spans] = {}
         for number, wire_type, start, body, stop in wire.scan(data, position, end):
             if number in unpacked and wire_type in (wire.DELIMITED, unpacked[number]):

@@ -40,7 +40,7 @@ def route_through(root: Any, fields: Mapping[str, Iterable[str]]) -> Route:
 
 
 def splice(
-    data: wire.Data,
+    data: Chunk,
     route: Route,
     swap: Callable[[int, int], Pieces],
     is_worth_entering: Callable[[int, int], bool],
@@ -51,7 +51,7 @@ def splice(
 
 # Not a closure of `splice`: one that calls itself is a cycle, and would keep the file mapped.
 def _spliced(
-    data: wire.Data,
+    data: Chunk,
     start: int,
     end: int,
     route: Route,
@@ -73,7 +73,7 @@ def _spliced(
         else:
             continue
         new_head = wire.field_head(number, new.size)
-        parts.append(data[copied:head] + new_head if copied < head else new_head)
+        parts.append(b"".join((data[copied:head], new_head)) if copied < head else new_head)
         parts += new.parts
         size += len(new_head) + new.size - (stop - head)
         copied = stop

@@ -1,11 +1,16 @@
 """Protobuf's wire format, as far as it takes to find big payloads without reading them."""
 
-import mmap
 from collections.abc import Iterator
+from typing import Protocol
 
 from sdgraph.core.errors import FormatError
 
-Data = bytes | mmap.mmap
+
+class Data(Protocol):
+    """Bytes that can be read one at a time."""
+
+    def __getitem__(self, offset: int, /) -> int: ...
+
 
 VARINT, FIXED64, DELIMITED, GROUP_START, GROUP_END, FIXED32 = range(6)
 

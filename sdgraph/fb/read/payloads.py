@@ -13,11 +13,12 @@ from sdgraph.core.tensors import DecodedTensor, Tensor, drain
 from sdgraph.encodings.flatbuffers.rows import Rows
 from sdgraph.fb.dtypes import ELEMENT_OF_ANNEX
 from sdgraph.fb.header import Header
-from sdgraph.storage.mapping import MappedFile, MappedTensor, size_error
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import MappedTensor, decode_range, size_error
 
 
 class PayloadTable:
-    def __init__(self, file: MappedFile, header: Header, annex: Rows) -> None:
+    def __init__(self, file: ByteSource, header: Header, annex: Rows) -> None:
         self.file = file
         self.header = header
         self._annex = annex
@@ -64,7 +65,7 @@ class PayloadTable:
             raise FormatError("it shares its data with a tensor of another shape")
         if element.bits >= 8:
             return StoredTensor(self, row, offset, element, shape)
-        decode = partial(decode_payload, self.file.span(offset, size), element, shape)
+        decode = partial(decode_range, self.file, offset, size, element, shape)
         stream = (
             partial(self._text_chunks, row, count) if element.is_text else partial(self.chunks, row)
         )

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from sdgraph.frameworks.nnvm.flavour import Flavour
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
+    from sdgraph.storage.sample import Sample
 
 
 class MxnetFormat(NnvmFormat):
@@ -29,10 +29,10 @@ class MxnetFormat(NnvmFormat):
 
         return MXNET
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.nnvm.recognise import is_mxnets
 
-        return is_mxnets(file)
+        return is_mxnets(sample)
 
 
 class MxnetDialect(NnvmDialect):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sdgraph.core.errors import Error
 from sdgraph.frameworks.dialect import Dialect, ToOnnx
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from sdgraph.frameworks.dialect import Checker
     from sdgraph.frameworks.nnvm.flavour import Flavour
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -42,10 +43,15 @@ class NnvmFormat(Format):
 
         return NNVM
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.nnvm.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
+
+    def near_miss(self, sample: Sample) -> Error | None:
+        from sdgraph.frameworks.nnvm.recognise import near_miss
+
+        return near_miss(sample)
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.nnvm.container import read_model

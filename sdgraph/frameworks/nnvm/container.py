@@ -1,7 +1,5 @@
 """Reading and writing a graph and its weights, for any of the container's dialects."""
 
-import os
-
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
@@ -15,6 +13,7 @@ from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed, variable_type
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
+from sdgraph.storage.location import LocalPath, Location
 from sdgraph.storage.omissions import warn_left_out, warn_of_all_but_weights
 from sdgraph.storage.output import Output
 from sdgraph.storage.source import Source
@@ -22,22 +21,22 @@ from sdgraph.storage.source import Source
 
 def read_model(source: Source, flavour: Flavour) -> Content:
     file = source.file
-    if file.data[:8] in (MXNET_MAGIC, TVM_MAGIC):
+    if source.sample.head[:8] in (MXNET_MAGIC, TVM_MAGIC):
         if source.params:
             raise Error("is itself a .params file; name the graph's JSON instead")
         content, notes = Content(), Json()
         add_weights(content, notes, file, flavour)
         return sealed(content, notes)
     limits.enforce("the size of the text", file.size, limits.MAX_TEXT_BYTES)
-    graph = parse_json(file.span(0, file.size))
+    graph = parse_json(file.view(0, file.size))
     content, notes = GraphReader(
         graph, flavour, limits.OutputBudget(file.size), source.report
     ).content()
-    if path := source.params or _find_params(source):
-        with naming(path):
-            add_weights(content, notes, source.map(path), flavour)
+    if params := source.params or _find_params(source):
+        with naming(params.path):
+            add_weights(content, notes, source.open(params), flavour)
         if unused := _unused_tensors(content):
-            source.report.add(path, f"no node reads its tensor {some_of(unused)}", "warning")
+            source.report.add(params.path, f"no node reads its tensor {some_of(unused)}", "warning")
     return sealed(content, notes)
 
 
@@ -52,13 +51,17 @@ def _unused_tensors(content: Content) -> list[str]:
     return [name for name in content.tensors if name not in used]
 
 
-def _find_params(source: Source) -> str | None:
+def _find_params(source: Source) -> Location | None:
     """A graph need not have weights. Without them, all its variables are inputs."""
-    paths = next(filter(None, map(params_beside, source.search_paths())), [])
-    if len(paths) > 1:
-        names = ", ".join(map(os.path.basename, paths))
+    if not source.location.has_siblings:
+        source.report.add(
+            "", "has no weights, since it is in memory; give them as params", "warning"
+        )
+    found = next(filter(None, map(params_beside, source.search_locations())), [])
+    if len(found) > 1:
+        names = ", ".join(params.name for params in found)
         raise FormatError(f"any of {names} could hold its weights; choose with --params")
-    return paths[0] if paths else None
+    return found[0] if found else None
 
 
 def write_model(content: Content, output: Output, flavour: Flavour) -> None:
@@ -73,7 +76,7 @@ def write_model(content: Content, output: Output, flavour: Flavour) -> None:
         writer = GraphWriter(content, flavour)
         output.model.write(as_text(writer.json()))
         writer.warn_of_losses()
-        beside = params_beside(output.path)
+        beside = [params.path for params in params_beside(LocalPath(output.path))]
         if content.tensors or ("params" in Notes(content.residue).entries):
             write_weights(
                 content,
@@ -93,7 +96,7 @@ def write_model(content: Content, output: Output, flavour: Flavour) -> None:
 def _params_path(output: Output, beside: list[str]) -> str:
     """A model that is replaced keeps its epoch."""
     own = beside if len(beside) == 1 else [path for path in beside if output.is_source(path)]
-    path = own[0] if own and output.model.old else usual_params(output.path)
+    path = own[0] if own and output.model.old else usual_params(LocalPath(output.path)).path
     if not own and output.model.old and path in beside:
         raise Error(
             f"several epochs lie beside it, and {path} would be overwritten; choose another name"

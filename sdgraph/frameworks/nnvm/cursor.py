@@ -12,7 +12,8 @@ from sdgraph.core.payload import encode_text
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm.notes import Json
-from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import raw_tensor
 
 
 class Stored(NamedTuple):
@@ -29,7 +30,7 @@ class Stored(NamedTuple):
 class Cursor:
     """Reads little-endian fields, one after the other."""
 
-    def __init__(self, file: MappedFile) -> None:
+    def __init__(self, file: ByteSource) -> None:
         self._file = file
         self._position = 0
 
@@ -40,9 +41,9 @@ class Cursor:
         return start
 
     def take(self, codes: str) -> tuple[Any, ...]:
-        return struct.unpack_from(
-            f"<{codes}", self._file.data, self._advance(struct.calcsize(f"<{codes}"))
-        )
+        layout = f"<{codes}"
+        size = struct.calcsize(layout)
+        return struct.unpack(layout, self._file.read(self._advance(size), size))
 
     def number(self, code: str) -> int:
         number: int = self.take(code)[0]
@@ -65,7 +66,7 @@ class Cursor:
         for _ in range(self.number("Q")):
             start = self._advance(self.number("Q"))
             try:
-                texts.append(self._file.data[start : self._position].decode())
+                texts.append(self._file.read(start, self._position - start).decode())
             except UnicodeDecodeError:
                 raise FormatError(f"the name at byte {start:,} is not UTF-8") from None
         return texts

@@ -1,28 +1,27 @@
 """Where a graph's .params file lies: X.params beside X.json, and X-0007.params beside X-symbol.json."""
 
-import os
 import re
+
+from sdgraph.storage.location import Location
 
 _ENDING = re.compile(r"(-symbol)?(\.[^.]*)?$", re.IGNORECASE)
 
 
-def _stem(graph: str) -> tuple[str, str, bool]:
-    folder, name = os.path.split(graph)
-    ending = _ENDING.search(name)
+def _stem(graph: Location) -> tuple[str, bool]:
+    """Return the graph's name without its ending, and whether that ending has "-symbol"."""
+    ending = _ENDING.search(graph.name)
     assert ending
-    return folder, name[: ending.start()], bool(ending[1])
+    return graph.name[: ending.start()], bool(ending[1])
 
 
-def params_beside(graph: str) -> list[str]:
-    folder, stem, is_symbol = _stem(graph)
+def params_beside(graph: Location) -> list[Location]:
+    """Find the .params files that could belong to a graph."""
+    stem, is_symbol = _stem(graph)
     pattern = re.compile(re.escape(stem) + r"(-[0-9]+)?" * is_symbol + r"\.(?i:params)")
-    try:
-        names = os.listdir(folder or ".")
-    except OSError:
-        return []
-    return [os.path.join(folder, name) for name in sorted(filter(pattern.fullmatch, names))]
+    return list(map(graph.sibling, sorted(filter(pattern.fullmatch, graph.sibling_names()))))
 
 
-def usual_params(graph: str) -> str:
-    folder, stem, is_symbol = _stem(graph)
-    return os.path.join(folder, f"{stem}{'-0000' * is_symbol}.params")
+def usual_params(graph: Location) -> Location:
+    """Return where a new graph's .params file goes."""
+    stem, is_symbol = _stem(graph)
+    return graph.sibling(f"{stem}{'-0000' * is_symbol}.params")

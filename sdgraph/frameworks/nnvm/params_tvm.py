@@ -7,8 +7,8 @@ from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_strings
 from sdgraph.frameworks.nnvm.notes import Notes, as_residue
 from sdgraph.frameworks.nnvm.recognise import TVM_MAGIC
-from sdgraph.storage.mapping import size_error
 from sdgraph.storage.output import OutputFile
+from sdgraph.storage.tensor_views import size_error
 
 _ARRAY_MAGIC = 0xDD5E40F096B4A13F
 # An array's reserved word, its device's type and its device's number.

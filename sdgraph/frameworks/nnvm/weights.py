@@ -14,7 +14,7 @@ from sdgraph.frameworks.nnvm.cursor import Cursor, Stored
 from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes, as_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.output import Output, OutputFile
 
 _PREFIXES = ("arg:", "aux:")
@@ -40,9 +40,9 @@ class _StoredNames:
         return _PREFIXES[key in self._written] * self._has_prefixes + self.bare(key)
 
 
-def add_weights(content: Content, notes: Json, file: MappedFile, flavour: Flavour) -> None:
+def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavour) -> None:
     """To a graph whose variables are all inputs so far."""
-    magic = file.data[:8]
+    magic = file.read(0, 8)
     if magic not in (MXNET_MAGIC, TVM_MAGIC):
         raise FormatError("is not a .params file in MXNet's layout or in TVM's")
     cursor = Cursor(file)

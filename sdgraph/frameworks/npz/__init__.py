@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sdgraph.core.errors import Error, FormatError
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
     from sdgraph.core.content import Content
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -21,10 +22,15 @@ class Npz(Format):
     endings = (".npz",)
     examples = (("X.npz", "the weights alone"),)
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.npz.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
+
+    def near_miss(self, sample: Sample) -> Error | None:
+        if not sample.head.startswith(b"\x93NUMPY"):
+            return None
+        return FormatError("is a single .npy array; save it with numpy.savez")
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.npz.reader import read

@@ -17,8 +17,8 @@ from sdgraph.core.payload import Array, Chunk, array_chunks, regroup
 from sdgraph.core.tensors import DecodedTensor, Tensor, drain
 from sdgraph.encodings.zip import Member, locate_members
 from sdgraph.frameworks.npz.npy_header import LONGEST_HEADER, ArrayHeader, parse_header
-from sdgraph.storage.mapping import MappedTensor, size_error
 from sdgraph.storage.source import Source
+from sdgraph.storage.tensor_views import MappedTensor, size_error
 
 
 def read(source: Source) -> Content:

@@ -1,8 +1,8 @@
-"""Telling an npz archive by its content."""
+"""Recognising an npz archive by its content."""
 
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.sample import Sample
 
 
-def recognises(file: MappedFile) -> bool:
-    """Any ZIP archive, or an empty one. The reader names a member that is not an array."""
-    return file.data[:4] in (b"PK\x03\x04", b"PK\x05\x06")
+def recognises(sample: Sample) -> bool:
+    """Accept every ZIP archive, even an empty one. The reader names a member that is not an array."""
+    return sample.head[:4] in (b"PK\x03\x04", b"PK\x05\x06")

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from sdgraph.core.value import Value
     from sdgraph.frameworks.dialect import Checker, RankRule
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -31,10 +31,10 @@ class OnnxFormat(Format):
     dialects = ("onnx",)
     takes_bare_weights = True
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.onnx.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.onnx.reader import read

@@ -14,7 +14,7 @@ from sdgraph.frameworks.onnx.read_tensors import TensorReader, read_skeleton
 from sdgraph.frameworks.onnx.reader import GraphReader
 from sdgraph.frameworks.onnx.write_tensors import TensorWriter
 from sdgraph.frameworks.onnx.writer import model_message
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import Buffer
 
 
 @dataclass
@@ -42,7 +42,7 @@ class BareModel:
 
     def read(self, changed: bytes) -> Content:
         """Read a changed model that refers to the same weights."""
-        model, cutter = read_skeleton(MappedFile.of_bytes(changed))
+        model, cutter = read_skeleton(Buffer(changed))
         return GraphReader(Report(""), TensorReader(cutter, self), writable=False).model(model)
 
 

@@ -1,9 +1,10 @@
 """Naming a model's new data file, and retiring its old ones."""
 
-import os
+from contextlib import suppress
 
+from sdgraph.core.errors import Error
 from sdgraph.frameworks.onnx.read_tensors import parse_head, read_skeleton
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.location import LocalPath
 from sdgraph.storage.output import Output
 from sdgraph.storage.replacing import fresh_paths, retire_side_files
 
@@ -19,7 +20,7 @@ def retire_old_data(output: Output) -> None:
 def _extents(model: str) -> dict[str, int]:
     """Each data file that a model names, and where its last tensor there ends."""
     extents: dict[str, int] = {}
-    for located in read_skeleton(MappedFile(model))[1].located:
+    for located in read_skeleton(LocalPath(model).open())[1].located:
         if place := parse_head(located.head).place:
             extents[place.location] = max(extents.get(place.location, 0), place.offset + place.size)
     return extents
@@ -31,12 +32,9 @@ def _locations_in(model: str) -> list[str]:
 
 def _filled_by(model: str) -> list[str]:
     """A model can name any file in its folder. Only one that ends with its last tensor is its own."""
-    folder = os.path.dirname(model)
-    paths = {
-        location: (os.path.join(folder, location), end) for location, end in _extents(model).items()
-    }
-    return [
-        location
-        for location, (path, end) in paths.items()
-        if os.path.isfile(path) and os.path.getsize(path) == end
-    ]
+    filled = []
+    for name, end in _extents(model).items():
+        with suppress(Error):
+            if LocalPath(model).side_file(name).open().size == end:
+                filled.append(name)
+    return filled

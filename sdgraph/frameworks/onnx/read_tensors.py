@@ -16,8 +16,9 @@ from sdgraph.frameworks.onnx.digested_tensor import DigestedTensor
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, DataType
 from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb, require_text
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, read_typed
-from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.side_files import MissingTensor
+from sdgraph.storage.tensor_views import raw_tensor
 
 _RAW, _NAME = FIELD_NUMBERS["raw_data"], FIELD_NUMBERS["name"]
 # With the name apart, many tensors have the same head.
@@ -32,7 +33,7 @@ _SHA1 = re.compile(r"[0-9a-f]{40}")
 _TENSOR_SIGN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
 
 
-def read_skeleton(file: MappedFile) -> tuple[Message, TensorCutter]:
+def read_skeleton(file: ByteSource) -> tuple[Message, TensorCutter]:
     """The ModelProto, with a stand-in for each tensor."""
     cutter = TensorCutter(file, pb.TensorProto, _PAYLOADS, "string_data")
     return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_SIGN), cutter
@@ -40,7 +41,10 @@ def read_skeleton(file: MappedFile) -> tuple[Message, TensorCutter]:
 
 def _name_in(located: Located) -> bytes | None:
     spans = located.payloads.get(_NAME)
-    return located.file.data[slice(*spans[-1])] if spans else None
+    if not spans:
+        return None
+    start, stop = spans[-1]
+    return located.file.read(start, stop - start)
 
 
 class Place(NamedTuple):

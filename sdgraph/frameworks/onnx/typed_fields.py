@@ -1,6 +1,7 @@
 """Tensors in TensorProto's typed fields, such as int32_data."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -26,14 +27,15 @@ from sdgraph.encodings.protobuf.payload_fields import (
 from sdgraph.encodings.protobuf.splice import Pieces
 from sdgraph.frameworks.onnx.dtypes import DataType
 from sdgraph.frameworks.onnx.messages import pb
-from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import raw_tensor
 
 FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 # How every negative varint ends.
-_NEGATIVE = b"\xff\xff\xff\xff\x01"
+_NEGATIVE = re.compile(rb"\xff\xff\xff\xff\x01")
 
 
-def read_typed(file: MappedFile, spans: Spans, kind: DataType, shape: Shape) -> tuple[Tensor, bool]:
+def read_typed(file: ByteSource, spans: Spans, kind: DataType, shape: Shape) -> tuple[Tensor, bool]:
     """The tensor, and whether its bit patterns were written as negative numbers."""
     element, count = kind.element, math.prod(shape)
     if element.is_text:
@@ -44,7 +46,7 @@ def read_typed(file: MappedFile, spans: Spans, kind: DataType, shape: Shape) -> 
     if kind.holds_raw_bytes:
         return raw_tensor(*run, element, shape), False
     is_negative = kind.word() != kind.word(signed=True) and element.itemsize <= 2
-    is_negative = is_negative and run.file.data.find(_NEGATIVE, run.offset, sum(run[1:])) >= 0
+    is_negative = is_negative and bool(_NEGATIVE.search(run.file.view(run.offset, run.size)))
     needed = element.nbytes(count) if element.is_packed and not kind.is_loose else count
     _require_count(run.varint_count(), needed, kind, shape)
     stream = partial(_canonical_chunks, run, kind)
@@ -66,8 +68,10 @@ def _require_count(found: int, needed: int, kind: DataType, shape: Shape) -> Non
         )
 
 
-def _strings(file: MappedFile, spans: Spans, kind: DataType, shape: Shape) -> Array:
-    return text_array([file.data[start:stop] for start, stop in spans], kind.element, shape)
+def _strings(file: ByteSource, spans: Spans, kind: DataType, shape: Shape) -> Array:
+    return text_array(
+        [file.read(start, stop - start) for start, stop in spans], kind.element, shape
+    )
 
 
 def _canonical_chunks(run: Run, kind: DataType) -> Iterator[Chunk]:

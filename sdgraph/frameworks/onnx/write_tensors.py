@@ -1,6 +1,5 @@
 """Writing tensors: in the model's own file, in the encoding that they had, or as external data."""
 
-import os
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sdgraph.frameworks.onnx.dtypes import DataType, data_type_for
 from sdgraph.frameworks.onnx.external_files import fresh_data_path
 from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, write_typed
+from sdgraph.storage.location import LocalPath
 from sdgraph.storage.output import Output
 
 # Smaller tensors stay in the model, since shape inference needs their values.
@@ -177,7 +177,7 @@ class _DataFile:
     @property
     def location(self) -> str:
         self._path = self._path or fresh_data_path(self._output)
-        return os.path.basename(self._path)
+        return LocalPath(self._path).name
 
     def place(self, slot: _Slot) -> int:
         """Reserve room for a tensor, and return its offset. Tied tensors share one place."""

@@ -9,8 +9,8 @@ from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
     from sdgraph.core.content import Content
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -21,10 +21,10 @@ class Safetensors(Format):
     endings = (".safetensors", ".index.json")
     examples = (("X.safetensors", "the weights alone (X.safetensors.index.json for shards)"),)
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.safetensors.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.safetensors.reader import read

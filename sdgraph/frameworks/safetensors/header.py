@@ -14,7 +14,8 @@ from sdgraph.core.problems import Report
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.json_text import parse_json
-from sdgraph.storage.mapping import MappedFile, size_error
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import size_error
 
 _METADATA = "__metadata__"
 _ELEMENTS = {
@@ -43,16 +44,16 @@ _CODES = {element: code for code, element in _ELEMENTS.items()}
 Entry = tuple[int, int, Element, Shape]
 
 
-def read_header(file: MappedFile, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
+def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
     """The tensors and the metadata, once the tensors are known to fill the file exactly."""
-    size = int.from_bytes(file.data[:8], "little")
+    size = int.from_bytes(file.read(0, 8), "little")
     if 8 + size > file.size:
         raise FormatError(
             f"is cut short: it has {file.size:,} bytes, but its header alone {size:,}"
         )
     limits.enforce("the size of the header", size, limits.MAX_HEADER_BYTES)
     with naming("its header"):
-        header = parse_json(file.span(8, size))
+        header = parse_json(file.view(8, size))
         if not isinstance(header, dict):
             raise FormatError("is not a JSON object")
     metadata = header.pop(_METADATA, None)

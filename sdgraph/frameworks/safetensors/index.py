@@ -9,7 +9,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError
 from sdgraph.core.residue import residue_for, tag_residue
 from sdgraph.encodings.json_text import parse_json
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 SAFETENSORS = "safetensors"
 # These follow from the tensors, so they are not among the graph's metadata.
@@ -71,9 +71,9 @@ def _element_count(content: Content) -> int:
     return sum(tensor.size for tensor in content.tensors.values())
 
 
-def read_index(file: MappedFile) -> Index:
+def read_index(file: ByteSource) -> Index:
     limits.enforce("the size of the index", file.size, limits.MAX_HEADER_BYTES)
-    index = parse_json(file.span(0, file.size))
+    index = parse_json(file.view(0, file.size))
     shards = index.pop("weight_map", None) if isinstance(index, dict) else None
     if not isinstance(shards, dict) or not all(type(shard) is str for shard in shards.values()):
         raise FormatError("its weight_map does not map tensors to files")

@@ -8,13 +8,14 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.safetensors.header import Entry, read_header
 from sdgraph.frameworks.safetensors.index import read_index
 from sdgraph.frameworks.safetensors.recognise import is_index
-from sdgraph.storage.mapping import MappedFile, raw_tensor
+from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.side_files import SideFiles
 from sdgraph.storage.source import Source
+from sdgraph.storage.tensor_views import raw_tensor
 
 
 def read(source: Source) -> Content:
-    if is_index(source.file):
+    if is_index(source.sample):
         return _read_shards(source)
     entries, metadata = read_header(source.file, source.report)
     return Content(tensors=_Tensors(source.file, entries), metadata=metadata)
@@ -23,7 +24,7 @@ def read(source: Source) -> Content:
 class _Tensors(Mapping[str, Tensor]):
     """Each is made when it is first asked for."""
 
-    def __init__(self, file: MappedFile, entries: dict[str, Entry]) -> None:
+    def __init__(self, file: ByteSource, entries: dict[str, Entry]) -> None:
         self._file = file
         self._entries = entries
         self._made: dict[str, Tensor] = {}

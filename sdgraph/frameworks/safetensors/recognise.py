@@ -1,22 +1,24 @@
-"""Telling a safetensors file, or the index of a sharded one, by its content."""
+"""Recognising a safetensors file, or the index of a sharded one, by its content."""
 
 import re
 
 from sdgraph.core import limits
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.encodings.text_start import is_json_object
+from sdgraph.storage.sample import Sample
 
-_JSON_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{")
-# The header's length, below 2^40, and its start.
-_HEADER = re.compile(rb"(?s:.{5})\0\0\0\s*+\{")
+# The header's length, below 2^40, and its start. White space may fill the rest of the sample.
+_HEADER = re.compile(rb"(?s:.{5})\0\0\0(?:\s*+\{|\s{4000})")
+_WEIGHT_MAP = re.compile(rb'"weight_map"')
 
 
-def is_index(file: MappedFile) -> bool:
+def is_index(sample: Sample) -> bool:
+    """Whether it is a JSON object with a weight_map, which may follow any amount of metadata."""
     return (
-        _JSON_OBJECT.match(file.data) is not None
-        and not _HEADER.match(file.data)
-        and file.data.find(b'"weight_map"', 0, limits.MAX_HEADER_BYTES) >= 0
+        is_json_object(sample)
+        and not _HEADER.match(sample.head)
+        and _WEIGHT_MAP.search(sample.whole(), 0, limits.MAX_HEADER_BYTES) is not None
     )
 
 
-def recognises(file: MappedFile) -> bool:
-    return _HEADER.match(file.data) is not None or is_index(file)
+def recognises(sample: Sample) -> bool:
+    return _HEADER.match(sample.head) is not None or is_index(sample)

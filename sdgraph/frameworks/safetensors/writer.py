@@ -1,6 +1,5 @@
 """Writing a safetensors file, or shards and their index."""
 
-import os
 import re
 from collections.abc import Mapping
 
@@ -10,10 +9,9 @@ from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.safetensors.header import make_header, read_header
 from sdgraph.frameworks.safetensors.index import index_residue, make_index, read_index
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.location import LocalPath
 from sdgraph.storage.output import Output, OutputFile
 from sdgraph.storage.replacing import fresh_paths, retire_side_files
-from sdgraph.storage.side_files import locate
 
 SHARD_BYTES = 5_000_000_000
 
@@ -36,7 +34,7 @@ def write(content: Content, output: Output) -> None:
     metadata = {key: text for key, text in content.metadata.items() if key not in kept.index_only}
     for path, tensors in zip(paths, shards, strict=True):
         _write_file(output.side_file(path), tensors, metadata)
-        shard_of |= dict.fromkeys(tensors, os.path.basename(path))
+        shard_of |= dict.fromkeys(tensors, LocalPath(path).name)
     if not content.tensors and metadata:
         warn(f"an index without tensors names no shard; {some_of(list(metadata))} was left out")
     output.model.write(make_index(content, kept, shard_of, total))
@@ -67,17 +65,17 @@ def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
 
 
 def _shards_in(index: str) -> set[str]:
-    return set(read_index(MappedFile(index)).shard_of.values())
+    return set(read_index(LocalPath(index).open()).shard_of.values())
 
 
 def _shards_filled_by(index: str) -> list[str]:
     """An index can name any file in its folder. Its own are those whose every tensor it lists."""
-    shard_of = read_index(MappedFile(index)).shard_of
+    shard_of = read_index(LocalPath(index).open()).shard_of
     return [
         shard
         for shard in set(shard_of.values())
         if all(
             shard_of.get(name) == shard
-            for name in read_header(MappedFile(locate(index, shard)), Report(index))[0]
+            for name in read_header(LocalPath(index).side_file(shard).open(), Report(index))[0]
         )
     ]

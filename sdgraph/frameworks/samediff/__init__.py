@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from sdgraph.core.content import Content
     from sdgraph.frameworks.dialect import Checker
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -29,8 +29,8 @@ class FlatGraphFormat(Format):
     examples = (("X.fb", "sd.graph FlatBuffers; holds any model, losslessly"),)
     dialects = None
 
-    def recognises(self, file: MappedFile) -> bool:
-        return recognise.recognises(file)
+    def recognises(self, sample: Sample) -> bool:
+        return recognise.recognises(sample)
 
     def read(self, source: Source) -> Content:
         return reader.read(source)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sdgraph.core.errors import Error, FormatError
 from sdgraph.frameworks.dialect import Dialect, FromOnnx, ToOnnx
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from sdgraph.core.problems import Report
     from sdgraph.frameworks.dialect import Checker
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -31,11 +32,17 @@ class SmaugFormat(Format):
     )
     dialects = ("smaug",)
     takes_params = True
+    has_lookalikes = True
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.smaug.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
+
+    def near_miss(self, sample: Sample) -> Error | None:
+        if not sample.path.lower().endswith("_params.pb"):
+            return None
+        return FormatError("is not a model: if these are SMAUG's params, name the topology instead")
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.smaug.reader import read

@@ -8,7 +8,7 @@ from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import messages
 from sdgraph.encodings.protobuf.packed import Run
 from sdgraph.frameworks.smaug.storage import STORAGES, Storage, encode_tensor, storage_for
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.output import OutputFile
 
 _FIELDS = messages("smaug").TensorData.DESCRIPTOR.fields_by_name
@@ -20,7 +20,7 @@ _UNPACKED_AS = {4: wire.FIXED32, 8: wire.FIXED64}
 
 class Entry(NamedTuple):
     name: str
-    file: MappedFile
+    file: ByteSource
     # Where the values of each kind lie, and the whole fields that hold them. None is for the unknown.
     values: dict[Storage, list[tuple[int, int]]]
     fields: dict[Storage | None, list[tuple[int, int]]]
@@ -32,30 +32,32 @@ class Entry(NamedTuple):
         spans = sorted(
             span for kind, spans in self.fields.items() if kind != storage for span in spans
         )
-        return b"".join(self.file.data[start:stop] for start, stop in spans)
+        return b"".join(self.file.read(start, stop - start) for start, stop in spans)
 
     def content(self) -> list[bytes]:
         return [
-            self.file.data[start:stop] for spans in self.fields.values() for start, stop in spans
+            self.file.read(start, stop - start)
+            for spans in self.fields.values()
+            for start, stop in spans
         ]
 
 
-def read_entries(file: MappedFile) -> tuple[list[Entry], bytes]:
+def read_entries(file: ByteSource) -> tuple[list[Entry], bytes]:
     """The entries, and the file's unknown fields."""
-    entries, unknown = [], []
-    for number, wire_type, start, body, stop in wire.scan(file.data, 0, file.size):
+    entries, unknown, data = [], [], file.view(0, file.size)
+    for number, wire_type, start, body, stop in wire.scan(data, 0, file.size):
         if (number, wire_type) == (_ENTRY, wire.DELIMITED):
-            entries.append(_read_entry(file, body, stop))
+            entries.append(_read_entry(file, data, body, stop))
         else:
-            unknown.append(file.data[start:stop])
+            unknown.append(data[start:stop])
     return entries, b"".join(unknown)
 
 
-def _read_entry(file: MappedFile, position: int, end: int) -> Entry:
+def _read_entry(file: ByteSource, data: memoryview, position: int, end: int) -> Entry:
     entry, name = Entry("", file, {}, {}), b""
-    for number, wire_type, start, body, stop in wire.scan(file.data, position, end):
+    for number, wire_type, start, body, stop in wire.scan(data, position, end):
         if (number, wire_type) == (_NAME, wire.DELIMITED):
-            name = file.data[body:stop]
+            name = bytes(data[body:stop])
             continue
         storage = _STORAGE_AT.get(number)
         if storage and wire_type in (wire.DELIMITED, _unpacked_type(storage)):

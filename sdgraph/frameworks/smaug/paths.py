@@ -1,17 +1,15 @@
 """Where a topology's params file lies."""
 
-import os
 import re
 
-from sdgraph.storage.source import find_in_any_case
+from sdgraph.storage.location import Location, sibling_in_any_case
 
 _ENDING = re.compile(r"(_topo)?(\.[^.]*)?$", re.IGNORECASE)
+_PARAMS = "_params.pb"
 
 
-def params_beside(topology: str) -> tuple[str, bool]:
-    """The params file's path, and whether it exists."""
-    folder, name = os.path.split(topology)
-    stem = _ENDING.sub("", name, count=1)
-    usual = os.path.join(folder, f"{stem}_params.pb")
-    found = find_in_any_case(usual, keep=len(stem))
-    return found or usual, found is not None
+def params_beside(topology: Location) -> tuple[Location, bool]:
+    """Return where the params file is or would be, and whether it exists."""
+    stem = _ENDING.sub("", topology.name, count=1)
+    found = sibling_in_any_case(topology, stem, _PARAMS)
+    return found or topology.sibling(stem + _PARAMS), found is not None

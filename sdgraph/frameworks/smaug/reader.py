@@ -20,16 +20,17 @@ from sdgraph.frameworks.smaug.paths import params_beside
 from sdgraph.frameworks.smaug.recognise import is_text
 from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE
 from sdgraph.frameworks.smaug.weights import Wanted, read_weights
+from sdgraph.storage.location import Location
 from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:
     residue = pb.GraphResidue()
-    if is_text(source.file) or source.path.lower().endswith("txt"):
+    if is_text(source.sample) or source.path.lower().endswith("txt"):
         text = source.file.text()
         graph, residue.utf8 = parse_text(pb.GraphProto, text), not text.isascii()
     else:
-        graph = parse(pb.GraphProto, source.file.span(0, source.file.size))
+        graph = parse(pb.GraphProto, source.file.view(0, source.file.size))
     if not graph.backend:
         source.report.add("", "names no backend, which SMAUG needs; the file may be cut short")
 
@@ -43,9 +44,9 @@ def read(source: Source) -> Content:
     )
     content.nodes = RecordTable(topology.records(content))
     content.outputs = sink_outputs(content.nodes.all_columns())
-    if path := _find_params(source, bool(topology.wanted)):
+    if params := _find_params(source, bool(topology.wanted)):
         content.tensors = read_weights(
-            source.map(path), topology.wanted, topology.names, residue, source.report
+            source.open(params), topology.wanted, topology.names, residue, source.report
         )
 
     for field in graph.DESCRIPTOR.fields:
@@ -56,15 +57,17 @@ def read(source: Source) -> Content:
     return content
 
 
-def _find_params(source: Source, is_needed: bool) -> str | None:
+def _find_params(source: Source, is_needed: bool) -> Location | None:
     if source.params:
         return source.params
-    candidates = [params_beside(home) for home in source.search_paths()]
-    path = next((path for path, exists in candidates if exists), None)
-    if path is None and is_needed:
-        missing = f"has no weights, since there is no {candidates[0][0]}"
+    if is_needed and not source.location.has_siblings:
+        raise FormatError("is in memory, so no params file lies beside it; give that as params")
+    candidates = list(map(params_beside, source.search_locations()))
+    found = next((params for params, exists in candidates if exists), None)
+    if found is None and is_needed:
+        missing = f"has no weights, since there is no {candidates[0][0].path}"
         source.report.add("", f"{missing}; name another file with --params", "warning")
-    return path
+    return found
 
 
 class _Topology:

@@ -1,23 +1,23 @@
-"""Telling a SMAUG topology by its content."""
+"""Recognising a SMAUG topology by its content."""
 
 from itertools import islice
 
 from sdgraph.core.errors import FormatError
 from sdgraph.encodings.protobuf import wire
-from sdgraph.encodings.protobuf.text_start import starts_with_field
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.encodings.text_start import starts_with_field
+from sdgraph.storage.sample import Sample
 
 is_text = starts_with_field("name", "nodes", "backend", "mem_policy")
 
 _GRAPH_FIELDS = {(1, wire.DELIMITED), (2, wire.DELIMITED), (3, wire.DELIMITED), (4, wire.VARINT)}
 
 
-def recognises(file: MappedFile) -> bool:
-    if is_text(file):
+def recognises(sample: Sample) -> bool:
+    if is_text(sample):
         return True
     fields = []
     try:
-        for number, wire_type, *_ in islice(wire.scan(file.data, 0, file.size), 8):
+        for number, wire_type, *_ in islice(wire.scan(sample, 0, sample.size), 8):
             fields.append((number, wire_type))
     except FormatError:
         pass  # The reader will say where it is cut short.

@@ -14,7 +14,7 @@ from sdgraph.core.payload import Array, Chunk, regroup
 from sdgraph.core.shapes import Shape, c_strides, spell_shape
 from sdgraph.core.tensors import DecodedTensor, Tensor, drain
 from sdgraph.encodings.protobuf.packed import Run, encode_varints
-from sdgraph.storage.mapping import MappedTensor
+from sdgraph.storage.tensor_views import MappedTensor
 
 
 class Storage(NamedTuple):

@@ -11,7 +11,7 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.smaug.params_file import Entry, read_entries
 from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE, Storage, read_tensor, stored_count
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
 
 
 class Wanted(NamedTuple):
@@ -24,7 +24,7 @@ class Wanted(NamedTuple):
 
 
 def read_weights(
-    file: MappedFile,
+    file: ByteSource,
     wanted: dict[Wanted, str],
     names: UniqueNames,
     residue: Message,

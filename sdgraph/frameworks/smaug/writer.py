@@ -17,6 +17,7 @@ from sdgraph.encodings.protobuf.messages import MAX_MESSAGE_BYTES, Message, assi
 from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
 from sdgraph.frameworks.smaug.params_file import write_entry
 from sdgraph.frameworks.smaug.paths import params_beside
+from sdgraph.storage.location import LocalPath
 from sdgraph.storage.omissions import warn_of_ends, warn_of_opsets, warn_of_types
 from sdgraph.storage.output import Output
 
@@ -93,7 +94,8 @@ def _set_backend(graph: Message, content: Content) -> None:
 def _write_params(
     content: Content, alignments: dict[str, int], residue: Message, output: Output
 ) -> None:
-    path, exists = params_beside(output.path)
+    params, exists = params_beside(LocalPath(output.path))
+    path = params.path
     tensors = content.tensors
     if alignments and not tensors:
         if exists:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sdgraph.core.errors import Error
 from sdgraph.frameworks.dialect import Dialect, ToOnnx
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     from sdgraph.core.value import Value
     from sdgraph.frameworks.dialect import Checker, RankRule
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.mapping import MappedFile
+    from sdgraph.storage.location import Location
     from sdgraph.storage.output import Output
+    from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
 
 
@@ -30,10 +32,20 @@ class GraphDefFormat(Format):
     dialects = ("tensorflow",)
     takes_bare_weights = True
 
-    def recognises(self, file: MappedFile) -> bool:
+    def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.tensorflow.recognise import recognises
 
-        return recognises(file)
+        return recognises(sample)
+
+    def near_miss(self, sample: Sample) -> Error | None:
+        from sdgraph.frameworks.tensorflow.recognise import near_miss
+
+        return near_miss(sample)
+
+    def near_miss_folder(self, folder: Location) -> Error | None:
+        from sdgraph.frameworks.tensorflow.recognise import near_miss_folder
+
+        return near_miss_folder(folder)
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.tensorflow.reader import read

@@ -17,7 +17,7 @@ from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.tensorflow.messages import TYPE_CODES, TYPE_NAMES, pb
 from sdgraph.frameworks.tensorflow.tensors import cutter_for, read_tensor, write_tensor
 from sdgraph.ops.definition import OpDef
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import Buffer
 
 _FIELD_OF_KIND = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _KIND_OF_FIELD = {field: kind for kind, field in _FIELD_OF_KIND.items()}
@@ -76,7 +76,7 @@ def _item_value(field: str, item: Any, depth: int) -> AttrValue:
                 else tuple(d.size if d.size >= 0 else None for d in item.dim)
             )
         case "tensor":
-            file = MappedFile.of_bytes(b"")
+            file = Buffer(b"")
             return read_tensor(cutter_for(file).locate(item))[0]
         case "func":
             attrs = {name: attr_value(item.attr[name], depth + 2) for name in sorted(item.attr)}

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.encodings.protobuf.messages import Message, parse, parse_text
-from sdgraph.encodings.protobuf.text_start import starts_with_field
+from sdgraph.encodings.text_start import starts_with_field
 from sdgraph.frameworks.tensorflow.attributes import attr_message, attr_value
 from sdgraph.frameworks.tensorflow.messages import TYPE_CODES, TYPE_NAMES, pb
 from sdgraph.ops.definition import Arg, Attr, OpDef
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.sample import Sample
 
 FLAGS = (
     "is_commutative",
@@ -21,12 +22,12 @@ _KINDS = ("string", "int", "float", "bool", "type", "shape", "tensor", "func")
 _is_text = starts_with_field("op")
 
 
-def read_op_list(file: MappedFile) -> dict[str, OpDef]:
+def read_op_list(file: ByteSource) -> dict[str, OpDef]:
     """Read the definitions in an OpList file, binary or text."""
     listed = (
         parse_text(pb.OpList, file.text())
-        if _is_text(file)
-        else parse(pb.OpList, file.span(0, file.size))
+        if _is_text(Sample(file))
+        else parse(pb.OpList, file.view(0, file.size))
     )
     if not listed.op or not all(op.name for op in listed.op):
         raise FormatError("is not a TensorFlow OpList: it defines no op, or one without a name")

@@ -28,7 +28,7 @@ _TENSOR_SIGN = re.compile(rb"\x42")
 
 def read(source: Source) -> Content:
     file = source.file
-    if is_text(file) or source.path.lower().endswith("txt"):
+    if is_text(source.sample) or source.path.lower().endswith("txt"):
         file = file.in_memory(parse_text(pb.GraphDef, file.text()).SerializeToString())
     cutter = cutter_for(file)
     graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, _TENSOR_SIGN)

@@ -30,7 +30,8 @@ from sdgraph.encodings.protobuf.payload_fields import (
 )
 from sdgraph.encodings.protobuf.splice import Pieces
 from sdgraph.frameworks.tensorflow.messages import Storage, code_for, pb, storage_of
-from sdgraph.storage.mapping import MappedFile, raw_tensor, size_error
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import raw_tensor, size_error
 
 _NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 _CONTENT = "tensor_content"
@@ -39,7 +40,7 @@ _VARINT_LISTS = ("int_val", "half_val", "bool_val", "int64_val", "uint32_val", "
 _Encoding = pb.TensorResidue
 
 
-def cutter_for(file: MappedFile) -> TensorCutter:
+def cutter_for(file: ByteSource) -> TensorCutter:
     payloads = [_CONTENT, "string_val", *_RAW_LISTS, *_VARINT_LISTS]
     return TensorCutter(file, pb.TensorProto, payloads, "string_val")
 
@@ -104,7 +105,7 @@ def _content(run: Run, element: Element, shape: Shape) -> Tensor:
 
 def _content_strings(run: Run, element: Element, shape: Shape) -> Array:
     """All the lengths, as varints, and then all the bytes."""
-    data, position, end, sizes = run.file.data, run.offset, run.offset + run.size, []
+    data, position, end, sizes = run.file.read(run.offset, run.size), 0, run.size, []
     for _ in range(math.prod(shape)):
         size, position = wire.read_varint(data, position, end)
         sizes.append(size)
@@ -128,7 +129,7 @@ def _word(element: Element) -> str:
     return f"<{'i' if element.name.startswith('int') else 'u'}{element.itemsize}"
 
 
-def _typed(file: MappedFile, spans: Spans, storage: Storage, shape: Shape) -> Tensor:
+def _typed(file: ByteSource, spans: Spans, storage: Storage, shape: Shape) -> Tensor:
     element, field = storage
     run = Run.of(file, spans[-1:] if field == "float8_val" else [] if element.is_text else spans)
     if element.is_text:
@@ -140,7 +141,9 @@ def _typed(file: MappedFile, spans: Spans, storage: Storage, shape: Shape) -> Te
     listed = shape if count == math.prod(shape) else (count,)
 
     def strings() -> Array:
-        return text_array([file.data[start:stop] for start, stop in spans], element, listed)
+        return text_array(
+            [file.read(start, stop - start) for start, stop in spans], element, listed
+        )
 
     def words() -> Iterator[Chunk]:
         chunks = run.words(

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from sdgraph.core.errors import Error, naming
 from sdgraph.core.graph import Graph, origin_of
 from sdgraph.tools.comparing.difference import Difference
-from sdgraph.tools.opening import PathLike, open
+from sdgraph.tools.locating import Openable
+from sdgraph.tools.opening import open
 
-Model = Graph | PathLike | Mapping[str, object]
+Model = Graph | Openable | Mapping[str, object]
 
 
 def diff(

@@ -1,0 +1,75 @@
+"""Tensors that are views of a file's bytes."""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+
+from sdgraph.core.elements import Element
+from sdgraph.core.errors import FormatError
+from sdgraph.core.payload import Array, Chunk, array_chunks, decode_payload
+from sdgraph.core.shapes import Shape, spell_shape
+from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.storage.byte_source import ByteSource
+
+
+class MappedTensor(Tensor):
+    """A view of a file. The code that makes one must check that the file holds all of it."""
+
+    __slots__ = ("big_endian", "file", "offset", "strides")
+
+    def __init__(
+        self,
+        file: ByteSource,
+        offset: int,
+        element: Element,
+        shape: Shape,
+        strides: Shape | None = None,
+        big_endian: bool = False,
+    ) -> None:
+        self.file = file
+        self.offset = offset
+        self.element = element
+        self.shape = shape
+        # In bytes; None for C order.
+        self.strides = strides
+        self.big_endian = big_endian
+
+    def load(self) -> Array:
+        dtype = self.element.dtype.newbyteorder(">") if self.big_endian else self.element.dtype
+        return self.file.array(self.offset, dtype, self.shape, self.strides)
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self.strides is None and not self.big_endian:
+            return self.file.chunks(self.offset, self.nbytes)
+        return array_chunks(self.load(), self.element, self.file.release_array)
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.file), self.offset, self.element, self.shape, self.strides, self.big_endian
+
+
+def raw_tensor(file: ByteSource, offset: int, size: int, element: Element, shape: Shape) -> Tensor:
+    """Return the tensor whose canonical bytes are at `offset`, after checking their bounds."""
+    if offset < 0 or size < 0 or offset + size > file.size:
+        raise FormatError(
+            f"its {size:,} bytes at {offset:,} lie outside the file, which has {file.size:,}"
+        )
+    tensor: Tensor = MappedTensor(file, offset, element, shape)
+    if not element.is_text and size != tensor.nbytes:
+        raise size_error(size, element, shape, tensor.nbytes)
+    if element.is_text or element.is_packed:
+        decode = partial(decode_range, file, offset, size, element, shape)
+        stream = partial(file.chunks, offset, size) if element.is_packed else None
+        tensor = DecodedTensor(element, shape, decode, stream, file.writable, tensor.identity)
+    return tensor
+
+
+def decode_range(file: ByteSource, offset: int, size: int, element: Element, shape: Shape) -> Array:
+    """Read and decode the canonical bytes of a tensor."""
+    return decode_payload(file.view(offset, size), element, shape)
+
+
+def size_error(size: int, element: Element, shape: Shape, needed: int) -> FormatError:
+    """Return the error for a tensor that has the wrong number of bytes."""
+    return FormatError(
+        f"has {size:,} bytes, but {element} of shape {spell_shape(shape)} needs {needed:,}"
+    )
