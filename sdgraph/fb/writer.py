@@ -3,7 +3,7 @@
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import warn
-from sdgraph.encodings.flatbuffers.builder import REACH
+from sdgraph.encodings.flatbuffers.schema import REACH
 from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, VERSION, Header
 from sdgraph.fb.read.flat_file import SAMEDIFF
 from sdgraph.fb.samediff.writer import SameDiffLayout

@@ -6,45 +6,51 @@ and a negative handle lies past the end, as payloads do.
 """
 
 import array
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array, Chunk, encode_text
-from sdgraph.encodings.flatbuffers.schema import SCHEMA, SIZES, Field
+from sdgraph.encodings.flatbuffers.schema import REACH, SIZES, Field, Schema
 from sdgraph.encodings.flatbuffers.tables import Record
 
-# An offset is a positive int32.
-REACH = (1 << 31) - 1
-# Only things this small are shared, so that no file of ours exceeds limits.MAX_SHARING_RATIO.
+K = TypeVar("K")
+# One field of many tables: an array of scalars or handles, one scalar for all, or a list of values.
+Column = Array | float | Sequence[object]
+
+# Only objects this small are shared, so that no file that we write exceeds limits.MAX_SHARING_RATIO.
 SHARED_BYTES = 256
-# So that the temporaries stay in cache.
+# Strings are packed this many at a time, so that the temporary arrays stay in cache.
 _BATCH = 1 << 14
 
 
 class Handle(int):
-    """In a record, an object that is already placed."""
+    """The handle of an object that is already placed, as a value in a record."""
 
 
-class Built(NamedTuple):
-    # All that follows the header.
-    body: list[Chunk]
-    # With the header. An object starts at this less its handle.
-    size: int
+class BuiltBuffer:
+    """A finished FlatBuffer, without its header."""
+
+    __slots__ = ("body", "size")
+
+    def __init__(self, body: list[Chunk], size: int) -> None:
+        self.body = body
+        # This includes the header. An object starts at this size minus its handle.
+        self.size = size
 
 
-class Distinct(dict[Any, int]):
-    """Numbers its keys in the order in which they are first looked up."""
+class Numbering(dict[K, int]):
+    """A dict that numbers its keys in the order in which they are first looked up."""
 
-    def __missing__(self, key: Hashable) -> int:
+    def __missing__(self, key: K) -> int:
         self[key] = number = len(self)
         return number
 
 
-def lengths(items: Sequence[Any]) -> Array:
+def lengths(items: Sequence[Sized]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
@@ -53,57 +59,71 @@ def integers(items: Iterable[int], count: int = -1) -> Array:
 
 
 class Builder:
-    def __init__(self, describe_array: Callable[[Any], Record] | None = None) -> None:
+    """Builds one FlatBuffer. Each method places many objects, and returns their handles.
+
+    For a type of table in `encoders`, callers give any object in place of a record, and that
+    function turns it into one.
+    """
+
+    def __init__(
+        self, schema: Schema, encoders: Mapping[str, Callable[[Any], Record]] | None = None
+    ) -> None:
+        self._schema = schema
+        self._encoders = encoders or {}
         self._blocks: list[Array] = []
         self._size = 0
-        # Turns what a record holds for a FlatArray into that table's fields.
-        self._describe_array = describe_array
+        # The largest alignment that an object needs.
+        self._alignment = 8
 
     def _prepend(self, block: Array) -> int:
-        """Place a block whose length is a multiple of 8, and give its handle."""
+        """Place a block whose length is a multiple of 8, and return its handle."""
         self._blocks.append(block)
         self._size += block.nbytes
         if self._size > REACH:
             raise UnsupportedError("the nodes and names alone exceed FlatBuffers' limit of 2 GiB")
         return self._size
 
-    def _pack(self, data: Array, counts: Array, item_size: int, terminator: int = 0) -> Array:
-        """Vectors side by side, each after its length. `data` is all their items, as bytes."""
+    def _pack(
+        self, data: Array, counts: Array, item_size: int, terminator: int = 0, alignment: int = 0
+    ) -> Array:
+        """Place vectors side by side, each after its length. `data` is all their items, as bytes."""
         if not len(counts):
             return np.empty(0, np.int64)
-        lead = max(4, item_size)
+        # The room before each vector's items, which ends with its length.
+        prefix = max(4, item_size, alignment)
+        if prefix > 8:
+            self._alignment = max(self._alignment, prefix)
+            self._prepend(np.zeros(-self._size % prefix, np.uint8))
         sizes = counts * item_size
-        spans = lead + ((sizes + terminator + 3) & ~3)
+        spans = prefix + ((sizes + (terminator + prefix - 1)) & -prefix)
         ends = np.cumsum(spans)
         total = int(ends[-1])
         block = np.zeros(total + -total % 8, np.uint8)
-        heads = ends - spans + (lead - 4)
+        heads = ends - spans + (prefix - 4)
         block.view("<u4")[heads >> 2] = counts
         # Alternate runs of other bytes and of items, in the widest unit that divides them.
         unit = np.dtype("u4" if item_size >= 4 else "u1")
         runs = np.empty(2 * len(counts), np.int64)
         runs[1::2] = sizes
-        runs[0], runs[2::2] = lead, (spans - sizes)[:-1]
+        runs[0], runs[2::2] = prefix, (spans - sizes)[:-1]
         is_item = np.repeat(np.tile([False, True], len(counts)), runs // unit.itemsize)
         block.view(unit)[: len(is_item)][is_item] = data.view(unit)
         handles: Array = self._prepend(block) - heads
         return handles
 
     def strings(self, texts: Sequence[str]) -> Array:
+        """Place each text as a string of its own."""
         handles = [np.empty(0, np.int64)]
         for start in reversed(range(0, len(texts), _BATCH)):
-            batch: Sequence[Any] = texts[start : start + _BATCH]
+            batch = texts[start : start + _BATCH]
             joined = "".join(batch)
-            if not joined.isascii():
-                batch = list(map(encode_text, batch))
-            handles.append(
-                self._pack(np.frombuffer(joined.encode(), np.uint8), lengths(batch), 1, 1)
-            )
+            sizes = lengths(batch if joined.isascii() else list(map(encode_text, batch)))
+            handles.append(self._pack(np.frombuffer(joined.encode(), np.uint8), sizes, 1, 1))
         return np.concatenate(handles[::-1])
 
     def shared_strings(self, texts: Sequence[str], prefix: str = "") -> Array:
-        """Equal short texts are written once."""
-        numbers = Distinct()
+        """Place each text after `prefix`. Equal texts share one string, if they are short."""
+        numbers: Numbering[str] = Numbering()
         indices = integers(map(numbers.__getitem__, texts), len(texts))
         unique = [prefix + text for text in numbers]
         sizes = lengths(unique)
@@ -112,12 +132,13 @@ class Builder:
         return self.strings(unique)[indices]
 
     def number_vectors(self, code: str, items: Array, counts: Array) -> Array:
+        """Place vectors of `counts` numbers each. `items` has all their numbers, end to end."""
         return self._pack(
             np.ascontiguousarray(items, f"<{code}").view(np.uint8), counts, SIZES[code]
         )
 
     def offset_vectors(self, targets: Array, counts: Array) -> Array:
-        """Vectors of the strings or tables whose handles are `targets`."""
+        """Place vectors of `counts` strings or tables each. `targets` has all their handles."""
         words = len(targets) + len(counts)
         block = np.zeros(words + words % 2, "<u4")
         start = self._prepend(block)
@@ -128,16 +149,26 @@ class Builder:
         handles: Array = start - 4 * heads
         return handles
 
-    def tables(self, kind: str, count: int, /, **columns: Any) -> Array:
-        """A column is an array of scalars or handles, one scalar for all, or a list of values."""
+    def tables(self, kind: str, count: int, /, **columns: Column) -> Array:
+        """Place `count` tables, from a column for each field.
+
+        In a list, None is an absent value, a dict is a table, and bytes or a sequence is a vector.
+        A union `x` also needs the column `x_type`. A field that has its default in every table is
+        left out.
+        """
         if not count:
             return np.empty(0, np.int64)
+        table = self._schema[kind]
         placed: list[tuple[Field, Array]] = []
         for name, column in columns.items():
-            field = SCHEMA[kind][name]
-            values = self._encode(field, column) if isinstance(column, list) else np.asarray(column)
-            # By bits, since -0.0 is not the default.
-            if (values.view(np.int64) if values.dtype == np.float64 else values).any():
+            field = table.fields[name]
+            if not isinstance(column, list):
+                values = np.asarray(column)
+            elif field.members is None:
+                values = self._encode(field, column)
+            else:
+                values = self._place_union(field, columns.get(f"{name}_type", 0), column)
+            if _differs_from_default(field, values):
                 placed.append((field, values))
         placed.sort(key=lambda entry: -entry[0].width)
 
@@ -150,7 +181,7 @@ class Builder:
         stride = end + -end % widest
         block = np.zeros(count * stride + -(count * stride) % 8, np.uint8)
         handles = self._prepend(block) - np.arange(0, count * stride, stride)
-        hidden: Any = 0
+        hidden: Array | int = 0
         for bit, ((field, values), offset) in enumerate(zip(placed, offsets, strict=True)):
             cells = np.ndarray(
                 count, f"<{field.kind if field.is_scalar else 'I'}", block, offset, (stride,)
@@ -164,9 +195,7 @@ class Builder:
                 hidden = hidden | (values == 0).astype(np.int64) << bit
 
         masks, which = np.unique(hidden, return_inverse=True)
-        vtables = np.zeros(
-            (len(masks), 2 + len(SCHEMA[kind]) + -(2 + len(SCHEMA[kind])) % 4), "<u2"
-        )
+        vtables = np.zeros((len(masks), (table.vtable_size + -table.vtable_size % 8) // 2), "<u2")
         vtables[:, 0] = 2 + max([2] + [field.slot for field, _ in placed])
         vtables[:, 1] = stride
         for bit, ((field, _), offset) in enumerate(zip(placed, offsets, strict=True)):
@@ -176,17 +205,18 @@ class Builder:
         return handles
 
     def records(self, kind: str, records: Sequence[Any]) -> Array:
-        """Tables from dicts of field values."""
-        if kind == "FlatArray" and self._describe_array:
-            records = list(map(self._describe_array, records))
-        used = set(chain.from_iterable(records))
-        columns = {name: [r.get(name) for r in records] for name in SCHEMA[kind] if name in used}
+        """Place tables from dicts of field values. A key that is not a field is ignored."""
+        if kind in self._encoders:
+            records = list(map(self._encoders[kind], records))
+        used, fields = set(chain.from_iterable(records)), self._schema[kind].fields
+        columns = {name: [r.get(name) for r in records] for name in fields if name in used}
         return self.tables(kind, len(records), **columns)
 
-    def _encode(self, field: Field, values: list[Any]) -> Array:
-        """Scalars, or the handles of the values once they are placed. None is absent."""
+    def _encode(self, field: Field, values: list[object]) -> Array:
+        """Return scalars as an array, or place other values and return their handles."""
         if field.is_scalar:
-            return np.array([0 if value is None else value for value in values], f"<{field.kind}")
+            default = field.default
+            return np.array([default if v is None else v for v in values], f"<{field.kind}")
         present = [value for value in values if value is not None]
         if len(present) == len(values):
             return self._place(field, present)
@@ -204,16 +234,52 @@ class Builder:
             items = self._place_items(field.kind, list(chain.from_iterable(values)))
             return self.offset_vectors(items, lengths(values))
         if isinstance(values[0], bytes):
-            return self._pack(np.frombuffer(b"".join(values), np.uint8), lengths(values), 1)
+            data = np.frombuffer(b"".join(values), np.uint8)
+            return self._pack(data, lengths(values), 1, alignment=field.alignment)
         # Unlike numpy, `array` refuses a number that does not fit.
         numbers = array.array(field.kind.replace("?", "B"), chain.from_iterable(values))
-        return self._pack(np.frombuffer(numbers, np.uint8), lengths(values), SIZES[field.kind])
+        data = np.frombuffer(numbers, np.uint8)
+        return self._pack(data, lengths(values), SIZES[field.kind], alignment=field.alignment)
+
+    def _place_union(self, field: Field, types: Column, values: list[object]) -> Array:
+        """Place a union's tables, one member at a time. `types` is the column of member numbers."""
+        if isinstance(types, list):
+            types = [number or 0 for number in types]
+        numbers = np.broadcast_to(np.asarray(types), len(values))
+        is_present = np.array([value is not None for value in values])
+        members, handles = field.members or {}, np.zeros(len(values), np.int64)
+        for number in sorted(set(numbers[is_present].tolist())):
+            if number not in members:
+                raise UnsupportedError(f"{field.label} has no member number {number}")
+            rows = np.flatnonzero(is_present & (numbers == number))
+            member = Field(field.label, field.slot, members[number])
+            handles[rows] = self._place(member, [values[row] for row in rows.tolist()])
+        return handles
 
     def _place_items(self, kind: str, items: list[Any]) -> Array:
         return self.shared_strings(items) if kind == "string" else self.records(kind, items)
 
-    def finish(self, lead: int, alignment: int) -> Built:
-        """Room for a header of `lead` bytes is added, and the size is a multiple of `alignment`."""
-        padding = -(lead + self._size) % alignment
+    def finish(self, header_size: int, alignment: int) -> BuiltBuffer:
+        """Return the buffer, padded so that with its header its size is a multiple of `alignment`."""
+        padding = -(header_size + self._size) % max(alignment, self._alignment)
         blocks = [block.reshape(-1).view(np.uint8).data for block in reversed(self._blocks)]
-        return Built([bytes(padding), *blocks], lead + padding + self._size)
+        return BuiltBuffer([bytes(padding), *blocks], header_size + padding + self._size)
+
+    def to_bytes(self, kind: str, root: int) -> bytes:
+        """Return the whole buffer, with the handle `root` as its root table, of type `kind`.
+
+        The header has the file identifier, if the schema gives that type one.
+        """
+        identifier = self._schema[kind].identifier
+        built = self.finish(4 + len(identifier), 8)
+        return b"".join([(built.size - root).to_bytes(4, "little"), identifier, *built.body])
+
+
+def _differs_from_default(field: Field, values: Array) -> bool:
+    """Return whether any table needs the field stored. For handles, the default is 0."""
+    if field.is_scalar and field.kind in "fd":
+        # Compare bits, since -0.0 is not 0.0 and NaN does not equal itself.
+        bits = f"u{field.width}"
+        default = np.array(field.default, field.kind).view(bits)
+        return bool((values.astype(field.kind, copy=False).view(bits) != default).any())
+    return bool((values != field.default if field.default else values).any())

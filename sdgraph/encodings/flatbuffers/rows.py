@@ -1,7 +1,7 @@
-"""Reading a few tables with `struct`, and the vectors that lead to many."""
+"""Reading a few tables with `struct`, and reading parts of a vector of tables."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from sdgraph.core.payload import Array
 from sdgraph.encodings.flatbuffers.columns import Columns
 from sdgraph.encodings.flatbuffers.region import Region
-from sdgraph.encodings.flatbuffers.schema import SIZES
+from sdgraph.encodings.flatbuffers.schema import SIZES, Field
 from sdgraph.encodings.flatbuffers.tables import Decoder, T, Tables
 
 # Up to here, a loop is faster than numpy.
@@ -18,6 +18,8 @@ FEW_ROWS = 12
 
 
 class Rows(Tables):
+    """A few tables, at `positions`, read one by one."""
+
     __slots__ = ("_places", "positions")
 
     def __init__(self, region: Region, kind: str, positions: Sequence[int]) -> None:
@@ -29,8 +31,9 @@ class Rows(Tables):
             self._places.append((position, vtable, region.number("H", vtable, kind)))
 
     def _locate(self, name: str) -> list[int]:
-        label, slot, _, _ = self.fields[name]
-        number = self.region.number
+        """Return the position of the field in each table, or 0 where it is absent."""
+        field, number = self.fields[name], self.region.number
+        label, slot = field.label, field.slot
         return [
             position + offset
             if slot < size and (offset := number("H", vtable + slot, label))
@@ -39,9 +42,11 @@ class Rows(Tables):
         ]
 
     def scalars(self, name: str) -> list[Any]:
-        label, _, code, _ = self.fields[name]
-        zero = False if code == "?" else 0.0 if code in "fd" else 0
-        return [self.region.number(code, at, label) if at else zero for at in self._locate(name)]
+        field = self.fields[name]
+        return [
+            self.region.number(field.kind, at, field.label) if at else field.default
+            for at in self._locate(name)
+        ]
 
     def targets(self, name: str) -> list[int]:
         label = self.fields[name].label
@@ -61,16 +66,17 @@ class Rows(Tables):
         if lists is None:
             return self._as_columns().string_lists(name)
         return [
-            None if ats is None else tuple([self._string(at, label) for at in ats]) for ats in lists
+            None if targets is None else tuple([self._string(at, label) for at in targets])
+            for targets in lists
         ]
 
     def numbers(self, name: str) -> list[tuple[Any, ...] | None]:
-        label, _, code, _ = self.fields[name]
-        return [self._numbers(at, code, label) if at else None for at in self.targets(name)]
+        field = self.fields[name]
+        return [self._numbers(at, field) if at else None for at in self.targets(name)]
 
-    def _numbers(self, position: int, code: str, label: str) -> tuple[Any, ...]:
-        start, count = self.region.extent(position, SIZES[code], label)
-        return struct.unpack_from(f"<{count}{code}", self.region.data, start)
+    def _numbers(self, position: int, field: Field) -> tuple[float, ...]:
+        start, count = self.region.extent(position, SIZES[field.kind], field.label)
+        return struct.unpack_from(f"<{count}{field.kind}", self.region.data, start)
 
     def blobs(self, name: str) -> list[bytes | None]:
         label, region = self.fields[name].label, self.region
@@ -85,19 +91,27 @@ class Rows(Tables):
         )
         return [next(decoded) if at else None for at in targets]
 
-    def children(
-        self, name: str, decode: Decoder[T], finish: Callable[[tuple[T, ...]], Any] | None = None
-    ) -> list[Any]:
+    def union(self, name: str, decode: Decoder[T]) -> list[T | None]:
+        members = self.fields[name].members or {}
+        return [
+            decode(Rows(self.region, members[number], [at]))[0]
+            if at and number in members
+            else None
+            for number, at in zip(self.scalars(f"{name}_type"), self.targets(name), strict=True)
+        ]
+
+    def children(self, name: str, decode: Decoder[T]) -> list[tuple[T, ...] | None]:
         lists = self._offset_lists(name)
         if lists is None:
-            return self._as_columns().children(name, decode, finish)
-        flat = [at for ats in lists for at in ats or ()]
+            return self._as_columns().children(name, decode)
+        flat = [at for targets in lists for at in targets or ()]
         decoded = iter(decode(Rows(self.region, self.fields[name].kind, flat)) if flat else ())
-        finish = finish or tuple
-        return [None if ats is None else finish(tuple(islice(decoded, len(ats)))) for ats in lists]
+        return [
+            None if targets is None else tuple(islice(decoded, len(targets))) for targets in lists
+        ]
 
     def _offset_lists(self, name: str) -> list[list[int] | None] | None:
-        """What each table's vector points at; None if that is more than a few things."""
+        """Return what each table's vector points at, or None if that is over FEW_ROWS items."""
         label, region = self.fields[name].label, self.region
         extents = [region.extent(at, 4, label) if at else None for at in self.targets(name)]
         if sum(extent[1] for extent in extents if extent) > FEW_ROWS:
@@ -111,17 +125,24 @@ class Rows(Tables):
         return Columns(self.region, self.kind, np.array(self.positions, np.int64))
 
     def vector(self, name: str) -> "TableVector":
-        """The first table's vector of tables, unread. An absent one is empty."""
-        label, _, kind, _ = self.fields[name]
-        at = self.targets(name)[0]
-        return TableVector(self.region, kind, *(self.region.extent(at, 4, label) if at else (0, 0)))
+        """Return the first table's vector of tables, without reading it. An absent one is empty."""
+        field, at = self.fields[name], self.targets(name)[0]
+        start, count = self.region.extent(at, 4, field.label) if at else (0, 0)
+        return TableVector(self.region, field.kind, start, count)
 
     def array(self, name: str) -> Array:
-        """A view of the first table's vector of numbers. An absent one is empty."""
-        label, _, code, _ = self.fields[name]
-        at = self.targets(name)[0]
-        start, count = self.region.extent(at, SIZES[code], label) if at else (0, 0)
-        return np.ndarray(count, f"<{code}", self.region.data, start)
+        """Return a view of the first table's vector of numbers. An absent one is empty."""
+        field, at = self.fields[name], self.targets(name)[0]
+        start, count = self.region.extent(at, SIZES[field.kind], field.label) if at else (0, 0)
+        return np.ndarray(count, f"<{field.kind}", self.region.data, start)
+
+
+def read_root(region: Region, kind: str) -> Rows:
+    """Return the root table, which is of type `kind`. Raise if its file identifier is missing."""
+    identifier = region.schema[kind].identifier
+    if identifier and region.data[4:8] != identifier:
+        raise region.damaged(f"it does not have the identifier {identifier.decode()}")
+    return Rows(region, kind, [region.number("I", 0, "the root")])
 
 
 class TableVector:
@@ -145,6 +166,7 @@ class TableVector:
         return at + int(self.region.number("I", at, self.kind))
 
     def take(self, rows: range | Array) -> Tables:
+        """Return the tables in `rows`, with the reader that is faster for that many."""
         if len(rows) <= FEW_ROWS:
             return Rows(self.region, self.kind, [self._position(int(row)) for row in rows])
         return self.columns(rows)
@@ -153,6 +175,7 @@ class TableVector:
         return self.take(range(self.count))
 
     def columns(self, rows: range | Array) -> Columns:
+        """Return the tables in `rows` as Columns, however few they are."""
         offsets = np.ndarray(self.count, "<u4", self.region.data, self.start)
         if isinstance(rows, range) and rows.stop <= self.count:
             positions = np.arange(self.start + 4 * rows.start, self.start + 4 * rows.stop, 4)

@@ -1,21 +1,24 @@
-"""Reading some tables of one type, a field at a time. Each method gives a list: one item a table."""
+"""The interface for reading some tables of one type, a field at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, TypeVar
 
 from sdgraph.encodings.flatbuffers.region import Region
-from sdgraph.encodings.flatbuffers.schema import SCHEMA, Field
 
 T = TypeVar("T")
+U = TypeVar("U")
+# One table's values, by field name. Only the schema knows their types.
 Record = dict[str, Any]
+# Turns tables into one value each.
 Decoder = Callable[["Tables"], Sequence[T]]
 
 
 class Tables:
-    """An absent scalar reads as 0, and any other absent field as None.
+    """Some tables of the type `kind`. A method reads one field, and returns one item for each table.
 
-    Columns does this in numpy. Rows does it for a few tables, where numpy's overhead would dominate.
+    An absent scalar reads as its default, and any other absent field as None. `Columns` reads many
+    tables with numpy. `Rows` reads a few with `struct`, where numpy's overhead would dominate.
     """
 
     __slots__ = ("count", "fields", "kind", "region")
@@ -23,58 +26,92 @@ class Tables:
     def __init__(self, region: Region, kind: str, count: int) -> None:
         self.region = region
         self.kind = kind
-        self.fields = SCHEMA[kind]
+        self.fields = region.schema[kind].fields
         self.count = count
 
     def scalars(self, name: str) -> list[Any]:
+        """Read a bool, an integer or a float, as the schema says."""
         raise NotImplementedError
 
     def targets(self, name: str) -> list[int]:
-        """Where each table's string, vector or child starts, or 0. Not bounds-checked."""
+        """Return where each string, vector or child table starts, or 0. Bounds are not checked."""
         raise NotImplementedError
 
     def strings(self, name: str) -> list[str | None]:
+        """Read a string."""
         raise NotImplementedError
 
     def string_lists(self, name: str) -> list[tuple[str, ...] | None]:
+        """Read a vector of strings."""
         raise NotImplementedError
 
     def numbers(self, name: str) -> list[tuple[Any, ...] | None]:
+        """Read a vector of bools, integers or floats, as the schema says."""
         raise NotImplementedError
 
     def blobs(self, name: str) -> list[bytes | None]:
+        """Read a vector of bytes, as a copy."""
         raise NotImplementedError
 
     def child(self, name: str, decode: Decoder[T]) -> list[T | None]:
-        """`decode` gets all the child tables at once."""
+        """Read a table. `decode` gets the children of all these tables at once."""
         raise NotImplementedError
 
-    def children(
-        self, name: str, decode: Decoder[T], finish: Callable[[tuple[T, ...]], Any] | None = None
-    ) -> list[Any]:
-        """A tuple of decoded tables each, or what `finish` makes of that."""
+    def children(self, name: str, decode: Decoder[T]) -> list[tuple[T, ...] | None]:
+        """Read a vector of tables. `decode` gets the items of all the vectors at once."""
         raise NotImplementedError
 
-    def labels(self, name: str, convert: Callable[[str | None], T]) -> list[T]:
-        """Strings of which there are few distinct ones, each converted once."""
+    def map_children(
+        self, name: str, decode: Decoder[T], convert: Callable[[tuple[T, ...]], U]
+    ) -> list[U | None]:
+        """Read as `children` does, and convert each tuple. Shared vectors may share the result."""
+        return [None if group is None else convert(group) for group in self.children(name, decode)]
+
+    def union(self, name: str, decode: Decoder[T]) -> list[T | None]:
+        """Read a union. `decode` gets the tables of one member at a time; their `kind` names it.
+
+        A member that the schema lacks reads as None. The verifier reports it as an unknown field.
+        """
+        raise NotImplementedError
+
+    def map_strings(self, name: str, convert: Callable[[str | None], T]) -> list[T]:
+        """Read a string that has few distinct values, and convert each of those once."""
         texts = self.strings(name)
         return list(map({text: convert(text) for text in set(texts)}.__getitem__, texts))
 
     def string_counts(self, name: str) -> Counter[str | None]:
+        """Count the tables that have each value of a string."""
         return Counter(self.strings(name))
 
-    def records(self, arrays: Decoder[Any], without: Container[str] = ()) -> list[Record]:
-        """Every field, all the way down, as dicts. `arrays` decodes FlatArray tables."""
+    def records(
+        self, decoders: Mapping[str, Decoder[object]] | None = None, without: Container[str] = ()
+    ) -> list[Record]:
+        """Read every field but those in `without` into dicts, and nested tables likewise.
+
+        A nested table whose type is in `decoders` is decoded by that function instead.
+        """
         names = [name for name in self.fields if name not in without]
-        columns = [self._column(name, self.fields[name], arrays) for name in names]
+        if not names:
+            return [{} for _ in range(self.count)]
+        columns = [self._column(name, decoders) for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _column(self, name: str, field: Field, arrays: Decoder[Any]) -> list[Any]:
+    def _column(
+        self, name: str, decoders: Mapping[str, Decoder[object]] | None
+    ) -> Sequence[object]:
+        field = self.fields[name]
         if field.is_scalar:
             return self.scalars(name)
         if field.holds_numbers:
             return self.blobs(name) if field.kind == "B" else self.numbers(name)
         if field.kind == "string":
             return self.string_lists(name) if field.is_vector else self.strings(name)
-        decode = arrays if field.kind == "FlatArray" else lambda tables: tables.records(arrays)
+
+        def decode(tables: Tables) -> Sequence[object]:
+            if decoders and tables.kind in decoders:
+                return decoders[tables.kind](tables)
+            return tables.records(decoders)
+
+        if field.members is not None:
+            return self.union(name, decode)
         return self.children(name, decode) if field.is_vector else self.child(name, decode)

@@ -10,12 +10,13 @@ from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.payload import Array, split_text, text_array
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import DecodedTensor, Tensor, frozen
-from sdgraph.encodings.flatbuffers.tables import Tables
+from sdgraph.encodings.flatbuffers.tables import Decoder, Tables
 from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE, dtype_code, spell_dtype
 from sdgraph.fb.generated.enums import ByteOrder
 from sdgraph.fb.read.payloads import AttributeTensor, PayloadTable, StoredTensor
 from sdgraph.fb.shape_info import ArrayLayout, parse_shape_info
-from sdgraph.storage.mapping import MappedFile, MappedTensor, size_error
+from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.tensor_views import MappedTensor, size_error
 
 
 class EmptyTensor(Tensor):
@@ -51,9 +52,14 @@ class ForeignTensor(MappedTensor):
 
 
 class ArrayReader:
-    def __init__(self, file: MappedFile, payloads: PayloadTable | None) -> None:
+    def __init__(self, file: ByteSource, payloads: PayloadTable | None) -> None:
         self._file = file
         self._payloads = payloads
+
+    @property
+    def decoders(self) -> dict[str, Decoder[Tensor]]:
+        """What makes `Tables.records` return tensors for FlatArray tables."""
+        return {"FlatArray": self.tensors}
 
     def tensors(self, arrays: Tables) -> list[Tensor]:
         """For arrays that have no name of their own, such as attributes."""
@@ -108,7 +114,7 @@ class ArrayReader:
         element = _element(code)
         start, size = arrays.region.extent(buffer, 1, "FlatArray.buffer")
         if element.is_text:
-            decode = partial(_decode_strings, self._file.span(start, size), layout)
+            decode = partial(_decode_strings, self._file.view(start, size), layout)
             return DecodedTensor(STRING, layout.shape, decode, writable=self._file.writable)
         needed = element.nbytes(layout.size)
         if size < needed:

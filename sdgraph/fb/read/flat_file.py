@@ -12,25 +12,28 @@ from sdgraph.fb.header import ANNEX_IDENTIFIER, HEADER_BYTES, read_header
 from sdgraph.fb.read.arrays import ArrayReader
 from sdgraph.fb.read.items import ItemReader
 from sdgraph.fb.read.payloads import PayloadTable
-from sdgraph.storage.mapping import MappedFile
+from sdgraph.fb.schema import SCHEMA
+from sdgraph.storage.byte_source import ByteSource
 
 SAMEDIFF = "samediff"
 BAD_CHECKSUM = "is damaged: its nodes, names and shapes do not match their checksum"
 
 
 class FlatFile:
-    def __init__(self, file: MappedFile) -> None:
+    def __init__(self, file: ByteSource) -> None:
         self.file = file
         self.header = header = read_header(file)
         self.annex: Rows | None = None
         self._owners: dict[int, Hashable] = {}
         self._is_verified = False
         if header is None:
-            self.structure = Region(file.span(0, file.size), file.path, file.size)
+            self.structure = Region(SCHEMA, file.view(0, file.size), file.path, file.size)
             return
         stored = header.structure_size + header.annex_size
-        self.structure = Region(file.span(0, header.structure_size), file.path, stored)
-        region = Region(file.span(header.annex_offset, header.annex_size), file.path, stored)
+        self.structure = Region(SCHEMA, file.view(0, header.structure_size), file.path, stored)
+        region = Region(
+            SCHEMA, file.view(header.annex_offset, header.annex_size), file.path, stored
+        )
         if region.data[4:8] != ANNEX_IDENTIFIER:
             raise region.damaged("the annex is not where the header says")
         self.annex = Rows(region, "Annex", [region.number("I", 0, "the annex")])

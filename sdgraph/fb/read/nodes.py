@@ -49,7 +49,7 @@ class StoredColumns:
 
     @cached_property
     def ops(self) -> Sequence[str]:
-        return self._tables.labels("opName", self._nodes.op_of)
+        return self._tables.map_strings("opName", self._nodes.op_of)
 
     @cached_property
     def inputs(self) -> Sequence[Names]:
@@ -77,11 +77,13 @@ class StoredColumns:
 
     @cached_property
     def attrs(self) -> Sequence[Attrs]:
-        attrs = or_default(self._tables.children("properties", self._properties, dict), NO_ATTRS)
+        attrs = or_default(
+            self._tables.map_children("properties", self._properties, dict), NO_ATTRS
+        )
         return self._with_annexed(attrs)
 
     def _properties(self, tables: Tables) -> list[tuple[str, Any]]:
-        records = tables.records(self._nodes.graph.file.arrays.tensors)
+        records = tables.records(self._nodes.graph.file.arrays.decoders)
         with naming(tables.region.path):
             return [(record["name"] or "", property_value(record)) for record in records]
 

@@ -70,7 +70,7 @@ def inputs_of(listed: Names | None, variables: Mapping[str, Any]) -> Names:
 class SameDiffColumns(StoredColumns):
     @cached_property
     def residues(self) -> Sequence[Record]:
-        arrays = self._nodes.graph.file.arrays.tensors
+        arrays = self._nodes.graph.file.arrays.decoders
         return self._tables.records(arrays, without=("inputPaired",))
 
     @cached_property
@@ -125,7 +125,7 @@ class SameDiffContent(StoredContent):
 
     @cached_property
     def value_residues(self) -> Mapping[str, Any]:  # type: ignore[override]
-        arrays = self._tables.file.arrays.tensors
+        arrays = self._tables.file.arrays.decoders
         records = self._variables.vector.all().records(arrays, without=("ndarray",))
         return dict(zip(self._variables.names, records, strict=True))
 
@@ -133,7 +133,7 @@ class SameDiffContent(StoredContent):
     def residue(self) -> Record:
         root, annex, file = self._tables.root, self._tables.annex, self._tables.file
         modelled = ("variables", "nodes", "metadataKeys", "metadataValues")
-        record = root.records(file.arrays.tensors, without=modelled)[0]
+        record = root.records(file.arrays.decoders, without=modelled)[0]
         record["node_count"] = len(self.nodes)
         if annex:
             sequences = file.items().keyed(annex, "sequences")

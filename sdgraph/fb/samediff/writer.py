@@ -18,7 +18,6 @@ from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.encodings.flatbuffers.builder import integers, lengths
-from sdgraph.encodings.flatbuffers.schema import SCHEMA
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE, dtype_code
 from sdgraph.fb.generated.enums import VarType
@@ -31,9 +30,10 @@ from sdgraph.fb.samediff.reader import (
     keyed_properties,
     op_of,
 )
+from sdgraph.fb.schema import SCHEMA
 from sdgraph.fb.write.graphs import GraphPlan, Layout
 from sdgraph.fb.write.wiring import Wiring, mentioned, wire
-from sdgraph.storage.mapping import MappedTensor
+from sdgraph.storage.tensor_views import MappedTensor
 
 _VARIABLE_WAITS = ("controlDeps", "controlDepForOp", "controlDepsForVar")
 
@@ -284,7 +284,7 @@ def _require_loadable(nodes: NodeColumns) -> None:
 
 def _argument(slot: str, value: Any) -> Any:
     """A positional argument, once it is known to suit its slot."""
-    kind = SCHEMA["FlatNode"][slot].kind
+    kind = SCHEMA["FlatNode"].fields[slot].kind
     if slot == "scalar":
         if not isinstance(value, Tensor):
             raise UnsupportedError("attribute 'scalar' must be an array")

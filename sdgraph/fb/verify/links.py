@@ -7,8 +7,8 @@ import numpy as np
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
-from sdgraph.encodings.flatbuffers.columns import (
-    Columns,
+from sdgraph.encodings.flatbuffers.columns import Columns
+from sdgraph.encodings.flatbuffers.vectors import (
     Targets,
     follow_vectors,
     item_positions,
@@ -41,7 +41,7 @@ def _node(nodes: StoredNodes, rows: Array | None, counts: Array, item: int) -> s
 
 def _inputs_exist(nodes: StoredNodes, tables: Columns, report: Report) -> bool:
     vectors, rows = tables.follow("inputPaired")
-    pairs, _, counts = follow_vectors(tables.region, _unmerged(vectors), "FlatNode.inputPaired")
+    pairs, _, counts = follow_vectors(tables.region, Targets(vectors), "FlatNode.inputPaired")
     keys = id_keys(Columns(tables.region, "IntPair", pairs))
     dangling = np.flatnonzero(nodes.variables.rows_with_ids(keys) < 0).tolist()
     for item in dangling:
@@ -50,10 +50,6 @@ def _inputs_exist(nodes: StoredNodes, tables: Columns, report: Report) -> bool:
             f"reads id {spell_id(keys.item(item))}, which no variable has",
         )
     return not dangling
-
-
-def _unmerged(positions: Array) -> Targets:
-    return Targets(positions, None, None)
 
 
 def _annex_agrees(
@@ -85,7 +81,7 @@ def _annex_agrees(
         require(np.array_equal(np.sort(graph.annex.array(field)), np.flatnonzero(flags)), field)
 
     vectors, _ = tables.follow("output")
-    counts = vector_lengths(tables.region, _unmerged(vectors), 4, "FlatNode.output")
+    counts = vector_lengths(tables.region, Targets(vectors), 4, "FlatNode.output")
     rows = tables.region.gather("I", item_positions(vectors, counts, 4), "FlatNode.output")
     listed = variables.names_of_rows(rows) if (rows < len(everything)).all() else None
     if listed != list(chain.from_iterable(decoded.outputs)):

@@ -11,6 +11,10 @@ from sdgraph.fb.read.nodes import StoredNodes
 from sdgraph.fb.read.payloads import PayloadTable
 from sdgraph.fb.verify.links import verify_links
 from sdgraph.fb.write.payloads import lead_in, next_offset
+from sdgraph.storage.byte_source import read_and_release
+
+# How messages name a table: a noun, and the field that holds its name.
+_NOUNS = {"FlatNode": ("node", "name"), "FlatVariable": ("variable", "name")}
 
 
 class FlatAudit:
@@ -31,7 +35,7 @@ class FlatAudit:
 
     def _verify_foreign(self, report: Report) -> TableVerifier:
         root = self._file.main_graph().root
-        verifier = TableVerifier(root.region, report, has_payloads=False)
+        verifier = TableVerifier(root.region, report, _NOUNS)
         verifier.verify(root.kind, list(root.positions), lambda _: "")
         return verifier
 
@@ -39,21 +43,21 @@ class FlatAudit:
         """Whether it is safe to go on and read the graph."""
         file = self._file
         if not file.annex or not file.header:
-            return self._verify_foreign(report).is_sound
+            return self._verify_foreign(report).is_valid
         if not file.matches_checksum():
             report.add("", BAD_CHECKSUM)
         if file.payloads:
             file.payloads.hashed.clear()
-        annex = TableVerifier(file.annex.region, report, has_payloads=False)
+        annex = TableVerifier(file.annex.region, report, _NOUNS)
         annex.verify("Annex", list(file.annex.positions), lambda _: "annex")
-        positions = file.annex.vector("graphs").all().scalars("position") if annex.is_sound else []
-        if annex.is_sound and positions[:1] != [file.header.root]:
+        positions = file.annex.vector("graphs").all().scalars("position") if annex.is_valid else []
+        if annex.is_valid and positions[:1] != [file.header.root]:
             report.add("the annex", "its first graph is not the file's root")
-        graphs = TableVerifier(file.structure, report, has_payloads=True)
+        graphs = TableVerifier(file.structure, report, _NOUNS, external=("FlatArray.buffer",))
         graphs.verify(
             "FlatGraph", [file.header.root, *positions[1:]], lambda n: f"graphs[{n}]" if n else ""
         )
-        return annex.is_sound and graphs.is_sound
+        return annex.is_valid and graphs.is_valid
 
     def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
         stored = content.nodes
@@ -79,10 +83,10 @@ def _check_placement(payloads: PayloadTable, report: Report) -> None:
     ):
         if offset != next_offset(end) or offset + size > header.annex_offset:
             raise FormatError(f"payload {row} does not start on the next {ALIGNMENT}-byte boundary")
-        if file.read(end, offset - end) != lead_in(offset - end, size):
+        if read_and_release(file, end, offset - end) != lead_in(offset - end, size):
             report.add(f"payload {row}", "its length or the padding before it is damaged")
         end = offset + size
     if header.annex_offset != end + -end % ALIGNMENT or any(
-        file.read(end, header.annex_offset - end)
+        read_and_release(file, end, header.annex_offset - end)
     ):
         report.add("the annex", "the padding before it is damaged")

@@ -13,12 +13,19 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.payload import Array
-from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, Distinct, integers, lengths
+from sdgraph.encodings.flatbuffers.builder import (
+    SHARED_BYTES,
+    Builder,
+    Numbering,
+    integers,
+    lengths,
+)
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.generated.enums import OpType
-from sdgraph.fb.header import ALIGNMENT, ANNEX_IDENTIFIER, HEADER_BYTES
+from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES
 from sdgraph.fb.name_index import build_indexes
 from sdgraph.fb.read.flat_file import SAMEDIFF, op_prefix
+from sdgraph.fb.schema import SCHEMA
 from sdgraph.fb.write.attributes import AttributeWriter
 from sdgraph.fb.write.items import ItemWriter
 from sdgraph.fb.write.payloads import PayloadWriter
@@ -51,7 +58,7 @@ class Layout:
         self._items = ItemWriter(payloads, lambda graph: layout._add_graph(graph))
         self._attributes = AttributeWriter(payloads, self._items)
         self._variables = VariableWriter(payloads, self._items)
-        self._builder = Builder(payloads.flat_array)
+        self._builder = Builder(SCHEMA, {"FlatArray": payloads.flat_array})
         self._plans: list[GraphPlan] = []
         # Planning a graph adds its nested graphs to the queue.
         for content, depth in self._queue:
@@ -172,7 +179,7 @@ class Layout:
         return None
 
     def annex(self, checksums: list[int]) -> bytes:
-        builder, plans, payloads = Builder(), self._plans, self._payloads.payloads
+        builder, plans, payloads = Builder(SCHEMA), self._plans, self._payloads.payloads
         orders = [plan.orders for plan in plans]
 
         def vectors(code: str, parts: list[Array]) -> Array:
@@ -213,10 +220,7 @@ class Layout:
             payload_elements=[[payload.element_code for payload in payloads]],
             graphs=builder.offset_vectors(graphs, np.array([len(plans)])),
         )
-        annex = builder.finish(8, 8)
-        return b"".join(
-            [(annex.size - root.item()).to_bytes(4, "little"), ANNEX_IDENTIFIER, *annex.body]
-        )
+        return builder.to_bytes("Annex", root.item())
 
     def _node_notes(self, builder: Builder) -> Array | int:
         domains = joined(plan.nodes.domains for plan in self._plans)
@@ -229,7 +233,7 @@ class Layout:
         for row, (domain, residue, _) in enumerate(keys):
             if row in annexed or len(domain) + len(residue or b"") > SHARED_BYTES:
                 keys[row] = domain, residue, row
-        distinct = Distinct()
+        distinct = Numbering()
         numbers = integers(map(distinct.__getitem__, keys), len(keys))
         notes = [
             {"domain": d or None, "residue": r, "attributes": annexed.get(row)}

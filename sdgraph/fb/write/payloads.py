@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sdgraph.core.compact import CompactTensor
 from sdgraph.core.errors import Error, UnsupportedError, name_error, naming
 from sdgraph.core.tensors import Tensor
-from sdgraph.encodings.flatbuffers.builder import REACH, Handle
+from sdgraph.encodings.flatbuffers.builder import Handle
+from sdgraph.encodings.flatbuffers.schema import REACH
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ANNEX_CODES, dtype_code
 from sdgraph.fb.header import ALIGNMENT

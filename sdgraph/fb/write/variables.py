@@ -9,7 +9,7 @@ from sdgraph.core.content import Content, tensor_type
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in
-from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, Distinct, integers
+from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, Numbering, integers
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ANNEX_CODES, ELEMENT_OF_DTYPE, dtype_code
 from sdgraph.fb.generated.enums import VarType
@@ -34,7 +34,7 @@ class VariableWriter:
         self._kinds: list[Array] = []
         self._arrays: dict[int, Tensor] = {}
         # Each variable's type and annex table, as numbers into the distinct ones.
-        self._types = Distinct({UNKNOWN: 0})
+        self._types = Numbering({UNKNOWN: 0})
         self._type_numbers: list[Array] = []
         self.notes: list[Record] = [{}]
         self._shared_notes: dict[tuple[Any, ...], int] = {}
