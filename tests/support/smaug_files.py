@@ -5,9 +5,8 @@ import math
 import numpy as np
 from google.protobuf import text_format
 
-from sdgraph.encodings.protobuf.messages import messages
+from sdgraph.frameworks.smaug.nodes import pb
 
-pb = messages("smaug")
 # By numpy's name: SMAUG's, and the field that holds the values.
 _TYPES = {
     "float16": ("Float16", "half_data"),

@@ -1,7 +1,6 @@
 """Our protobuf messages, in a private pool, so that they can live beside the frameworks' own."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,14 +17,12 @@ Message = Any
 MAX_MESSAGE_BYTES = (1 << 31) - 1
 
 
-@cache
-def messages(name: str) -> Any:
-    """The classes of proto/<name>.proto, as attributes."""
-    compiled = Path(__file__).with_name("generated") / f"{name}.desc"
+def messages(compiled: Path) -> Any:
+    """Load the descriptor set of one .proto file, and return its classes as attributes."""
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file:
         pool.Add(file)
-    types = pool.FindFileByName(f"{name}.proto").message_types_by_name
+    types = pool.FindFileByName(f"{compiled.stem}.proto").message_types_by_name
     return SimpleNamespace(**{key: message_factory.GetMessageClass(t) for key, t in types.items()})
 
 

@@ -1,13 +1,14 @@
 """ONNX's messages, and what reading and writing them have in common."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from sdgraph.core.errors import FormatError
 from sdgraph.encodings.protobuf.messages import Message, messages
 from sdgraph.encodings.protobuf.splice import route_through
 
 ONNX = "onnx"
-pb = messages(ONNX)
+pb = messages(Path(__file__).with_name("generated") / "onnx.desc")
 
 # The location of weights that stay in memory. No file can have it, since it leaves its folder.
 IN_MEMORY = "#/../weights"

@@ -5,6 +5,7 @@ is kept as residue, and is written back for as long as the result stays the same
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from zlib import crc32
 
 from sdgraph.core.attributes import Attrs, AttrValue
@@ -23,7 +24,7 @@ DATA = "Data"
 OUTPUT_ATTRS = ("layout", "alignment")
 
 _PARTS = ("input_tensors", "output_tensors", "params")
-pb = messages(SMAUG)
+pb = messages(Path(__file__).with_name("generated") / "smaug.desc")
 
 
 class NodeMaker:

@@ -5,15 +5,15 @@ from typing import NamedTuple
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import wire
-from sdgraph.encodings.protobuf.messages import messages
 from sdgraph.encodings.protobuf.packed import Run
+from sdgraph.frameworks.smaug.nodes import pb
 from sdgraph.frameworks.smaug.storage import STORAGES, Storage, encode_tensor, storage_for
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.output import OutputFile
 
-_FIELDS = messages("smaug").TensorData.DESCRIPTOR.fields_by_name
+_FIELDS = pb.TensorData.DESCRIPTOR.fields_by_name
 _NAME = _FIELDS["name"].number
-_ENTRY = messages("smaug").TensorDataArray.DESCRIPTOR.fields_by_name["data_array"].number
+_ENTRY = pb.TensorDataArray.DESCRIPTOR.fields_by_name["data_array"].number
 _STORAGE_AT = {_FIELDS[storage.field].number: storage for storage in STORAGES}
 _UNPACKED_AS = {4: wire.FIXED32, 8: wire.FIXED64}
 

@@ -1,5 +1,6 @@
 """TensorFlow's messages and element types."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from sdgraph.core.elements import BYTES, ELEMENTS, Element
@@ -8,7 +9,7 @@ from sdgraph.encodings.protobuf.messages import messages
 from sdgraph.encodings.protobuf.splice import route_through
 
 TENSORFLOW = "tensorflow"
-pb = messages(TENSORFLOW)
+pb = messages(Path(__file__).with_name("generated") / "tensorflow.desc")
 
 TENSOR_ROUTE = route_through(
     pb.GraphDef,
