@@ -1,21 +1,21 @@
-"""JSON from a file."""
+"""Parsing JSON from a file."""
 
 import json
 from collections import Counter
-from typing import Any
 
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Chunk
 
 
-def parse_json(data: Chunk) -> Any:
+def parse_json(data: Chunk) -> object:
+    """Parse UTF-8 JSON. A key that occurs twice in one object is an error."""
     try:
-        return json.loads(str(data, "utf-8-sig"), object_pairs_hook=_unambiguous)
+        return json.loads(str(data, "utf-8-sig"), object_pairs_hook=_object_without_repeats)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"is not valid JSON: {error}") from None
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     members = dict(pairs)
     if len(members) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]

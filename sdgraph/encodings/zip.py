@@ -1,4 +1,4 @@
-"""Reading a ZIP archive from its mapping."""
+"""Reading a ZIP archive by ranges, so that uncompressed members can be views."""
 
 import io
 import struct
@@ -20,7 +20,7 @@ _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 
 
 class _Reader(io.RawIOBase):
-    """A position of its own in the mapping, which may have other readers."""
+    """A file object over a ByteSource, for zipfile."""
 
     def __init__(self, file: ByteSource) -> None:
         self._file = file
@@ -40,6 +40,7 @@ class _Reader(io.RawIOBase):
 
 
 def list_members(file: ByteSource) -> list[zipfile.ZipInfo]:
+    """Read the archive's directory."""
     try:
         with zipfile.ZipFile(_Reader(file)) as archive:
             members = archive.infolist()
@@ -61,6 +62,8 @@ def list_members(file: ByteSource) -> list[zipfile.ZipInfo]:
 
 
 class Member(NamedTuple):
+    """A file in an archive. `stored_size` bytes at `offset` give `size` bytes of content."""
+
     name: str
     file: ByteSource
     offset: int
@@ -70,18 +73,18 @@ class Member(NamedTuple):
     crc: int
 
     def start(self, size: int) -> bytes:
-        """At most the first `size` bytes."""
+        """Return the first `size` bytes of the content, or all of it if it is shorter."""
         if not self.is_deflated:
             data = self.file.read(self.offset, min(size, self.size))
             self.file.release(self.offset, self.size)
             return data
-        return next(self._inflated(self.file, size), b"")
+        return next(self._inflate(self.file, size), b"")
 
     def chunks(self) -> Iterator[Chunk]:
-        """The bytes as they are on disk. After the last, it raises if they don't match their CRC."""
+        """Yield the content as it is stored, and raise at the end if it does not match its CRC."""
         file, crc, size = self.file.original(), 0, 0
         stored = file.chunks(self.offset, self.stored_size)
-        for chunk in self._inflated(file, CHUNK_BYTES) if self.is_deflated else stored:
+        for chunk in self._inflate(file, CHUNK_BYTES) if self.is_deflated else stored:
             crc, size = zlib.crc32(chunk, crc), size + len(chunk)
             if size > self.size:
                 break
@@ -89,14 +92,14 @@ class Member(NamedTuple):
         if (crc, size) != (self.crc, self.size):
             raise FormatError(f"its bytes do not match their checksum: {file.path} is damaged")
 
-    def _inflated(self, file: ByteSource, most: int) -> Iterator[bytes]:
+    def _inflate(self, file: ByteSource, piece_size: int) -> Iterator[bytes]:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         try:
             for stored in file.chunks(self.offset, self.stored_size):
                 # A slice at a time, since the inflater copies what it has not yet used.
                 for start in range(0, len(stored), 1 << 16):
                     rest: Chunk = stored[start : start + (1 << 16)]
-                    while not inflater.eof and (data := inflater.decompress(rest, most)):
+                    while not inflater.eof and (data := inflater.decompress(rest, piece_size)):
                         rest = inflater.unconsumed_tail
                         yield data
         except zlib.error as error:
@@ -104,19 +107,22 @@ class Member(NamedTuple):
 
 
 def locate_members(file: ByteSource) -> list[Member]:
-    """Folders aside. No two share a byte, so a small archive cannot unfold without end."""
+    """Return the members that are not folders, with their bounds checked.
+
+    No two may share a byte, so that a small archive cannot expand without limit.
+    """
     members = []
     for info in list_members(file):
         if not info.orig_filename.endswith("/"):
             with naming(f"member {info.orig_filename!r}"):
-                members.append(_located(file, info))
+                members.append(_locate_member(file, info))
     for first, second in pairwise(sorted(members, key=lambda member: member.offset)):
         if first.offset + first.stored_size + _LOCAL_HEADER.size > second.offset:
             raise FormatError(f"its members {first.name!r} and {second.name!r} overlap")
     return members
 
 
-def _located(file: ByteSource, info: zipfile.ZipInfo) -> Member:
+def _locate_member(file: ByteSource, info: zipfile.ZipInfo) -> Member:
     is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
     if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
         raise UnsupportedError("is encrypted, or is compressed in another way than by deflate")

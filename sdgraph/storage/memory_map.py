@@ -15,7 +15,7 @@ _MAP_FIXED = 0x10
 
 
 def map_file(descriptor: int, size: int, writable: bool) -> mmap.mmap:
-    """A writable mapping is private: changes never reach the file."""
+    """Map a file. A writable mapping is private: changes never reach the file."""
     return mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY if writable else mmap.ACCESS_READ)
 
 
@@ -31,7 +31,7 @@ elif sys.platform in ("linux", "darwin") and sys.maxsize > 1 << 32:
     _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 
     def map_without_descriptor(descriptor: int, size: int, writable: bool) -> mmap.mmap:
-        """An anonymous mmap, whose pages are then replaced by the file's."""
+        """Make an anonymous mmap, and then replace its pages by the file's."""
         protection = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
         mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE, protection)
         address = np.frombuffer(mapping, np.uint8).ctypes.data

@@ -9,21 +9,27 @@ from sdgraph.core.errors import some_of, warn
 
 
 def warn_left_out(format_name: str, what: str, names: Collection[str]) -> None:
+    """Warn that the format has no place for `what`, if there are any `names`."""
     if names:
         warn(f"{format_name} has no place for {what}; {some_of(list(names))} was left out")
 
 
 def warn_of_name(format_name: str, content: Content) -> None:
+    """Warn that the graph's name is left out, if it has one."""
     warn_left_out(format_name, "a graph's name", [content.name] if content.name else [])
 
 
 def warn_of_opsets(format_name: str, content: Content, kept: Container[str] = ()) -> None:
+    """Warn that the graph's opsets are left out, except for the domains in `kept`."""
     lost = [f"{d or 'default'} {n}" for d, n in content.opsets.items() if d not in kept]
     warn_left_out(format_name, "this opset", lost)
 
 
 def warn_of_types(format_name: str, content: Content, kept: Container[str]) -> None:
-    """Of those that the caller gave. `kept` are the values whose dtypes and sizes are written."""
+    """Warn of the types, and the names of dims, that the caller gave and that are left out.
+
+    `kept` are the values whose dtypes and sizes are written.
+    """
     stated = edit_of(content).stated
     if stated and len(content.nodes):
         # The type of a value that is not in the graph means nothing.
@@ -36,9 +42,10 @@ def warn_of_types(format_name: str, content: Content, kept: Container[str]) -> N
 
 
 def warn_of_ends(format_name: str, content: Content, field: str, implied: Sequence[str]) -> None:
-    """For a format in which the "inputs" or the "outputs" follow from the nodes, as `implied`.
+    """Warn if the "inputs" or the "outputs" will be `implied` when the file is opened again.
 
-    More of them, or another order, is only told if the caller has replaced that field.
+    This is for a format in which they follow from the nodes. If there will only be more of them, or
+    in another order, it warns only if the caller has replaced that field.
     """
     given: tuple[str, ...] = getattr(content, field)
     if given != tuple(implied) and (field in edit_of(content).fields or set(given) - set(implied)):
@@ -47,7 +54,7 @@ def warn_of_ends(format_name: str, content: Content, field: str, implied: Sequen
 
 
 def warn_of_all_but_weights(format_name: str, content: Content) -> None:
-    """For a graph without nodes, in a format of weights alone."""
+    """Warn of all that a graph without nodes loses in a format of weights alone."""
     # A file of a graph format has these whether or not they mean anything.
     is_from_graph_file = content.dialect is not None and content.residue is not None
     if not is_from_graph_file or not edit_of(content).fields.isdisjoint(

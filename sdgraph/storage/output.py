@@ -26,7 +26,7 @@ _DESCRIPTOR_FOLDER = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
 
 
 class OutputFile:
-    """One file on its way to `path`."""
+    """One file that is written under a temporary name, and renamed to `path` at the end."""
 
     def __init__(self, path: str, on_write: Callable[[int], None]) -> None:
         self.path = path
@@ -45,6 +45,7 @@ class OutputFile:
             raise Error(f"{path}: exists, and is not a regular file")
 
     def open(self) -> None:
+        """Create the temporary file."""
         # A replacement stays private until it has the old file's permissions.
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
         descriptor = os.open(self.temporary, flags, 0o600 if self.access else 0o666)
@@ -78,6 +79,7 @@ class OutputFile:
         self._stream.flush()
 
     def finish(self, sync: bool) -> None:
+        """Give the file its owner and permissions, and close it. `sync` waits for the disk."""
         self._stream.flush()
         if self.access:
             if hasattr(os, "chown"):
@@ -89,27 +91,31 @@ class OutputFile:
         self._stream.close()
 
     def rename(self) -> None:
+        """Move the file into place, unless that has been done."""
         if os.path.exists(self.temporary):
             os.replace(self.temporary, self.target)
 
     def keep_old(self) -> None:
-        """So that `undo` can bring it back. Some file systems have no hard links."""
+        """Keep a hard link to the old file for `undo`, where the file system has hard links."""
         # Another save may have come first.
         self.old = _status(self.target)
         with contextlib.suppress(OSError):
             os.link(self.target, self._backup)
 
     def undo(self) -> None:
+        """Reverse `rename`, as far as that is possible."""
         with contextlib.suppress(OSError):
             if not os.path.exists(self.temporary):
                 os.replace(self._backup, self.target) if self.old else os.unlink(self.target)
 
     def discard(self) -> None:
+        """Close the file, and remove whatever is left under temporary names."""
         with contextlib.suppress(OSError, AttributeError):
             self._stream.close()
         self.unlink()
 
     def unlink(self) -> None:
+        """Remove the temporary names. Unlike `discard`, it is safe in a signal handler."""
         for path in (self.temporary, self._backup):
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -143,6 +149,7 @@ class Output:
         self._refuse_protected(self.model)
 
     def is_source(self, path: str) -> bool:
+        """Whether the path leads to a file of the model that is being saved."""
         return os.path.realpath(path) in self._source_files
 
     def _refuse_protected(self, file: OutputFile) -> None:
@@ -153,6 +160,7 @@ class Output:
             )
 
     def side_file(self, path: str) -> OutputFile:
+        """Start another file of the model."""
         file = OutputFile(path, self._count)
         # The weights of a private model stay private under a new name.
         file.access = file.old or self.model.old
@@ -164,7 +172,7 @@ class Output:
         return file
 
     def claim(self, path: str) -> bool:
-        """Keep other saves from choosing this name, until the end. False if one has chosen it."""
+        """Keep other saves from choosing this name until the end. Return False if one has it."""
         folder, name = os.path.split(os.path.realpath(path))
         marker = os.path.join(folder, f".sdgraph-{zlib.crc32(os.fsencode(name)):08x}.tmp")
         try:
@@ -282,7 +290,10 @@ def _require_file_name(path: str) -> None:
 
 
 def _leads_to_descriptor(path: str) -> bool:
-    """As /dev/stdout does. Renaming onto it would replace the file that the shell has opened."""
+    """Whether the path leads to an open descriptor, as /dev/stdout does.
+
+    Renaming onto such a path would replace the file that the shell has opened.
+    """
     seen = set()
     while path not in seen and os.path.lexists(path):
         seen.add(path)

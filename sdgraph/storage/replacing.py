@@ -14,15 +14,17 @@ from sdgraph.core.errors import Error
 from sdgraph.storage.location import LocalPath
 from sdgraph.storage.output import Output
 
-# Gives the locations that the model at a path names.
+# Lists the side files of the model at a path, by the names that it gives them.
 Lister = Callable[[str], Iterable[str]]
 
 
 def _links_elsewhere(path: str) -> bool:
+    """Whether the path is a link to a file in another folder."""
     return os.path.realpath(os.path.dirname(path)) != os.path.dirname(os.path.realpath(path))
 
 
 def fresh_paths(output: Output, stem: str, endings: list[str]) -> list[str]:
+    """Claim an unused path for each ending: `stem + ending`, or with a number between the two."""
     if _links_elsewhere(output.path):
         raise Error(
             "is a link into another folder, so its weights have no one place; write to another name"
@@ -36,15 +38,18 @@ def fresh_paths(output: Output, stem: str, endings: list[str]) -> list[str]:
 
 
 def retire_side_files(output: Output, ending: str, named_by: Lister, owned_by: Lister) -> None:
-    """Have the old model's files removed, but none that another model in its folder names."""
-    output.remove_afterwards(partial(_retired, output.path, ending, named_by, owned_by))
+    """Have the files that the old model owns removed once it is replaced.
+
+    A file stays if another model in the folder names it. Those are the files with `ending`.
+    """
+    output.remove_afterwards(partial(_obsolete_paths, output.path, ending, named_by, owned_by))
 
 
-def _retired(model: str, ending: str, named_by: Lister, owned_by: Lister) -> list[str]:
+def _obsolete_paths(model: str, ending: str, named_by: Lister, owned_by: Lister) -> list[str]:
     if not os.path.exists(model) or _links_elsewhere(model):
         return []
     real_model = os.path.realpath(model)
-    retired = _paths(model, owned_by)
+    retired = _side_file_paths(model, owned_by)
     retired.pop(real_model, None)
     if not retired:
         return []
@@ -52,13 +57,13 @@ def _retired(model: str, ending: str, named_by: Lister, owned_by: Lister) -> lis
     for name in os.listdir(folder or "."):
         sibling = os.path.join(folder, name)
         if name.lower().endswith(ending) and os.path.realpath(sibling) != real_model:
-            for target in (os.path.realpath(sibling), *_paths(sibling, named_by)):
+            for target in (os.path.realpath(sibling), *_side_file_paths(sibling, named_by)):
                 retired.pop(target, None)
     return list(retired.values())
 
 
-def _paths(model: str, lister: Lister) -> dict[str, str]:
-    """By real path. What is not a readable model names nothing."""
+def _side_file_paths(model: str, lister: Lister) -> dict[str, str]:
+    """Map the real paths of a model's side files to their paths. A damaged model has none."""
     paths = {}
     with contextlib.suppress(Error):
         for location in lister(model):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-# Those that a terminal, a user or a scheduler sends to end a process.
+# The signals that a terminal, a user or a scheduler sends to end a process.
 _TERMINATING = [
     number
     for name in ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGXCPU")
@@ -28,6 +28,7 @@ class SignalGuard:
         self._pending: int | None = None
 
     def install(self) -> None:
+        """Take over the signals that would end the process."""
         with suppress(ValueError):
             for number in _TERMINATING:
                 old = signal.getsignal(number)
@@ -36,6 +37,7 @@ class SignalGuard:
                     self._replaced[number] = old
 
     def remove(self) -> None:
+        """Put the earlier handlers back."""
         for number, old in self._replaced.items():
             if signal.getsignal(number) is self:
                 signal.signal(number, old)

@@ -1,4 +1,4 @@
-"""Our protobuf messages, in a private pool, so that they can live beside the frameworks' own."""
+"""Loading and parsing protobuf messages. A private pool lets them live beside a framework's own."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,13 +11,13 @@ from google.protobuf.message import DecodeError, EncodeError
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.payload import Chunk
 
-# The messages' classes exist only at run time.
+# The classes of messages are made at run time, so their fields cannot be typed.
 Message = Any
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1
 
 
-def messages(compiled: Path) -> Any:
+def messages(compiled: Path) -> SimpleNamespace:
     """Load the descriptor set of one .proto file, and return its classes as attributes."""
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file:
@@ -26,7 +26,8 @@ def messages(compiled: Path) -> Any:
     return SimpleNamespace(**{key: message_factory.GetMessageClass(t) for key, t in types.items()})
 
 
-def parse(kind: Any, data: Chunk) -> Message:
+def parse(kind: type[Message], data: Chunk) -> Message:
+    """Parse a message from its binary form."""
     try:
         return kind.FromString(data)
     except (DecodeError, UnicodeDecodeError, RecursionError):
@@ -35,26 +36,28 @@ def parse(kind: Any, data: Chunk) -> Message:
         ) from None
 
 
-def parse_text(kind: Any, text: str) -> Message:
+def parse_text(kind: type[Message], text: str) -> Message:
+    """Parse a message from its text form."""
     try:
         # The binary parser holds it to the same depth as a binary file.
         return parse(kind, text_format.Parse(text, kind()).SerializeToString())
     except text_format.ParseError as error:
         line = f"line {error.GetLine()}: " if error.GetLine() else ""
         reason = str(error).partition(" : ")[2] if line else str(error)
-        raise FormatError(f"{line}{_shortened(reason)}") from None
+        raise FormatError(f"{line}{_shorten(reason)}") from None
     except (ValueError, OverflowError, RecursionError, EncodeError) as error:
         raise FormatError(
-            f"is not a valid {kind.DESCRIPTOR.name}: {_shortened(str(error))}"
+            f"is not a valid {kind.DESCRIPTOR.name}: {_shorten(str(error))}"
         ) from None
 
 
-def _shortened(reason: str) -> str:
-    """The parser quotes the whole line, which may be the whole file."""
+def _shorten(reason: str) -> str:
+    """Shorten the parser's reason, which quotes a line that may be the whole file."""
     return reason if len(reason) <= 300 else f"{reason[:100]} ... {reason[-150:]}"
 
 
 def to_text(message: Message, *, utf8: bool) -> bytes:
+    """Return a message's text form. Unknown fields are refused, since that form would lose them."""
     known = type(message)()
     known.CopyFrom(message)
     known.DiscardUnknownFields()
@@ -66,17 +69,18 @@ def to_text(message: Message, *, utf8: bool) -> bytes:
 
 
 def to_line(message: Message) -> str:
+    """Return a message's text form on one line."""
     return text_format.MessageToString(message, as_one_line=True)
 
 
 def enum_name(message: Message, field: str) -> str | int:
-    """The name of an enum field's value, or the number if it has none."""
+    """Return the name of an enum field's value, or the number if it has none."""
     number: int = getattr(message, field)
     values = message.DESCRIPTOR.fields_by_name[field].enum_type.values
     return next((value.name for value in values if value.number == number), number)
 
 
-def assign(message: Message, field: str, value: Any) -> None:
+def assign(message: Message, field: str, value: object) -> None:
     """Set a scalar, an enum by its name, or a repeated field."""
     descriptor = message.DESCRIPTOR.fields_by_name[field]
     if descriptor.enum_type and isinstance(value, str):
@@ -93,8 +97,8 @@ def assign(message: Message, field: str, value: Any) -> None:
         raise UnsupportedError(f"{field} cannot be {value!r}") from None
 
 
-def find_messages(roots: Iterable[Message], kind: Any) -> Iterator[Message]:
-    """The messages of one type, however deep inside the roots."""
+def find_messages(roots: Iterable[Message], kind: type[Message]) -> Iterator[Message]:
+    """Yield the messages of one type, however deep they lie inside the roots."""
     pending = list(roots)
     while pending:
         message = pending.pop()

@@ -1,7 +1,7 @@
 """Protobuf's packed numbers, read and written in numpy."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk
 from sdgraph.storage.byte_source import ByteSource
 
+# A numpy type, or its code such as "<u4".
+IntegerType = type[np.integer] | str
+
+# The most bytes that a varint takes.
 _LONGEST = 10
 # Small enough for the temporaries to stay in cache.
 _BLOCK = 1 << 16
@@ -34,40 +38,45 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, file: ByteSource, spans: list[tuple[int, int]]) -> "Run":
-        """Values that were written unpacked, or in several parts, are copied together."""
+        """Make a run of the values at `spans`. Several spans are copied together, into memory."""
         if len(spans) == 1:
             return cls(file, spans[0][0], spans[0][1] - spans[0][0])
         joined = file.in_memory(b"".join([file.read(start, stop - start) for start, stop in spans]))
         return cls(joined, 0, joined.size)
 
     def varint_count(self) -> int:
+        """Count the varints without decoding them."""
         if self.size and self.file.read(self.offset + self.size - 1, 1)[0] >= 0x80:
             raise FormatError("its last number is cut short")
         chunks = self.file.chunks(self.offset, self.size)
         return sum(int(np.count_nonzero(np.frombuffer(chunk, np.int8) >= 0)) for chunk in chunks)
 
-    def varint_blocks(self, dtype: Any) -> Iterator[Array]:
-        """The values, cut to `dtype` as protobuf cuts them."""
+    def varint_blocks(self, dtype: IntegerType) -> Iterator[Array]:
+        """Yield the values in blocks, truncated to `dtype` as protobuf truncates them."""
         rest = b""
         for chunk in self.file.chunks(self.offset, self.size):
             for start in range(0, len(chunk), _BLOCK):
                 values, rest = _decode(rest + chunk[start : start + _BLOCK])
                 yield values.astype(dtype)
 
-    def words(self, wide: Any, word: str, bits: int) -> Iterator[Chunk]:
-        """From a field of type `wide`. Each value must fit in `bits`, with or without a sign."""
+    def words(self, wide: IntegerType, word: str, bits: int) -> Iterator[Chunk]:
+        """Yield the values of a field of type `wide` as the bytes of the dtype `word`.
+
+        Each value must fit in `bits`, with or without a sign.
+        """
         for block in self.varint_blocks(wide):
             is_narrow = bits < 8 * block.itemsize and len(block)
             if is_narrow and (block.min() < -(1 << bits - 1) or block.max() >= 1 << bits):
                 raise FormatError(f"it holds a number that does not fit in {bits} bits")
             yield block.astype(word).view(np.uint8).data
 
-    def varints(self, dtype: Any) -> Array:
+    def varints(self, dtype: IntegerType) -> Array:
+        """Return all the values, truncated to `dtype`."""
         return np.concatenate([np.empty(0, dtype), *self.varint_blocks(dtype)])
 
 
 def _decode(data: bytes) -> tuple[Array, bytes]:
-    """The whole varints, and what follows the last of them."""
+    """Return the values of the complete varints, and the bytes after the last of them."""
     padded = np.frombuffer(data + bytes(_LONGEST), np.uint8)
     ends = np.flatnonzero(padded[: len(data)] < 0x80) + 1
     sizes = np.diff(ends, prepend=0)
@@ -86,8 +95,8 @@ def _decode(data: bytes) -> tuple[Array, bytes]:
     return values, rest
 
 
-def encode_varints(chunks: Iterable[Chunk], dtype: Any) -> list[Chunk]:
-    """The packed form of the numbers in `chunks`. A negative one takes ten bytes."""
+def encode_varints(chunks: Iterable[Chunk], dtype: IntegerType) -> list[Chunk]:
+    """Return the packed form of the numbers in `chunks`. A negative one takes ten bytes."""
     encoded: list[Chunk] = []
     for chunk in chunks:
         numbers = np.frombuffer(chunk, dtype)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from google.protobuf.descriptor import FieldDescriptor
 
 from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.payload import Chunk, regroup, split_text, unpack_bits
@@ -22,11 +24,13 @@ class Located(NamedTuple):
     """A tensor's message in a file."""
 
     file: ByteSource
-    # Its fields, but for the payloads.
+    # Its fields, except for the payloads.
     head: bytes
+    # Where the values of each payload field start and stop, by the field's number.
     payloads: dict[int, Spans]
 
     def copy_of(self, number: int) -> bytes:
+        """Return the bytes of one payload field, with its tags."""
         spans = self.payloads[number]
         return b"".join(wire.field_head(number, b - a) + self.file.read(a, b - a) for a, b in spans)
 
@@ -34,16 +38,24 @@ class Located(NamedTuple):
 class TensorCutter:
     """Parses a file with a stand-in for each tensor, and says where each one's payloads are."""
 
-    def __init__(self, file: ByteSource, tensor_type: Any, payloads: Iterable[str], strings: str):
-        """`strings` is the tensor's repeated field of bytes, which carries the stand-in."""
+    def __init__(
+        self, file: ByteSource, tensor_type: type[Message], payloads: Iterable[str], strings: str
+    ):
+        """Prepare to cut out messages of `tensor_type`, whose fields `payloads` hold elements.
+
+        `strings` is the tensor's repeated field of bytes, which carries the stand-in.
+        """
         fields = tensor_type.DESCRIPTOR.fields_by_name
         self._file = file
         self._carrier = fields[strings].number
         self._unpacked = {fields[name].number: _wire_type(fields[name]) for name in payloads}
-        self.located = StandIns()
+        self.located = StandIns[Located]()
 
-    def parse(self, kind: Any, route: Route, sign: re.Pattern[bytes]) -> Message:
-        """A small node is entered only if `sign` is found in it. Its tensors are otherwise copied."""
+    def parse(self, kind: type[Message], route: Route, sign: re.Pattern[bytes]) -> Message:
+        """Parse the file as a message of type `kind`, with stand-ins for the tensors on `route`.
+
+        A small node is searched only if `sign` is found in it. Otherwise its tensors are copied.
+        """
         data = self._file.view(0, self._file.size)
 
         def stand_in(start: int, stop: int) -> Pieces:
@@ -56,15 +68,14 @@ class TensorCutter:
         return parse(kind, b"".join(splice(data, route, stand_in, may_hold_weights).chunks()))
 
     def locate(self, tensor: Message) -> Located:
-        """Whether it is a stand-in or not."""
+        """Find the payloads of a parsed tensor, whether it is a stand-in or not."""
         data, mark = tensor.SerializeToString(), self.located.mark
         if mark not in data:
             copy = self._file.in_memory(data)
             return self._locate(copy, data, 0, copy.size)
         if data.rfind(mark) != 2 or len(data) != 6 + len(mark):
             raise FormatError("a tensor is given twice in one field")
-        found: Located = self.located.item_for(data)
-        return found
+        return self.located.item_for(data)
 
     def _locate(self, file: ByteSource, data: Chunk, position: int, end: int) -> Located:
         """Sort the fields of the tensor at `position` in `data`, which is all of `file`."""
@@ -79,8 +90,8 @@ class TensorCutter:
         return Located(file, b"".join(head), payloads)
 
 
-def _wire_type(field: Any) -> int:
-    """Of one value, where they are not packed."""
+def _wire_type(field: FieldDescriptor) -> int:
+    """Return the wire type that one of the field's values has when they are not packed."""
     types: Mapping[int, int] = {
         field.TYPE_FLOAT: wire.FIXED32,
         field.TYPE_DOUBLE: wire.FIXED64,
@@ -91,6 +102,8 @@ def _wire_type(field: Any) -> int:
 
 
 def raw_field(number: int, tensor: Tensor) -> Pieces:
+    """Return a field that holds the tensor's canonical bytes. They are read when it is written."""
+
     def chunks() -> Iterator[Chunk]:
         yield from tensor.chunks()
 
@@ -99,31 +112,38 @@ def raw_field(number: int, tensor: Tensor) -> Pieces:
 
 
 def bytes_field(number: int, parts: list[Chunk]) -> Pieces:
+    """Return a field that holds `parts`, one after the other."""
     size = sum(map(len, parts))
     head = wire.field_head(number, size)
     return Pieces(len(head) + size, [head, *parts])
 
 
 def strings_of(tensor: Tensor) -> list[bytes]:
+    """Return the elements of a tensor of strings."""
     return split_text(b"".join(tensor.chunks()), tensor.size)
 
 
 def strings_field(number: int, tensor: Tensor) -> Pieces:
+    """Return a repeated field that holds the tensor's strings."""
     data = b"".join([wire.field_head(number, len(item)) + item for item in strings_of(tensor)])
     return Pieces(len(data), [data])
 
 
 def loose_codes(tensor: Tensor) -> Chunk:
-    """A byte for each element of a sub-byte type."""
+    """Unpack a tensor of a sub-byte type into one byte for each element."""
     return unpack_bits(b"".join(tensor.chunks()), tensor.element.bits, tensor.size).data
 
 
 def varints_field(number: int, chunks: Iterable[Chunk], word: str) -> Pieces:
+    """Return a packed field of the numbers in `chunks`, whose dtype is `word`."""
     return bytes_field(number, encode_varints(regroup(chunks, int(word[-1])), word))
 
 
 def with_payload(head: bytes, number: int, payload: Pieces, label: str) -> Pieces:
-    """Fields go in the order of their numbers, as every protobuf library writes them."""
+    """Insert the payload field among the fields in `head`. Errors in it are named by `label`.
+
+    Fields go in the order of their numbers, as every protobuf library writes them.
+    """
 
     def chunks() -> Iterator[Chunk]:
         with naming(label):

@@ -6,18 +6,21 @@ library serialise stand-ins, and swaps each for pieces that stream the payload.
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sdgraph.core import limits
 from sdgraph.core.payload import Chunk
 from sdgraph.encodings.protobuf import wire
+from sdgraph.encodings.protobuf.messages import Message
+
+Item = TypeVar("Item")
 
 # For each field that leads to tensors, the route inside it. None is a tensor.
 Route = dict[int, "Route | None"]
 
 
 class Pieces(NamedTuple):
-    """Some bytes. Those of a payload are read only when their turn comes."""
+    """Bytes of a known size, in parts. A part that is an iterable is read only when it is written."""
 
     size: int
     parts: list[Chunk | Iterable[Chunk]]
@@ -27,8 +30,11 @@ class Pieces(NamedTuple):
             yield from [part] if isinstance(part, bytes | memoryview) else part
 
 
-def route_through(root: Any, fields: Mapping[str, Iterable[str]]) -> Route:
-    """`fields` lists the fields to follow in each message. A message that it lacks is a tensor."""
+def route_through(root: type[Message], fields: Mapping[str, Iterable[str]]) -> Route:
+    """Build the route from a message type to its tensors.
+
+    `fields` lists the fields to follow in each message. A message that it lacks is a tensor.
+    """
     routes: dict[str, Route] = {name: {} for name in fields}
     pending = [root.DESCRIPTOR]
     for message in pending:
@@ -45,12 +51,12 @@ def splice(
     swap: Callable[[int, int], Pieces],
     is_worth_entering: Callable[[int, int], bool],
 ) -> Pieces:
-    """The message, with `swap(start, stop)` in place of each tensor that the route leads to."""
-    return _spliced(data, 0, len(data), route, swap, is_worth_entering, 0)
+    """Return the message with `swap(start, stop)` in place of each tensor on the route."""
+    return _splice_range(data, 0, len(data), route, swap, is_worth_entering, 0)
 
 
 # Not a closure of `splice`: one that calls itself is a cycle, and would keep the file mapped.
-def _spliced(
+def _splice_range(
     data: Chunk,
     start: int,
     end: int,
@@ -69,7 +75,7 @@ def _spliced(
         if inner is None:
             new = swap(body, stop)
         elif not depth or is_worth_entering(body, stop):
-            new = _spliced(data, body, stop, inner, swap, is_worth_entering, depth + 1)
+            new = _splice_range(data, body, stop, inner, swap, is_worth_entering, depth + 1)
         else:
             continue
         new_head = wire.field_head(number, new.size)
@@ -82,21 +88,23 @@ def _spliced(
     return Pieces(size, parts)
 
 
-class StandIns(list[Any]):
+class StandIns(list[Item]):
     """Items, each with a token that no file can hold by chance or by design."""
 
     def __init__(self) -> None:
         self.mark = os.urandom(12)
 
-    def token_for(self, item: Any) -> bytes:
+    def token_for(self, item: Item) -> bytes:
+        """Add an item, and return its token."""
         self.append(item)
         return self.mark + (len(self) - 1).to_bytes(4, "little")
 
-    def item_for(self, token: bytes) -> Any:
+    def item_for(self, token: bytes) -> Item:
+        """Return the item of the token that these bytes end in."""
         return self[int.from_bytes(token[-4:], "little")]
 
-    def swapped(self, message: bytes, route: Route, swap: Callable[[Any], Pieces]) -> Pieces:
-        """For a message whose tensors each end in a token."""
+    def swapped(self, message: bytes, route: Route, swap: Callable[[Item], Pieces]) -> Pieces:
+        """Return the message with `swap(item)` in place of each tensor, which must end in a token."""
         return splice(
             message,
             route,

@@ -16,7 +16,7 @@ VARINT, FIXED64, DELIMITED, GROUP_START, GROUP_END, FIXED32 = range(6)
 
 
 def read_varint(data: Data, position: int, end: int) -> tuple[int, int]:
-    """The number, and where it ends."""
+    """Return the number at `position`, and where it ends."""
     value = shift = 0
     while position < end and shift < 70:
         byte = data[position]
@@ -25,11 +25,11 @@ def read_varint(data: Data, position: int, end: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, position
         shift += 7
-    raise _broken(position)
+    raise _damaged(position)
 
 
 def scan(data: Data, position: int, end: int) -> Iterator[tuple[int, int, int, int, int]]:
-    """Each field's number and wire type, and where its tag starts, its value starts and it ends."""
+    """Yield each field's number, its wire type, the starts of its tag and its value, and its end."""
     groups = 0
     while position < end:
         start = position
@@ -52,21 +52,22 @@ def scan(data: Data, position: int, end: int) -> Iterator[tuple[int, int, int, i
             groups += 1 if wire_type == GROUP_START else -1
             stop = position
         else:
-            raise _broken(start)
+            raise _damaged(start)
         if stop > end or tag < 8:
-            raise _broken(start)
+            raise _damaged(start)
         # What is inside a group is not this message's own, so it gets the number that no field has.
         yield 0 if groups else tag >> 3, wire_type, start, position, stop
         position = stop
 
 
-def _broken(position: int) -> FormatError:
+def _damaged(position: int) -> FormatError:
     return FormatError(
         f"is damaged or cut short: the protobuf field at byte {position:,} is not whole"
     )
 
 
 def varint(value: int) -> bytes:
+    """Encode a number that is not negative."""
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)
@@ -76,5 +77,5 @@ def varint(value: int) -> bytes:
 
 
 def field_head(number: int, size: int) -> bytes:
-    """The tag and the length that go before `size` bytes."""
+    """Return the tag and the length that go before `size` bytes."""
     return varint(number << 3 | DELIMITED) + varint(size)

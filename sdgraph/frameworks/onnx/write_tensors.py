@@ -41,7 +41,7 @@ class TensorWriter:
     """Puts stand-ins for tensors into messages, and replaces them as the model is written."""
 
     def __init__(self) -> None:
-        self._slots = StandIns()
+        self._slots = StandIns[_Slot]()
         # Encoded payloads, so that tied tensors take their memory once.
         self._typed: dict[Hashable, Pieces] = {}
 

@@ -74,7 +74,8 @@ def _element_count(content: Content) -> int:
 def read_index(file: ByteSource) -> Index:
     limits.enforce("the size of the index", file.size, limits.MAX_HEADER_BYTES)
     index = parse_json(file.view(0, file.size))
-    shards = index.pop("weight_map", None) if isinstance(index, dict) else None
+    index = index if isinstance(index, dict) else {}
+    shards = index.pop("weight_map", None)
     if not isinstance(shards, dict) or not all(type(shard) is str for shard in shards.values()):
         raise FormatError("its weight_map does not map tensors to files")
     metadata = index.pop("metadata", None) or {}

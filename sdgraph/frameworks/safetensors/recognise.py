@@ -21,4 +21,5 @@ def is_index(sample: Sample) -> bool:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether it starts with a safetensors header, or is an index."""
     return _HEADER.match(sample.head) is not None or is_index(sample)

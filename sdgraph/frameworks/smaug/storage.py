@@ -83,6 +83,7 @@ def read_tensor(run: Run, storage: Storage, shape: Shape, alignment: int) -> Ten
 
 
 def _decode(run: Run, storage: Storage, shape: Shape, padded: Shape) -> Array:
+    assert storage.word
     values = run.varints(storage.word).view(storage.element.dtype)
     count = math.prod(padded)
     _require_zeros(values[count:])

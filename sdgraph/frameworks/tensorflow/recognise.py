@@ -23,6 +23,7 @@ _FREEZE_IT = (
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether it starts as a GraphDef does, as text or binary, or is one without nodes."""
     if is_text(sample):
         return True
     try:

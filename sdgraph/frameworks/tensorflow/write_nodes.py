@@ -48,6 +48,10 @@ def _residue_of(record: NodeRecord) -> Message:
     )
 
 
+# A tensor that is written in place of its stand-in, with its residue and its name in errors.
+Slot = tuple[Tensor | bytes, Message, str]
+
+
 class NodeWriter:
     """Writes the nodes of one graph or function as NodeDefs, with stand-ins for tensors."""
 
@@ -55,7 +59,7 @@ class NodeWriter:
         self,
         content: Content,
         functions: Mapping[str, OpDef],
-        slots: StandIns,
+        slots: StandIns[Slot],
         producer: int,
         is_function: bool = False,
     ) -> None:

@@ -5,7 +5,6 @@ from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.graph import content_of
 from sdgraph.core.residue import residue_for
-from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
 from sdgraph.encodings.protobuf import messages as protobuf
 from sdgraph.encodings.protobuf.messages import Message, assign, parse, to_text
@@ -14,7 +13,7 @@ from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, cod
 from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.tensors import write_tensor
-from sdgraph.frameworks.tensorflow.write_nodes import NodeWriter
+from sdgraph.frameworks.tensorflow.write_nodes import NodeWriter, Slot
 from sdgraph.storage.omissions import warn_left_out, warn_of_name, warn_of_opsets, warn_of_types
 from sdgraph.storage.output import Output
 
@@ -23,7 +22,7 @@ _TITLE = "TensorFlow"
 
 def write(content: Content, output: Output) -> None:
     """Write a graph as a GraphDef: as text if the name ends in txt, and otherwise as binary."""
-    slots = StandIns()
+    slots = StandIns[Slot]()
     skeleton = _graph(content, slots).SerializeToString(deterministic=True)
     pieces = slots.swapped(skeleton, TENSOR_ROUTE, _tensor_pieces)
     if pieces.size > protobuf.MAX_MESSAGE_BYTES:
@@ -44,7 +43,7 @@ def write(content: Content, output: Output) -> None:
         warn_left_out(_TITLE, "a function's metadata", body.metadata)
 
 
-def _tensor_pieces(slot: tuple[Tensor | bytes, Message, str]) -> Pieces:
+def _tensor_pieces(slot: Slot) -> Pieces:
     tensor, residue, label = slot
     if isinstance(tensor, bytes):
         return Pieces(len(tensor), [tensor])
@@ -57,7 +56,7 @@ def residue_of(content: Content) -> Message:
     return parse(pb.GraphResidue, residue_for(TENSORFLOW, content.residue))
 
 
-def _graph(content: Content, slots: StandIns) -> Message:
+def _graph(content: Content, slots: StandIns[Slot]) -> Message:
     residue = residue_of(content)
     graph = residue.graph_rest
     producer = content.opsets.get("", 0 if residue.HasField("graph_rest") else DEFAULT_PRODUCER)
