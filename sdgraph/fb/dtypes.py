@@ -5,7 +5,7 @@ from sdgraph.fb.generated import enums
 from sdgraph.fb.generated.enums import DType
 
 _UNSIGNED = 1 << 23
-# Each with the bits that stand for it in a shape's `extras`.
+# For each DType, its element type and its flag bits in a shape vector's `extras`.
 _SAMEDIFF_TYPES = {
     DType.BOOL: ("bool", 1 << 19),
     DType.BFLOAT16: ("bfloat16", 1 << 11),
@@ -32,9 +32,10 @@ ANNEX_CODES = {element: code for code, element in ELEMENT_OF_ANNEX.items()}
 
 
 def dtype_code(element: Element | None) -> int:
-    """INHERIT, which is 0, where DType has no name for it."""
+    """Return the DType of an element type, or INHERIT, which is 0, if DType has none for it."""
     return _DTYPES.get(element, 0)
 
 
-def spell_dtype(code: int) -> str:
+def dtype_name(code: int) -> str:
+    """Return the name of a DType for a message, or its number if it is unknown."""
     return next((dtype.name for dtype in DType if dtype == code), str(code))

@@ -17,6 +17,8 @@ HEADER_BYTES = _LAYOUT.size
 
 
 class Header(NamedTuple):
+    """The header's fields, in file order. docs/format.md says what each means."""
+
     root: int
     identifier: bytes
     version: int
@@ -29,7 +31,7 @@ class Header(NamedTuple):
         return _LAYOUT.pack(*self)
 
     def checksum_of(self, *parts: Chunk) -> int:
-        """Of the header's other fields, then of `parts`: the rest of the structure and the annex."""
+        """Hash the header's other fields, then `parts`: the rest of the structure, and the annex."""
         import xxhash
 
         digest = xxhash.xxh3_64(self.pack()[:-8])
@@ -39,14 +41,14 @@ class Header(NamedTuple):
 
 
 def read_header(file: ByteSource) -> Header | None:
-    """None for a file that another program wrote."""
+    """Read and check the header. Return None for a file that another program wrote."""
     if file.size < HEADER_BYTES:
         if file.read(4, 4) == IDENTIFIER:
             raise FormatError(f"is cut short: it has only {file.size} bytes")
         return None
     header = Header._make(_LAYOUT.unpack(file.read(0, HEADER_BYTES)))
     if header.identifier != IDENTIFIER:
-        # Otherwise one flipped bit would pass our file off as SameDiff's own, unchecked.
+        # Otherwise one flipped bit would make our file look like SameDiff's, which has no checksum.
         if file.read(header.annex_offset + 4, 4) == ANNEX_IDENTIFIER:
             raise FormatError(
                 "is damaged: it has an annex, but not the identifier that goes with one"

@@ -12,7 +12,7 @@ _ROW_MASK = 0xFFFFFFFF
 
 
 def build_indexes(names: Sequence[str], counts: Array) -> Array:
-    """The indexes of consecutive graphs that have `counts` rows each, end to end."""
+    """Return the indexes, end to end, of consecutive graphs that have `counts` names each."""
     hashes = np.fromiter(map(crc32, map(str.encode, names)), np.uint64, len(names))
     rows = np.arange(len(hashes)) - np.repeat(np.cumsum(counts) - counts, counts)
     entries: Array = hashes << np.uint64(32) | rows.astype(np.uint64)
@@ -33,7 +33,10 @@ class NameIndex:
         self._searches_left = 8 + tables.count // 64 if len(entries) == tables.count else 0
 
     def rows_named(self, name: str) -> list[int] | None:
-        """None once there have been so many searches that reading all the names is cheaper."""
+        """Return the rows that have this name, or None if the caller must read all the names.
+
+        That is so when there is no index, and once the searches have cost as much as reading them.
+        """
         if self._searches_left <= 0:
             return None
         lowest = crc32(name.encode(errors="replace")) << 32

@@ -1,11 +1,11 @@
-"""Attribute values as FlatProperties."""
+"""Converting between attribute values and FlatProperties records."""
 
 import math
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from sdgraph.core.attributes import EmptyList
+from sdgraph.core.attributes import AttrValue, EmptyList
 from sdgraph.core.errors import FormatError
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.flatbuffers.tables import Record
@@ -23,17 +23,16 @@ _VECTOR_OF_TYPE = {kind.value: vector for vector, kind in _KINDS.items()}
 _MAX_RANK = 3
 
 
-def property_value(record: Record) -> Any:
+def property_value(record: Record) -> AttrValue:
+    """Return the attribute value that a FlatProperties record holds."""
     shape = record["shape"]
+    items: tuple[AttrValue, ...] = ()
     for vector in _KINDS:
-        if items := record[vector]:
+        if record[vector]:
+            items = record[vector]
             break
-    else:
-        if not shape:
-            return None
-        items = ()
     if not shape:
-        return items[0]
+        return items[0] if items else None
     if len(shape) > _MAX_RANK or min(shape) < 0 or math.prod(shape) != len(items):
         raise FormatError(
             f"property {record['name']!r} has {len(items):,} items for shape {shape[:8]}"
@@ -46,15 +45,19 @@ def property_value(record: Record) -> Any:
     return items
 
 
-def property_record(name: str, value: Any, fits: Callable[[Tensor], bool]) -> Record | None:
-    """None if a FlatProperties cannot hold the value. `fits` says whether it can hold a tensor."""
+def property_record(name: str, value: AttrValue, fits: Callable[[Tensor], bool]) -> Record | None:
+    """Return a FlatProperties record for a value, or None if that table cannot hold it.
+
+    `fits` says whether a FlatArray can hold a tensor.
+    """
     if value is None:
         return {"name": name}
     if isinstance(value, EmptyList):
         vector = _VECTOR_OF_TYPE.get(value.value)
         return {"name": name, vector: (), "shape": (0,)} if vector else None
     shape: tuple[int, ...] | None = None
-    items = (value,)
+    # The checks of `types` below decide what these are.
+    items: tuple[Any, ...] = (value,)
     if type(value) is tuple:
         shape, items = (len(value),), value
         if not items:

@@ -9,6 +9,7 @@ from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:
+    """Return the file's main graph. Its fields are decoded when they are first used."""
     file = FlatFile(source.file)
     source.audit = partial(_audit, file)
     source.has_checksums = file.header is not None
@@ -18,7 +19,8 @@ def read(source: Source) -> Content:
     from sdgraph.fb.samediff.reader import SameDiffContent
 
     if not tables.annex:
-        # No header tells this file's length. Its writer began at the end, with the first variable.
+        # No header gives this file's length, so find a cut by reading what lies at its end.
+        # SameDiff builds backwards from there, and begins with the first variable.
         tables.root.vector("nodes")
         variables = tables.root.vector("variables")
         first = variables.take(range(min(1, variables.count)))

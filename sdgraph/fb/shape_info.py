@@ -13,15 +13,18 @@ _C_ORDER = ord("c")
 
 
 class ArrayLayout(NamedTuple):
+    """What a shape vector says of an array. `size` is the number of elements."""
+
     shape: Shape
     size: int
     # In elements; None for C order.
     strides: Shape | None = None
     # SameDiff's rank-0 array of no elements, which is not a scalar.
-    is_nothing: bool = False
+    is_rank0_empty: bool = False
 
 
 def parse_shape_info(info: tuple[int, ...] | None) -> ArrayLayout:
+    """Decode a shape vector. Raise unless it describes a dense array."""
     if not info or info[0] < 0 or len(info) != 2 * info[0] + 4:
         raise FormatError("its shape vector does not fit its rank")
     return _parse(info)
@@ -36,7 +39,7 @@ def _parse(info: tuple[int, ...]) -> ArrayLayout:
             "its shape vector marks it sparse or compressed, which SameDiff cannot load"
         )
     if extras & _EMPTY and not rank:
-        return ArrayLayout((0,), 0, is_nothing=True)
+        return ArrayLayout((0,), 0, is_rank0_empty=True)
     if 0 in shape:
         return ArrayLayout(shape, 0)
     if extras & _EMPTY:
@@ -57,5 +60,6 @@ def _parse(info: tuple[int, ...]) -> ArrayLayout:
 
 @lru_cache(1024)
 def make_shape_info(shape: Shape, dtype: int) -> tuple[int, ...]:
+    """Return the shape vector of an array in C order."""
     extras = TYPE_BITS.get(dtype, 0) | (_EMPTY if 0 in shape else 0)
     return len(shape), *shape, *c_strides(shape), extras, 1, _C_ORDER

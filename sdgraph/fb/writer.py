@@ -13,12 +13,13 @@ from sdgraph.storage.output import Output
 
 
 def write(content: Content, output: Output) -> None:
+    """Write a graph, with its nested graphs and tensors, as one .fb file."""
     layout_type = SameDiffLayout if content.dialect == SAMEDIFF else Layout
     payloads = PayloadWriter()
     layout = layout_type(content, payloads)
-    while layout.structure.size + payloads.farthest >= REACH:
-        # The structure's size is known only now, and it pushes some payloads out of reach.
-        payloads.reserved, payloads.farthest = layout.structure.size, 0
+    while layout.structure.size + payloads.farthest_array_end >= REACH:
+        # The structure's size is known only now, and it pushes some payloads past 2 GiB.
+        payloads.reserved, payloads.farthest_array_end = layout.structure.size, 0
         layout = layout_type(content, payloads)
 
     structure = layout.structure

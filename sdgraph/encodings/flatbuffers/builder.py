@@ -58,6 +58,12 @@ def integers(items: Iterable[int], count: int = -1) -> Array:
     return np.fromiter(items, np.int64, count)
 
 
+def number_array(code: str, items: Iterable[Any]) -> Array:
+    """Return the bytes of some numbers. Raise TypeError or OverflowError if an item does not fit."""
+    # numpy would convert such an item, where `array` refuses it.
+    return np.frombuffer(array.array(code.replace("?", "B"), items), np.uint8)
+
+
 class Builder:
     """Builds one FlatBuffer. Each method places many objects, and returns their handles.
 
@@ -236,9 +242,7 @@ class Builder:
         if isinstance(values[0], bytes):
             data = np.frombuffer(b"".join(values), np.uint8)
             return self._pack(data, lengths(values), 1, alignment=field.alignment)
-        # Unlike numpy, `array` refuses a number that does not fit.
-        numbers = array.array(field.kind.replace("?", "B"), chain.from_iterable(values))
-        data = np.frombuffer(numbers, np.uint8)
+        data = number_array(field.kind, chain.from_iterable(values))
         return self._pack(data, lengths(values), SIZES[field.kind], alignment=field.alignment)
 
     def _place_union(self, field: Field, types: Column, values: list[object]) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from sdgraph.encodings.flatbuffers.region import Region
 
@@ -115,3 +115,16 @@ class Tables:
         if field.members is not None:
             return self.union(name, decode)
         return self.children(name, decode) if field.is_vector else self.child(name, decode)
+
+
+def all_present(values: list[T | None]) -> TypeGuard[list[T]]:
+    """Return whether a column has no absent value."""
+    # `all` is much faster than `in`, and usually decides.
+    return all(values) or None not in values
+
+
+def or_default(values: list[T | None], default: T) -> list[T]:
+    """Return a column with `default` in place of each absent value."""
+    if all_present(values):
+        return values
+    return [default if value is None else value for value in values]

@@ -1,17 +1,17 @@
 """Reading FlatArray tables as tensors."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sdgraph.core.elements import STRING, Element
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.payload import Array, split_text, text_array
 from sdgraph.core.shapes import Shape
-from sdgraph.core.tensors import DecodedTensor, Tensor, frozen
+from sdgraph.core.tensors import Tensor, frozen
 from sdgraph.encodings.flatbuffers.tables import Decoder, Tables
-from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE, dtype_code, spell_dtype
+from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE, dtype_code, dtype_name
 from sdgraph.fb.generated.enums import ByteOrder
 from sdgraph.fb.read.payloads import AttributeTensor, PayloadTable, StoredTensor
 from sdgraph.fb.shape_info import ArrayLayout, parse_shape_info
@@ -22,28 +22,28 @@ from sdgraph.storage.tensor_views import MappedTensor, size_error
 class EmptyTensor(Tensor):
     """An array without a buffer. It keeps its fields, as SameDiff has several ways to say "empty"."""
 
-    __slots__ = ("dtype_code", "is_nothing", "shape_info")
+    __slots__ = ("dtype_code", "is_rank0_empty", "shape_info")
 
     def __init__(self, element: Element, shape_info: tuple[int, ...], code: int) -> None:
         self.element = element
-        self.shape, _, _, self.is_nothing = parse_shape_info(shape_info)
+        self.shape, _, _, self.is_rank0_empty = parse_shape_info(shape_info)
         self.shape_info = shape_info
         self.dtype_code = code
 
     def load(self) -> Array:
         return frozen(np.empty(self.shape, self.element.dtype))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return EmptyTensor, (self.element, self.shape_info, self.dtype_code)
 
 
-class ForeignTensor(MappedTensor):
+class SameDiffTensor(MappedTensor):
     """A view of a buffer that SameDiff wrote."""
 
     __slots__ = ("shape_info", "surplus")
 
     shape_info: tuple[int, ...] | None
-    # Bytes after the last element, which SameDiff's loader passes over.
+    # Bytes after the last element, which SameDiff's loader ignores.
     surplus: int
 
     def verify(self) -> None:
@@ -52,17 +52,19 @@ class ForeignTensor(MappedTensor):
 
 
 class ArrayReader:
+    """Makes tensors of FlatArray tables. `payloads` is None in a file that SameDiff wrote."""
+
     def __init__(self, file: ByteSource, payloads: PayloadTable | None) -> None:
         self._file = file
         self._payloads = payloads
 
     @property
     def decoders(self) -> dict[str, Decoder[Tensor]]:
-        """What makes `Tables.records` return tensors for FlatArray tables."""
+        """The argument that makes `Tables.records` return tensors for FlatArray tables."""
         return {"FlatArray": self.tensors}
 
     def tensors(self, arrays: Tables) -> list[Tensor]:
-        """For arrays that have no name of their own, such as attributes."""
+        """Decode arrays that have no name of their own, such as attributes. Raise if one is bad."""
         tensors = []
         for tensor in self.tensors_or_errors(arrays):
             if isinstance(tensor, Error):
@@ -73,7 +75,7 @@ class ArrayReader:
         return tensors
 
     def tensors_or_errors(self, arrays: Tables) -> list[Tensor | Error]:
-        """One bad array leaves the others readable."""
+        """Return a tensor or an error for each array, so that a bad one leaves the others readable."""
         infos, codes = arrays.numbers("shape"), arrays.scalars("dtype")
         buffers, orders = arrays.targets("buffer"), arrays.scalars("byteOrder")
         rows = self._payloads.rows_at([at + 4 for at in buffers]) if self._payloads else buffers
@@ -92,7 +94,7 @@ class ArrayReader:
                 elif not layout.size:
                     results.append(EmptyTensor(_element(code), info, code))
                 else:
-                    results.append(self._foreign(arrays, buffer, layout, info, code, order))
+                    results.append(self._samediff_tensor(arrays, buffer, layout, info, code, order))
             except Error as error:
                 results.append(error.with_traceback(None))
         return results
@@ -108,14 +110,14 @@ class ArrayReader:
             tensor.shape_info = info
         return tensor
 
-    def _foreign(
+    def _samediff_tensor(
         self, arrays: Tables, buffer: int, layout: ArrayLayout, info: Shape, code: int, order: int
     ) -> Tensor:
         element = _element(code)
         start, size = arrays.region.extent(buffer, 1, "FlatArray.buffer")
         if element.is_text:
             decode = partial(_decode_strings, self._file.view(start, size), layout)
-            return DecodedTensor(STRING, layout.shape, decode, writable=self._file.writable)
+            return decoded_on_access(STRING, layout.shape, decode, writable=self._file.writable)
         needed = element.nbytes(layout.size)
         if size < needed:
             raise size_error(size, element, layout.shape, needed)
@@ -123,7 +125,7 @@ class ArrayReader:
             raise FormatError(f"its byte order {order} is unknown")
         strides = layout.strides and tuple(step * element.itemsize for step in layout.strides)
         big_endian = order == ByteOrder.BE and element.itemsize > 1
-        tensor = ForeignTensor(self._file, start, element, layout.shape, strides, big_endian)
+        tensor = SameDiffTensor(self._file, start, element, layout.shape, strides, big_endian)
         tensor.shape_info = info if strides is None and info[-1] == ord("c") else None
         tensor.surplus = size - needed
         return tensor
@@ -132,13 +134,14 @@ class ArrayReader:
 def _element(code: int) -> Element:
     if code not in ELEMENT_OF_DTYPE:
         raise UnsupportedError(
-            f"its dtype {spell_dtype(code)} is not one that SameDiff stores arrays in"
+            f"its dtype {dtype_name(code)} is not one that SameDiff stores arrays in"
         )
     return ELEMENT_OF_DTYPE[code]
 
 
 def _decode_strings(data: memoryview, layout: ArrayLayout) -> Array:
-    # Today's layout starts with offset 0. That of early 2019 starts with a count, and is big-endian.
+    """Decode the buffer of an array of strings that SameDiff wrote."""
+    # The current layout starts with offset 0. That of early 2019 starts with a count, and is big-endian.
     count = int.from_bytes(data[:8], "big")
     if count and count != layout.size:
         raise FormatError(f"it holds {count:,} strings, but its shape needs {layout.size:,}")

@@ -20,6 +20,8 @@ BAD_CHECKSUM = "is damaged: its nodes, names and shapes do not match their check
 
 
 class FlatFile:
+    """An open .fb file. In one that SameDiff wrote, `header`, `annex` and `payloads` are None."""
+
     def __init__(self, file: ByteSource) -> None:
         self.file = file
         self.header = header = read_header(file)
@@ -39,7 +41,7 @@ class FlatFile:
         self.annex = Rows(region, "Annex", [region.number("I", 0, "the annex")])
 
     def matches_checksum(self) -> bool:
-        """Whether the structure and the annex do. SameDiff's own files have no checksum."""
+        """Return whether the structure and the annex match. SameDiff's files have no checksum."""
         if not self.header or not self.annex:
             return True
         parts = self.structure.data[HEADER_BYTES:], self.annex.region.data
@@ -62,6 +64,7 @@ class FlatFile:
         return ArrayReader(self.file, self.payloads)
 
     def items(self) -> ItemReader:
+        """Return a new reader of the annex's items, with a size limit of its own."""
         assert self.annex and self.payloads
         return ItemReader(self.annex.region, self.payloads)
 
@@ -70,6 +73,7 @@ class FlatFile:
         return self.annex.vector("graphs").count if self.annex else 1
 
     def main_graph(self) -> "GraphTables":
+        """Return the tables of the root graph."""
         position = self.structure.number("I", 0, "the root")
         if self.annex:
             annex = self.annex.vector("graphs").row(0)
@@ -81,7 +85,10 @@ class FlatFile:
         return GraphTables(self, root, None, SAMEDIFF)
 
     def nested_graph(self, index: int, outer: "GraphTables", owner: Hashable) -> "GraphTables":
-        """Graphs form a tree: were one held twice, a small file could unfold without end."""
+        """Return the tables of graph `index`, which the item `owner` of the graph `outer` holds.
+
+        Graphs must form a tree. If one were held twice, a small file could expand without end.
+        """
         assert self.annex
         if index <= outer.number or self._owners.setdefault(index, (outer.number, owner)) != (
             outer.number,
@@ -97,6 +104,7 @@ class FlatFile:
 
     @cached_property
     def _graphs_are_disjoint(self) -> bool:
+        """Whether the structure is large enough for each graph to have its own nodes and variables."""
         assert self.annex
         rows = 0
         for position in self.annex.vector("graphs").all().scalars("position"):
@@ -106,7 +114,7 @@ class FlatFile:
 
 
 class GraphTables(NamedTuple):
-    """One graph's FlatGraph and GraphAnnex."""
+    """One graph's FlatGraph and GraphAnnex. `number` is its index in the annex."""
 
     file: FlatFile
     root: Rows
@@ -115,16 +123,16 @@ class GraphTables(NamedTuple):
     number: int = 0
     depth: int = 0
 
-    def notes(self, name: str, rows: TableVector) -> TableVector | None:
-        """The annex's tables that go with the nodes or the variables, if it has any."""
-        notes = self.annex.vector(name) if self.annex else None
-        if notes and notes.count not in (0, rows.count):
+    def annexes(self, name: str, rows: TableVector) -> TableVector | None:
+        """Return the annex's table for each of the "nodes" or "variables", or None if it has none."""
+        annexes = self.annex.vector(name) if self.annex else None
+        if annexes and annexes.count not in (0, rows.count):
             raise rows.region.damaged(
-                f"the annex has {notes.count:,} {name}, the graph {rows.count:,}"
+                f"the annex has {annexes.count:,} {name}, the graph {rows.count:,}"
             )
-        return notes if notes and notes.count else None
+        return annexes if annexes and annexes.count else None
 
 
 def op_prefix(dialect: str | None) -> str:
-    """What opName starts with, so that SameDiff never mistakes a foreign op for its own."""
+    """Return what opName starts with, so that SameDiff never takes another's op for its own."""
     return "" if dialect == SAMEDIFF else f"{dialect or 'unknown'}:"

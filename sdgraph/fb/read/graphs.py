@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 from sdgraph.core.content import Content
 from sdgraph.core.graph import Graph, graph_from
@@ -14,8 +14,12 @@ from sdgraph.fb.read.flat_file import SAMEDIFF, GraphTables
 from sdgraph.fb.read.nodes import StoredNodes
 from sdgraph.fb.read.variables import VariableMap, Variables
 
+T = TypeVar("T")
+
 
 class StoredContent(Content):
+    """The content of one graph of a .fb file."""
+
     nodes_type = StoredNodes
 
     def __init__(self, tables: GraphTables) -> None:
@@ -72,9 +76,8 @@ class StoredContent(Content):
             "opsets", annex.string_lists("opset_domains")[0], annex.numbers("opset_versions")[0]
         )
 
-    def _paired(
-        self, what: str, keys: Names | None, values: tuple[Any, ...] | None
-    ) -> dict[str, Any]:
+    def _paired(self, what: str, keys: Names | None, values: tuple[T, ...] | None) -> dict[str, T]:
+        """Make a dict of two vectors. Raise if their lengths differ or a key repeats."""
         if len(set(keys or ())) != len(keys or ()) or len(keys or ()) != len(values or ()):
             raise self._tables.root.region.damaged(
                 f"the keys and values of its {what} do not pair up"
@@ -82,23 +85,24 @@ class StoredContent(Content):
         return dict(zip(keys or (), values or (), strict=True))
 
     @cached_property
-    def functions(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def functions(self) -> Mapping[str, Graph]:  # type: ignore[override]
         tables = self._tables
         if not tables.annex or not tables.annex.vector("functions").count:
             return {}
-        functions = tables.file.items().keyed(
+        items = tables.file.items().keyed(
             tables.annex, "functions", lambda index, position: _open_nested(tables, index, position)
         )
-        if not all(isinstance(function, Graph) for function in functions.values()):
+        functions = {name: item for name, item in items.items() if isinstance(item, Graph)}
+        if len(functions) < len(items):
             raise tables.root.region.damaged("one of its functions is not a graph")
         return functions
 
     @cached_property
-    def residue(self) -> Any:
+    def residue(self) -> object:
         return self._tables.annex.blobs("residue")[0] if self._tables.annex else None
 
     @cached_property
-    def value_residues(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def value_residues(self) -> Mapping[str, object]:  # type: ignore[override]
         return self._variables.residues()
 
 

@@ -3,32 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
 
 from sdgraph.core import limits
-from sdgraph.core.attributes import NO_ATTRS, Attrs
+from sdgraph.core.attributes import NO_ATTRS, Attrs, AttrValue, NestedGraph
 from sdgraph.core.errors import naming
 from sdgraph.core.node import Names
 from sdgraph.core.node_table import NodeTable
-from sdgraph.encodings.flatbuffers.tables import Tables
+from sdgraph.encodings.flatbuffers.tables import Tables, or_default
 from sdgraph.fb.name_index import NameIndex
 from sdgraph.fb.properties import property_value
 from sdgraph.fb.read.flat_file import GraphTables, op_prefix
 from sdgraph.fb.read.variables import Variables
 
-T = TypeVar("T")
-# Gets the outer graph, the nested one's index, and what tells its holder from any other.
-GraphOpener = Callable[[GraphTables, int, Hashable], Any]
-
-
-def or_default(values: list[T | None], default: T) -> list[T]:
-    if all(values) or None not in values:
-        return values  # type: ignore[return-value]
-    return [default if value is None else value for value in values]
+# Opens a nested graph, given the outer graph, its index, and a key for the item that holds it.
+NestedGraphOpener = Callable[[GraphTables, int, Hashable], NestedGraph]
 
 
 class StoredColumns:
-    """Consecutive nodes of a file."""
+    """The `NodeColumns` of consecutive nodes of a file. Each is decoded on first use."""
 
     def __init__(self, nodes: "StoredNodes", rows: range) -> None:
         self._nodes = nodes
@@ -39,9 +31,9 @@ class StoredColumns:
         self._nodes.graph.file.verify()
 
     @cached_property
-    def _notes(self) -> Tables | None:
-        notes = self._nodes.graph.notes("nodes", self._nodes.vector)
-        return notes.take(self._rows) if notes else None
+    def _annexes(self) -> Tables | None:
+        annexes = self._nodes.graph.annexes("nodes", self._nodes.vector)
+        return annexes.take(self._rows) if annexes else None
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -68,47 +60,49 @@ class StoredColumns:
     @cached_property
     def domains(self) -> Sequence[str]:
         return (
-            or_default(self._notes.strings("domain"), "") if self._notes else [""] * len(self._rows)
+            or_default(self._annexes.strings("domain"), "")
+            if self._annexes
+            else [""] * len(self._rows)
         )
 
     @cached_property
-    def residues(self) -> Sequence[Any]:
-        return self._notes.blobs("residue") if self._notes else [None] * len(self._rows)
+    def residues(self) -> Sequence[object]:
+        return self._annexes.blobs("residue") if self._annexes else [None] * len(self._rows)
 
     @cached_property
     def attrs(self) -> Sequence[Attrs]:
-        attrs = or_default(
-            self._tables.map_children("properties", self._properties, dict), NO_ATTRS
-        )
-        return self._with_annexed(attrs)
+        attrs: list[Attrs | None] = self._tables.map_children("properties", self._properties, dict)
+        return self._with_annex_values(or_default(attrs, NO_ATTRS))
 
-    def _properties(self, tables: Tables) -> list[tuple[str, Any]]:
+    def _properties(self, tables: Tables) -> list[tuple[str, AttrValue]]:
         records = tables.records(self._nodes.graph.file.arrays.decoders)
         with naming(tables.region.path):
             return [(record["name"] or "", property_value(record)) for record in records]
 
-    def _with_annexed(self, attrs: list[Attrs]) -> list[Attrs]:
+    def _with_annex_values(self, attrs: list[Attrs]) -> list[Attrs]:
         """Fill in the values that only the annex can hold."""
-        graph, notes = self._nodes.graph, self._nodes.graph.notes("nodes", self._nodes.vector)
-        if notes and self._notes:
+        graph, annexes = self._nodes.graph, self._nodes.graph.annexes("nodes", self._nodes.vector)
+        if annexes and self._annexes:
             items = graph.file.items()
-            for index, target in enumerate(self._notes.targets("attributes")):
+            for index, target in enumerate(self._annexes.targets("attributes")):
                 if target:
                     row = self._rows[index]
-                    annexed = items.keyed(
-                        notes.row(row), "attributes", partial(self._open_graph, row)
+                    annex_items = items.keyed(
+                        annexes.row(row), "attributes", partial(self._open_graph, row)
                     )
-                    attrs[index] = attrs[index] | annexed
+                    attrs[index] = attrs[index] | annex_items
         return attrs
 
-    def _open_graph(self, row: int, index: int, position: int) -> Any:
+    def _open_graph(self, row: int, index: int, position: int) -> NestedGraph:
         return self._nodes.open_graph(self._nodes.graph, index, (row, position))
 
 
 class StoredNodes(NodeTable):
+    """The nodes of one graph of a file."""
+
     columns_type = StoredColumns
 
-    def __init__(self, variables: Variables, open_graph: GraphOpener) -> None:
+    def __init__(self, variables: Variables, open_graph: NestedGraphOpener) -> None:
         self.graph = graph = variables.graph
         self.variables = variables
         self.open_graph = open_graph
@@ -134,6 +128,7 @@ class StoredNodes(NodeTable):
         self.graph.file.verify()
 
     def op_of(self, op_name: str | None) -> str:
+        """Return the op that an opName names, without the dialect's prefix."""
         if op_name is None or not op_name.startswith(self._prefix):
             raise self.vector.region.damaged(
                 f"op name {op_name!r} does not start with {self._prefix!r}"

@@ -1,4 +1,4 @@
-"""The annex's list of payloads, and the tensors that it vouches for."""
+"""The annex's list of payloads, and the tensors that are views of them."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -6,10 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from sdgraph.core.elements import Element
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk, decode_payload
 from sdgraph.core.shapes import Shape
-from sdgraph.core.tensors import DecodedTensor, Tensor, drain
+from sdgraph.core.tensors import Tensor, drain
 from sdgraph.encodings.flatbuffers.rows import Rows
 from sdgraph.fb.dtypes import ELEMENT_OF_ANNEX
 from sdgraph.fb.header import Header
@@ -18,11 +19,14 @@ from sdgraph.storage.tensor_views import MappedTensor, decode_range, size_error
 
 
 class PayloadTable:
+    """The offset, size, element type and checksum of each payload, by row."""
+
     def __init__(self, file: ByteSource, header: Header, annex: Rows) -> None:
         self.file = file
         self.header = header
         self._annex = annex
         self._shapes: dict[int, Shape] = {}
+        # The rows whose checksums have been computed.
         self.hashed: set[int] = set()
         self.offsets = annex.array("payload_offsets")
         self.sizes = annex.array("payload_sizes")
@@ -38,7 +42,7 @@ class PayloadTable:
         return list(checksums.tolist())
 
     def rows_at(self, offsets: list[int]) -> list[int]:
-        """The payload that starts at each offset, or -1."""
+        """Return the row of the payload that starts at each offset, or -1."""
         if not len(self.offsets):
             return [-1] * len(offsets)
         wanted = np.array(offsets, np.uint64)
@@ -46,6 +50,7 @@ class PayloadTable:
         return list(np.where(self.offsets[rows] == wanted, rows, -1).tolist())
 
     def extent(self, row: int) -> tuple[int, int]:
+        """Return a payload's offset and size, after checking its bounds."""
         if not 0 <= row < len(self.offsets):
             raise FormatError("its data is not among the file's payloads")
         offset, size = self.offsets.item(row), self.sizes.item(row)
@@ -54,6 +59,7 @@ class PayloadTable:
         return offset, size
 
     def tensor(self, row: int, shape: Shape, count: int) -> Tensor:
+        """Return a payload as a tensor of `count` elements, without reading it."""
         offset, size = self.extent(row)
         element = ELEMENT_OF_ANNEX.get(self.elements.item(row))
         if element is None:
@@ -69,7 +75,9 @@ class PayloadTable:
         stream = (
             partial(self._text_chunks, row, count) if element.is_text else partial(self.chunks, row)
         )
-        return DecodedTensor(element, shape, decode, stream, self.file.writable, (id(self), row))
+        return decoded_on_access(
+            element, shape, decode, stream, self.file.writable, (id(self), row)
+        )
 
     def _text_chunks(self, row: int, count: int) -> Iterator[Chunk]:
         data = b"".join(self.chunks(row))
@@ -77,10 +85,11 @@ class PayloadTable:
         yield data
 
     def verify(self, row: int) -> None:
+        """Raise unless a payload matches its checksum."""
         drain(self.chunks(row))
 
     def chunks(self, row: int) -> Iterator[Chunk]:
-        """The payload's bytes. After the last, it raises if they don't match their checksum."""
+        """Yield a payload's bytes. After the last, raise if they do not match their checksum."""
         import xxhash
 
         offset, size = self.extent(row)
@@ -123,7 +132,7 @@ class StoredTensor(MappedTensor):
 
 
 class AttributeTensor(StoredTensor):
-    """An array of a node. Rules compute with it as with any attribute, so each access verifies it."""
+    """An array of a node. It is verified on each access, since rules compute with its values."""
 
     __slots__ = ()
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import Value
 from sdgraph.encodings.flatbuffers.columns import Columns
-from sdgraph.encodings.flatbuffers.tables import Tables
+from sdgraph.encodings.flatbuffers.tables import Tables, all_present, or_default
 from sdgraph.fb.dtypes import ELEMENT_OF_ANNEX, ELEMENT_OF_DTYPE
 from sdgraph.fb.name_index import NameIndex
 from sdgraph.fb.read.arrays import EmptyTensor
@@ -20,11 +20,12 @@ from sdgraph.fb.read.flat_file import GraphTables
 
 T = TypeVar("T")
 RowSet = range | Array
+# The key of the id (0, 0), which marks an omitted input.
 OMITTED = 0
 
 
 def id_keys(pairs: Tables) -> Array:
-    """Each IntPair as one number."""
+    """Return each IntPair as one int64, its key, with `first` in the high half."""
     if isinstance(pairs, Columns):
         first, second = pairs.scalar_array("first"), pairs.scalar_array("second")
     else:
@@ -33,7 +34,8 @@ def id_keys(pairs: Tables) -> Array:
     return keys
 
 
-def spell_id(key: int) -> str:
+def id_text(key: int) -> str:
+    """Return the key of an id as text, for a message."""
     return f"({key >> 32}, {key & 0xFFFFFFFF})"
 
 
@@ -42,6 +44,8 @@ def pair_tuples(pairs: Tables) -> list[tuple[int, int]]:
 
 
 class Variables:
+    """The variables of one graph of a file. A row is an index into FlatGraph.variables."""
+
     def __init__(self, graph: GraphTables) -> None:
         self.graph = graph
         self.vector = graph.root.vector("variables")
@@ -50,8 +54,7 @@ class Variables:
         )
 
     def names_at(self, rows: RowSet) -> list[str]:
-        names = self.vector.take(rows).strings("name")
-        return [name or "" for name in names] if None in names else names  # type: ignore[return-value]
+        return or_default(self.vector.take(rows).strings("name"), "")
 
     @cached_property
     def names(self) -> list[str]:
@@ -63,6 +66,7 @@ class Variables:
 
     @cached_property
     def ids(self) -> Array:
+        """The key of each variable's id."""
         tables = self.vector.columns(range(self.vector.count))
         positions, rows = tables.follow("id")
         if rows is not None and tables.count:
@@ -80,7 +84,7 @@ class Variables:
         return np.fromiter([*self.names, ""], object, self.vector.count + 1)
 
     def rows_with_ids(self, keys: Array) -> Array:
-        """-1 where no variable has the id; one past the last row for an omitted input."""
+        """Return the row of each id: -1 if no variable has it, or the count for an omitted input."""
         # In our own numbering, an id says which row has it.
         rows: Array = np.clip(
             (keys >> 32) - 1 + (keys & 0xFFFFFFFF), 0, max(0, self.vector.count - 1)
@@ -91,16 +95,16 @@ class Variables:
         return rows
 
     def names_with_ids(self, pairs: Tables) -> Sequence[str]:
-        """The variables that some IntPair tables refer to."""
+        """Return the names of the variables that some IntPair tables refer to."""
         if not isinstance(pairs, Columns) and "_name_array" not in vars(self):
-            found = [self._name_at_usual_row(*pair) for pair in pair_tuples(pairs)]
-            if None not in found:
-                return found  # type: ignore[return-value]
+            found = [self._name_at_expected_row(*pair) for pair in pair_tuples(pairs)]
+            if all_present(found):
+                return found
         keys = id_keys(pairs)
         rows = self.rows_with_ids(keys)
         if (rows < 0).any():
             raise self.vector.region.damaged(
-                f"no variable has id {spell_id(keys.item(rows.argmin()))}"
+                f"no variable has id {id_text(keys.item(rows.argmin()))}"
             )
         return self.names_of_rows(rows)
 
@@ -108,7 +112,8 @@ class Variables:
         names: list[str] = self._name_array[rows].tolist()
         return names
 
-    def _name_at_usual_row(self, first: int, second: int) -> str | None:
+    def _name_at_expected_row(self, first: int, second: int) -> str | None:
+        """Return the name for an id if it is in the row where our writer puts it, or else None."""
         if self.graph.annex and (first, second) == (0, 0):
             return ""
         if not 0 <= first - 1 + second < self.vector.count:
@@ -119,20 +124,21 @@ class Variables:
         return variable.strings("name")[0] or ""
 
     def row_named(self, name: str) -> int | None:
-        """-1 if there is none; None if the index cannot say."""
+        """Return the row that has this name, -1 if none has, or None if the index cannot say."""
         rows = self._index.rows_named(name) if self._index else None
         return None if rows is None else max(rows, default=-1)
 
-    def _notes(self, rows: RowSet) -> Tables | None:
-        notes = self.graph.notes("variables", self.vector)
-        return notes.take(rows) if notes else None
+    def _annexes(self, rows: RowSet) -> Tables | None:
+        annexes = self.graph.annexes("variables", self.vector)
+        return annexes.take(rows) if annexes else None
 
     def tensors_at(self, rows: RowSet) -> list[Tensor | Error | None]:
+        """Return each row's tensor, the error that it gives, or None if it has no tensor."""
         file, variables = self.graph.file, self.vector.take(rows)
         tensors = variables.child("ndarray", file.arrays.tensors_or_errors)
-        if None in tensors and (notes := self._notes(rows)):
+        if None in tensors and (annexes := self._annexes(rows)):
             items = file.items()
-            for row, position in enumerate(notes.targets("tensor")):
+            for row, position in enumerate(annexes.targets("tensor")):
                 try:
                     tensors[row] = items.tensor(position) if position else tensors[row]
                 except Error as error:
@@ -144,7 +150,7 @@ class Variables:
             ):
                 if (
                     isinstance(tensor, EmptyTensor)
-                    and tensor.is_nothing
+                    and tensor.is_rank0_empty
                     and code in ELEMENT_OF_DTYPE
                 ):
                     tensors[row] = EmptyTensor(
@@ -153,14 +159,15 @@ class Variables:
         return tensors
 
     def declared_at(self, rows: RowSet) -> list[Value | Error | None]:
-        variables, notes = self.vector.take(rows), self._notes(rows)
+        """Return each row's declared type, the error that it gives, or None if it has none."""
+        variables, annexes = self.vector.take(rows), self._annexes(rows)
         count = variables.count
-        flags = notes.scalars("declared") if notes else [not self.graph.annex] * count
+        flags = annexes.scalars("declared") if annexes else [not self.graph.annex] * count
         types = zip(
             variables.scalars("dtype"),
             variables.numbers("shape"),
-            notes.scalars("element") if notes else [0] * count,
-            notes.string_lists("symbols") if notes else [None] * count,
+            annexes.scalars("element") if annexes else [0] * count,
+            annexes.string_lists("symbols") if annexes else [None] * count,
             strict=True,
         )
         return [
@@ -168,12 +175,15 @@ class Variables:
         ]
 
     def residues(self) -> dict[str, bytes]:
-        notes = self._notes(range(self.vector.count))
-        blobs = notes.blobs("residue") if notes else []
+        """Return the residue of each variable that has one, by name."""
+        annexes = self._annexes(range(self.vector.count))
+        blobs = annexes.blobs("residue") if annexes else []
         return {self.names[row]: blob for row, blob in enumerate(blobs) if blob}
 
 
-def _value(code: int, dims: Any, element: int, symbols: Any) -> Value | Error:
+def _value(
+    code: int, dims: tuple[int, ...] | None, element: int, symbols: tuple[str, ...] | None
+) -> Value | Error:
     try:
         return _shared_value(code, dims, element, symbols)
     except Error as error:
@@ -190,7 +200,11 @@ def _shared_value(
 
 
 class VariableMap(Mapping[str, T], Generic[T]):
-    """Something of some variables, by name. One is found through the index; listing decodes all."""
+    """A graph's tensors or declared types, by name.
+
+    Looking one up uses the name index, while iterating decodes them all. A bad item raises only
+    when it is looked up.
+    """
 
     def __init__(
         self,
@@ -220,14 +234,18 @@ class VariableMap(Mapping[str, T], Generic[T]):
                 raise variables.vector.region.damaged(
                     f"the annex lists a {self._noun} that is not there"
                 )
-            # Those that were handed out stay, since a writable graph's may have been changed.
+            # Keep the items that callers already have: a writable graph's may have been changed.
             self._found = found | self._found
             self._is_complete = True
         return self._found
 
     def _find(self, name: object) -> T | Error | None:
-        if self._is_complete or not isinstance(name, str) or name in self._found:
-            return self._found.get(name)  # type: ignore[call-overload, no-any-return]
+        if not isinstance(name, str):
+            # As in a dict, a key that cannot be hashed is a TypeError.
+            hash(name)
+            return None
+        if self._is_complete or name in self._found:
+            return self._found.get(name)
         row = self._variables.row_named(name)
         if row is None:
             return self._all().get(name)

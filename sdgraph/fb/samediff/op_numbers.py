@@ -17,7 +17,7 @@ ARGUMENT_SLOTS = (
 # Goes before the name of a property that a slot also has.
 PROPERTY_PREFIX = "property:"
 
-# SameDiff finds these by family and number, and takes no notice of their names.
+# SameDiff finds these by family and number, and ignores their names.
 _NUMBERED_FAMILIES = {
     OpType.SCALAR: {
         "add_scalar": 0,
@@ -71,6 +71,7 @@ _NUMBERED = {
     for family, numbers in _NUMBERED_FAMILIES.items()
     for name, number in numbers.items()
 }
+# The ops whose number is the hash of another name.
 _HASHED_AS = {
     "mmul": "matmul",
     "stridedslice": "strided_slice",
@@ -87,18 +88,19 @@ _MASK = (1 << 64) - 1
 
 @lru_cache(1024)
 def op_identity(name: str) -> tuple[int, int]:
-    """The opType and opNum of the op with this name."""
+    """Return the opType and opNum of the op with this name."""
     return _NUMBERED.get(name) or (int(OpType.CUSTOM), custom_op_hash(_HASHED_AS.get(name, name)))
 
 
 def name_of_numbered_op(op_type: int, number: int) -> str:
-    """For a node without an opName."""
+    """Return the op of a node that has no opName. An unknown one is named FAMILY#number."""
     family = next((kind.name for kind in OpType if kind == op_type), op_type)
     known = (name for name, identity in _NUMBERED.items() if identity == (op_type, number))
     return next(known, f"{family}#{number}")
 
 
 def custom_op_hash(name: str) -> int:
+    """Return the opNum of a custom op: SameDiff's hash of its name, as a signed 64-bit integer."""
     table = _hash_table()
     value = 0xBB40E64DA205B064
     for byte in name.encode(errors="replace"):

@@ -6,7 +6,6 @@ Its residue is the tables' own fields, as dicts, which the writer puts back in t
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.errors import naming
@@ -14,7 +13,7 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
-from sdgraph.encodings.flatbuffers.tables import Record
+from sdgraph.encodings.flatbuffers.tables import Record, or_default
 from sdgraph.fb.generated.enums import VarType
 from sdgraph.fb.properties import property_value
 from sdgraph.fb.read.graphs import StoredContent
@@ -23,7 +22,7 @@ from sdgraph.fb.samediff.op_numbers import ARGUMENT_SLOTS, PROPERTY_PREFIX, name
 
 
 def keyed_properties(node: Record) -> dict[str, Record]:
-    """A node's properties, by the attribute names that callers see."""
+    """Return a node's properties, by the attribute names that callers see."""
     properties = node.get("properties") or ()
     names = [record["name"] or "" for record in properties]
     unique = UniqueNames(names)
@@ -34,40 +33,44 @@ def keyed_properties(node: Record) -> dict[str, Record]:
 
 
 def op_of(node: Record) -> str:
+    """Return a node's op: its opName, or else the name of its opType and opNum."""
     return node["opName"] or name_of_numbered_op(node["opType"], node["opNum"])
 
 
-def awaited_values(node: Record) -> Names:
+def control_inputs(node: Record) -> Names:
+    """Return the values that a node waits for, each once."""
     return tuple(dict.fromkeys(chain(node["controlDeps"] or (), node["varControlDeps"] or ())))
 
 
-def implied_outputs(nodes: NodeColumns, variables: Mapping[str, Any]) -> Names:
-    """SameDiff lists no outputs. `variables` holds residues."""
-    sinks = sink_outputs(nodes, _awaited_nodes(nodes.residues, variables))
+def implied_outputs(nodes: NodeColumns, variables: Mapping[str, object]) -> Names:
+    """Derive a graph's outputs, which SameDiff does not list. `variables` holds residues."""
+    sinks = sink_outputs(nodes, _control_sources(nodes.residues, variables))
     if "merge" not in nodes.ops:
         return sinks
-    # Java's whileLoop leaves a stray counter behind: a merge of itself, with 1 added to it.
+    # Java's whileLoop leaves an unused counter behind: a merge of itself, with 1 added to it.
     edges = list(zip(nodes.ops, nodes.inputs, nodes.outputs, strict=True))
     counters = {made for op, read, made in edges if op == "merge" and made == read[1:]}
-    stray = {made for op, read, made in edges if op == "add_scalar" and read in counters}
-    return tuple(name for name in sinks if (name,) not in stray)
+    unused = {made for op, read, made in edges if op == "add_scalar" and read in counters}
+    return tuple(name for name in sinks if (name,) not in unused)
 
 
-def _awaited_nodes(nodes: Sequence[Any], variables: Mapping[str, Any]) -> set[str]:
-    """The nodes that a variable waits for. Each argument holds residues."""
+def _control_sources(nodes: Sequence[object], variables: Mapping[str, object]) -> set[str]:
+    """Return the names of the nodes that a variable waits for. Each argument holds residues."""
     by_nodes = (node["name"] for node in nodes if isinstance(node, dict) and node["controlDepFor"])
     records = (record for record in variables.values() if isinstance(record, dict))
     return {*by_nodes, *chain.from_iterable(record["controlDeps"] or () for record in records)}
 
 
-def inputs_of(listed: Names | None, variables: Mapping[str, Any]) -> Names:
-    """A variable's type decides whether it is an input. The graph's list only gives the order."""
+def inputs_of(listed: Names | None, variables: Mapping[str, object]) -> Names:
+    """Return the placeholders, which are the inputs. The graph's own list only gives the order."""
     kinds = {name: v["variabletype"] for name, v in variables.items() if isinstance(v, dict)}
     names = tuple(name for name, kind in kinds.items() if kind == VarType.PLACEHOLDER)
     return listed if listed and sorted(listed) == sorted(names) else names
 
 
 class SameDiffColumns(StoredColumns):
+    """Consecutive SameDiff nodes. Their positional arguments appear among the attributes."""
+
     @cached_property
     def residues(self) -> Sequence[Record]:
         arrays = self._nodes.graph.file.arrays.decoders
@@ -75,12 +78,12 @@ class SameDiffColumns(StoredColumns):
 
     @cached_property
     def ops(self) -> Sequence[str]:
-        names: list[Any] = self._tables.strings("opName")
+        names = or_default(self._tables.strings("opName"), "")
         return names if all(names) else list(map(op_of, self.residues))
 
     @cached_property
     def outputs(self) -> Sequence[Names]:
-        listed: list[Any] = self._tables.string_lists("outputNames")
+        listed: list[Names] = or_default(self._tables.string_lists("outputNames"), ())
         if all(listed):
             return listed
         names = self._nodes.variables.names
@@ -92,7 +95,7 @@ class SameDiffColumns(StoredColumns):
 
     @cached_property
     def after(self) -> Sequence[Names]:
-        return list(map(awaited_values, self.residues))
+        return list(map(control_inputs, self.residues))
 
     @cached_property
     def attrs(self) -> Sequence[Attrs]:
@@ -103,14 +106,18 @@ class SameDiffColumns(StoredColumns):
                 | {key: property_value(record) for key, record in keyed_properties(node).items()}
                 for node in nodes
             ]
-        return self._with_annexed(attrs)
+        return self._with_annex_values(attrs)
 
 
 class SameDiffNodes(StoredNodes):
+    """The nodes of a SameDiff graph."""
+
     columns_type = SameDiffColumns
 
 
 class SameDiffContent(StoredContent):
+    """The content of a SameDiff graph, whether SameDiff or sdgraph wrote it."""
+
     nodes_type = SameDiffNodes
 
     @cached_property
@@ -124,7 +131,7 @@ class SameDiffContent(StoredContent):
         return implied_outputs(self.nodes.all_columns(), self.value_residues)
 
     @cached_property
-    def value_residues(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def value_residues(self) -> Mapping[str, object]:  # type: ignore[override]
         arrays = self._tables.file.arrays.decoders
         records = self._variables.vector.all().records(arrays, without=("ndarray",))
         return dict(zip(self._variables.names, records, strict=True))

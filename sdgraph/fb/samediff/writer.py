@@ -4,27 +4,25 @@ An unedited graph gets back every field that it was read with. After an edit to 
 renumbered, and whatever referred to something that is gone is left out.
 """
 
-import array
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
-from typing import Any
 
-from sdgraph.core.attributes import Attrs, EmptyList, same_value
+from sdgraph.core.attributes import Attrs, AttrValue, EmptyList, same_value
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
-from sdgraph.encodings.flatbuffers.builder import integers, lengths
+from sdgraph.encodings.flatbuffers.builder import Column, integers, lengths, number_array
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE, dtype_code
 from sdgraph.fb.generated.enums import VarType
 from sdgraph.fb.properties import property_value
 from sdgraph.fb.samediff.op_numbers import ARGUMENT_SLOTS, PROPERTY_PREFIX, op_identity
 from sdgraph.fb.samediff.reader import (
-    awaited_values,
+    control_inputs,
     implied_outputs,
     inputs_of,
     keyed_properties,
@@ -32,22 +30,25 @@ from sdgraph.fb.samediff.reader import (
 )
 from sdgraph.fb.schema import SCHEMA
 from sdgraph.fb.write.graphs import GraphPlan, Layout
-from sdgraph.fb.write.wiring import Wiring, mentioned, wire
+from sdgraph.fb.write.wiring import Wiring, listed_values, wire
 from sdgraph.storage.tensor_views import MappedTensor
 
-_VARIABLE_WAITS = ("controlDeps", "controlDepForOp", "controlDepsForVar")
+_VARIABLE_CONTROL_FIELDS = ("controlDeps", "controlDepForOp", "controlDepsForVar")
 
 
 def _record(residue: object) -> Record:
     return residue if isinstance(residue, dict) else {}
 
 
-def _transposed(records: list[Record]) -> dict[str, list[Any]]:
+def _transposed(records: list[Record]) -> dict[str, Column]:
+    """Turn records into a column for each field."""
     names = dict.fromkeys(chain.from_iterable(records))
     return {name: [record.get(name) for record in records] for name in names}
 
 
 class SameDiffLayout(Layout):
+    """The layout of one SameDiff graph. The `old` records are the residue that it was read with."""
+
     def _wire(self, content: Content, nodes: NodeColumns) -> Wiring:
         _require_loadable(nodes)
         self._content, self._nodes = content, nodes
@@ -55,15 +56,15 @@ class SameDiffLayout(Layout):
         self._old_nodes = list(map(_record, nodes.residues))
         self._old_variables = {name: _record(r) for name, r in content.value_residues.items()}
         original = self._original_wiring()
-        self._is_intact = original is not None
+        self._is_unedited = original is not None
         self._wiring = original or wire(content, nodes)
         self._node_set = set(nodes.names)
         return self._wiring
 
     def _original_wiring(self) -> Wiring | None:
-        """The order and the ids that the graph was read with, if they still describe it."""
+        """Return the order and the ids that the graph was read with, or None if they no longer fit."""
         nodes, old_nodes, variables = self._nodes, self._old_nodes, self._old_variables
-        used = set(chain(mentioned(self._content), *nodes.inputs, *nodes.outputs))
+        used = set(chain(listed_values(self._content), *nodes.inputs, *nodes.outputs))
         if (
             self._old_graph.get("node_count") != len(old_nodes)
             or used != variables.keys()
@@ -93,13 +94,16 @@ class SameDiffLayout(Layout):
             lengths(nodes.outputs),
         )
 
-    def _still_there(
+    def _remaining(
         self, names: Sequence[str] | None, known: Collection[str]
     ) -> Sequence[str] | None:
-        return names if self._is_intact or not names else [name for name in names if name in known]
+        """Return the names that are still known. An unedited graph keeps them all."""
+        return (
+            names if self._is_unedited or not names else [name for name in names if name in known]
+        )
 
     def _plan_attributes(self, content: Content, nodes: NodeColumns) -> None:
-        # Arrays that must stay within FlatBuffers' reach are placed before the weights.
+        # Arrays that must stay within the first 2 GiB are placed before the weights.
         self._updater_state = self._kept_updater_state()
         for state in self._updater_state or ():
             for tensor in state["updaterStateValues"] or ():
@@ -110,7 +114,7 @@ class SameDiffLayout(Layout):
             self._items.item(arrays, f"sequence {name!r}", name)
             for name, arrays in self._old_graph.get("sequences", {}).items()
         ]
-        self._new_waits: dict[str, list[str]] = {}
+        self._new_control_edges: dict[str, list[str]] = {}
         self._node_records = []
         for row, name in enumerate(nodes.names):
             with naming(f"node {name!r}"):
@@ -135,10 +139,11 @@ class SameDiffLayout(Layout):
         record["properties"] = self._properties(attrs, old, row)
         if old.get("outputTypes", ()) is not None:
             record["outputTypes"] = list(map(self._dtype, nodes.outputs[row]))
-        record["controlDepFor"] = self._still_there(old.get("controlDepFor"), self._wiring.row_of)
-        return record | self._waits(row, old)
+        record["controlDepFor"] = self._remaining(old.get("controlDepFor"), self._wiring.row_of)
+        return record | self._control_fields(row, old)
 
     def _properties(self, attrs: Attrs, old: Record, row: int) -> list[Record] | None:
+        """Return a node's properties. One whose value is unchanged keeps its original record."""
         originals = keyed_properties(old)
         records = []
         for key, value in attrs.items():
@@ -161,32 +166,34 @@ class SameDiffLayout(Layout):
             records.append(record)
         return records if records or old.get("properties", ()) is not None else None
 
-    def _waits(self, row: int, old: Record) -> Record:
+    def _control_fields(self, row: int, old: Record) -> Record:
+        """Return the fields that hold a node's control edges, and remember the new edges."""
         nodes = self._nodes
-        if old and awaited_values(old) == nodes.after[row] and self._is_intact:
+        if old and control_inputs(old) == nodes.after[row] and self._is_unedited:
             return {field: old[field] for field in ("controlDeps", "varControlDeps")}
-        waits: dict[str, list[str]] = {}
+        fields: dict[str, list[str]] = {}
         for name in nodes.after[row]:
             if name not in self._wiring.row_of:
                 raise UnsupportedError(
                     f"SameDiff's control edges come from values, and none is named {name!r}"
                 )
             field = "varControlDeps" if name in (old.get("varControlDeps") or ()) else "controlDeps"
-            waits.setdefault(field, []).append(name)
-            self._new_waits.setdefault(name, []).append(nodes.names[row])
-        return dict(waits)
+            fields.setdefault(field, []).append(name)
+            self._new_control_edges.setdefault(name, []).append(nodes.names[row])
+        return dict(fields)
 
-    def _node_columns(self) -> dict[str, Any]:
+    def _node_columns(self) -> dict[str, Column]:
         return _transposed(self._node_records)
 
     def _dtype(self, name: str) -> int:
+        """Return a variable's DType. An original one that sdgraph has no element type for is kept."""
         content = self._content
         old = self._old_variables.get(name, {}).get("dtype", 0)
         element = element_in(content.declared[name]) if name in content.declared else None
         element = element or element_in(content.type_of(name))
         return dtype_code(element) if element or old in ELEMENT_OF_DTYPE else int(old)
 
-    def _variable_columns(self) -> dict[str, Any]:
+    def _variable_columns(self) -> dict[str, Column]:
         content, known = self._content, self._wiring.row_of.keys() | self._node_set
         inputs, results = set(content.inputs), set(chain.from_iterable(self._nodes.outputs))
         records = []
@@ -196,17 +203,17 @@ class SameDiffLayout(Layout):
             if name in inputs:
                 kind = VarType.PLACEHOLDER
             elif name in results:
-                kind = kind if self._is_intact and kind != VarType.PLACEHOLDER else VarType.ARRAY
+                kind = kind if self._is_unedited and kind != VarType.PLACEHOLDER else VarType.ARRAY
             elif name in content.tensors and kind in (VarType.PLACEHOLDER, VarType.ARRAY):
                 kind = VarType.CONSTANT
             elif kind == VarType.PLACEHOLDER:
                 kind = VarType.ARRAY
             record: Record = {
-                field: self._still_there(old.get(field), known) for field in _VARIABLE_WAITS
+                field: self._remaining(old.get(field), known) for field in _VARIABLE_CONTROL_FIELDS
             }
-            if name in self._new_waits:
+            if name in self._new_control_edges:
                 # SameDiff does not derive one direction of a control edge from the other.
-                waiting = chain(record["controlDepForOp"] or (), self._new_waits[name])
+                waiting = chain(record["controlDepForOp"] or (), self._new_control_edges[name])
                 record["controlDepForOp"] = list(dict.fromkeys(waiting))
             records.append(
                 record
@@ -219,21 +226,21 @@ class SameDiffLayout(Layout):
         return super()._variable_columns() | _transposed(records)
 
     def _listed_outputs(self, plan: GraphPlan) -> Sequence[str]:
-        """SameDiff lists none, so neither do we where a reader would derive the same."""
+        """Return the outputs to list: none, as SameDiff does, if a reader would derive the same."""
         derived = implied_outputs(plan.nodes, plan.content.value_residues)
-        is_implied = plan.content.outputs == derived and self._is_intact
+        is_implied = plan.content.outputs == derived and self._is_unedited
         return () if is_implied and not self._old_graph.get("outputs") else plan.content.outputs
 
     def _has_output_list(self, outputs: list[Array]) -> bool:
         return len(outputs[0]) > 0 or self._old_graph.get("outputs", ()) is not None
 
-    def _graph_columns(self) -> dict[str, Any]:
+    def _graph_columns(self) -> dict[str, Column]:
         old, inputs = self._old_graph, self._content.inputs
         same_inputs = (
-            self._is_intact and inputs_of(old["placeholders"], self._old_variables) == inputs
+            self._is_unedited and inputs_of(old["placeholders"], self._old_variables) == inputs
         )
         losses = old.get("lossVariables")
-        kept_losses = self._still_there(losses, self._wiring.row_of)
+        kept_losses = self._remaining(losses, self._wiring.row_of)
         if kept_losses != losses and (
             gone := [name for name in losses or () if name not in (kept_losses or ())]
         ):
@@ -248,6 +255,7 @@ class SameDiffLayout(Layout):
         )
 
     def _kept_updater_state(self) -> list[Record] | None:
+        """Return the updater states that still fit their parameters, and warn of the others."""
         states = self._old_graph.get("updaterState")
         if not states:
             return None if states is None else []
@@ -261,7 +269,7 @@ class SameDiffLayout(Layout):
     def _updater_state_applies(self, state: Record) -> bool:
         tensor = self._content.tensors.get(state["paramName"])
         if tensor is None or isinstance(tensor, MappedTensor):
-            return tensor is not None or self._is_intact
+            return tensor is not None or self._is_unedited
         return all(values.size == tensor.size for values in state["updaterStateValues"] or ())
 
     def _sequences(self) -> list[Record] | None:
@@ -269,7 +277,7 @@ class SameDiffLayout(Layout):
 
 
 def _require_loadable(nodes: NodeColumns) -> None:
-    """SameDiff would keep only the last of two nodes of one name, without a word."""
+    """Refuse omitted inputs and outputs, and repeated names, of which SameDiff keeps only the last."""
     for name, count in Counter(nodes.names).most_common(1):
         if count > 1:
             raise UnsupportedError(
@@ -282,8 +290,8 @@ def _require_loadable(nodes: NodeColumns) -> None:
             )
 
 
-def _argument(slot: str, value: Any) -> Any:
-    """A positional argument, once it is known to suit its slot."""
+def _argument(slot: str, value: AttrValue) -> AttrValue:
+    """Return a positional argument as it is written. Raise if it does not suit its slot."""
     kind = SCHEMA["FlatNode"].fields[slot].kind
     if slot == "scalar":
         if not isinstance(value, Tensor):
@@ -293,10 +301,10 @@ def _argument(slot: str, value: Any) -> Any:
     try:
         if not isinstance(items, tuple):
             raise TypeError
-        if kind == "string":
-            "".join(items)
-        else:
-            array.array(kind.replace("?", "B"), items)
+        if kind != "string":
+            number_array(kind, items)
+        elif not all(isinstance(item, str) for item in items):
+            raise TypeError
     except (TypeError, OverflowError):
         wanted = {"string": "strings", "?": "booleans", "d": "numbers"}.get(
             kind, "integers that fit it"

@@ -10,7 +10,7 @@ from sdgraph.fb.read.flat_file import BAD_CHECKSUM, FlatFile
 from sdgraph.fb.read.nodes import StoredNodes
 from sdgraph.fb.read.payloads import PayloadTable
 from sdgraph.fb.verify.links import verify_links
-from sdgraph.fb.write.payloads import lead_in, next_offset
+from sdgraph.fb.write.payloads import next_offset, padding_before
 from sdgraph.storage.byte_source import read_and_release
 
 # How messages name a table: a noun, and the field that holds its name.
@@ -18,32 +18,34 @@ _NOUNS = {"FlatNode": ("node", "name"), "FlatVariable": ("variable", "name")}
 
 
 class FlatAudit:
+    """The `Audit` of a .fb file, ours or SameDiff's."""
+
     def __init__(self, file: FlatFile) -> None:
         self._file = file
 
     def require_sound(self) -> None:
-        """Before the graph is saved. The payloads are checked as they are copied."""
+        """Raise if the structure is damaged. Saving checks the payloads as it copies them."""
         path = self._file.file.path
         with naming(path):
             if self._file.header:
                 self._file.verify()
-            elif unknown := self._verify_foreign(Report(path)).unknown_fields:
+            elif unknown := self._verify_samediff(Report(path)).unknown_fields:
                 warn(
                     f"{path}: its {', '.join(sorted(unknown))} tables have fields "
                     "that are not in sdgraph's schema; those were left out"
                 )
 
-    def _verify_foreign(self, report: Report) -> TableVerifier:
+    def _verify_samediff(self, report: Report) -> TableVerifier:
         root = self._file.main_graph().root
         verifier = TableVerifier(root.region, report, _NOUNS)
         verifier.verify(root.kind, list(root.positions), lambda _: "")
         return verifier
 
     def check_structure(self, report: Report) -> bool:
-        """Whether it is safe to go on and read the graph."""
+        """Check the checksum and every table. Return whether it is safe to read the graph."""
         file = self._file
         if not file.annex or not file.header:
-            return self._verify_foreign(report).is_valid
+            return self._verify_samediff(report).is_valid
         if not file.matches_checksum():
             report.add("", BAD_CHECKSUM)
         if file.payloads:
@@ -60,11 +62,12 @@ class FlatAudit:
         return annex.is_valid and graphs.is_valid
 
     def check_graph(self, content: Content, nodes: NodeColumns, report: Report) -> bool:
+        """Check one graph's references. Return whether its edges can be read."""
         stored = content.nodes
         return not isinstance(stored, StoredNodes) or verify_links(stored, nodes, report)
 
     def check_rest(self, report: Report) -> None:
-        """The payloads that no tensor led to, and the bytes between them."""
+        """Check the payloads that no tensor led to, and the bytes between all payloads."""
         if payloads := self._file.payloads:
             _check_placement(payloads, report)
             for row in range(len(payloads.offsets)):
@@ -76,6 +79,7 @@ class FlatAudit:
 
 
 def _check_placement(payloads: PayloadTable, report: Report) -> None:
+    """Check that each payload starts where the format says, after the right padding."""
     file, header = payloads.file, payloads.header
     end = header.structure_size
     for row, (offset, size) in enumerate(
@@ -83,7 +87,7 @@ def _check_placement(payloads: PayloadTable, report: Report) -> None:
     ):
         if offset != next_offset(end) or offset + size > header.annex_offset:
             raise FormatError(f"payload {row} does not start on the next {ALIGNMENT}-byte boundary")
-        if read_and_release(file, end, offset - end) != lead_in(offset - end, size):
+        if read_and_release(file, end, offset - end) != padding_before(offset - end, size):
             report.add(f"payload {row}", "its length or the padding before it is damaged")
         end = offset + size
     if header.annex_offset != end + -end % ALIGNMENT or any(

@@ -4,13 +4,13 @@ import marshal
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.payload import Array
+from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, lengths
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.properties import property_record
@@ -19,7 +19,7 @@ from sdgraph.fb.write.payloads import PayloadWriter
 
 
 class AttributeWriter:
-    """Nodes with the same few attributes share one vector of properties."""
+    """Collects the attributes of all nodes. Nodes with the same few share one vector of properties."""
 
     def __init__(self, payloads: PayloadWriter, items: ItemWriter) -> None:
         self._payloads = payloads
@@ -28,16 +28,17 @@ class AttributeWriter:
         self._vectors: list[list[Record]] = [[]]
         self._shared: dict[bytes, int] = {}
         # For each node so far, the number of its vector.
-        self._chosen: list[int] = []
-        # The annex's part, by node.
-        self.annexed: dict[int, list[Record]] = {}
+        self._vector_numbers: list[int] = []
+        # The values that only the annex can hold, by node.
+        self.annex_items: dict[int, list[Record]] = {}
 
     def add(self, nodes: NodeColumns) -> None:
-        first, shared = len(self._chosen), self._shared
+        """Collect the attributes of the next graph's nodes."""
+        first, shared = len(self._vector_numbers), self._shared
         chosen = [0] * len(nodes.attrs)
         for row, attrs in compress(enumerate(nodes.attrs), nodes.attrs):
             try:
-                # Unlike ==, this tells 1 from 1.0 and True. It is only a key, and is never loaded.
+                # Unlike ==, this distinguishes 1, 1.0 and True. It is only a key, and is never loaded.
                 key = marshal.dumps(attrs, 2)
             except ValueError:
                 key = b""
@@ -45,33 +46,38 @@ class AttributeWriter:
             if number is None:
                 number = len(self._vectors)
                 self._vectors.append(self.properties(attrs, nodes, row, first))
-                if 0 < len(key) <= SHARED_BYTES and first + row not in self.annexed:
+                if 0 < len(key) <= SHARED_BYTES and first + row not in self.annex_items:
                     shared[key] = number
             chosen[row] = number
-        self._chosen += chosen
+        self._vector_numbers += chosen
 
     def properties(
         self, attrs: Attrs, nodes: NodeColumns, row: int, first: int = 0
     ) -> list[Record]:
+        """Return a property for each attribute. Values that do not fit in one go to `annex_items`.
+
+        `first` is the number of nodes in the graphs before this one.
+        """
         records = []
         for name, value in attrs.items():
             record = property_record(name, value, partial(self._fits, nodes, row, name))
             if record is None:
                 item = self._items.item(value, _label(nodes, row, name), name)
-                self.annexed.setdefault(first + row, []).append(item)
+                self.annex_items.setdefault(first + row, []).append(item)
             records.append(record or {"name": name})
         return records
 
-    def _fits(self, nodes: NodeColumns, row: int, name: str, tensor: Any) -> bool:
+    def _fits(self, nodes: NodeColumns, row: int, name: str, tensor: Tensor) -> bool:
         return self._payloads.fits_flat_array(tensor, _label(nodes, row, name))
 
     def handles(self, builder: Builder) -> Array:
+        """Place the properties, and return the handle of each node's vector."""
         vectors: Sequence[list[Record]] = self._vectors
         tables = builder.records(
             "FlatProperties", [record for vector in vectors for record in vector]
         )
         handles = builder.offset_vectors(tables, lengths(vectors))
-        return handles[np.array(self._chosen, np.int64)]
+        return handles[np.array(self._vector_numbers, np.int64)]
 
 
 def _label(nodes: NodeColumns, row: int, name: str) -> str:

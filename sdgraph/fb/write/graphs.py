@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from sdgraph.core.payload import Array
 from sdgraph.encodings.flatbuffers.builder import (
     SHARED_BYTES,
     Builder,
+    Column,
     Numbering,
     integers,
     lengths,
@@ -32,8 +33,12 @@ from sdgraph.fb.write.payloads import PayloadWriter
 from sdgraph.fb.write.variables import VariableOrders, VariableWriter
 from sdgraph.fb.write.wiring import NO_ROW, Wiring, wire
 
+T = TypeVar("T")
+
 
 class GraphPlan(NamedTuple):
+    """One graph, with its variables numbered and its tensors placed."""
+
     content: Content
     nodes: NodeColumns
     wiring: Wiring
@@ -41,19 +46,23 @@ class GraphPlan(NamedTuple):
     functions: list[Record]
 
 
-def joined(columns: Iterable[Sequence[Any]]) -> Sequence[Any]:
+def joined(columns: Iterable[Sequence[T]]) -> Sequence[T]:
+    """Concatenate columns. A single one is not copied."""
     parts = list(columns)
     return parts[0] if len(parts) == 1 else list(chain.from_iterable(parts))
 
 
 class Layout:
-    """The structure of a file, and then its annex. This class serves every dialect but SameDiff."""
+    """Builds the structure of a file when it is made, and the annex on request.
+
+    It serves every dialect but SameDiff, whose subclass overrides the methods that supply columns.
+    """
 
     def __init__(self, main: Content, payloads: PayloadWriter) -> None:
         self._payloads = payloads
         self._queue = [(main, 0)]
         self._depth = 0
-        # Weakly, or the cycle would keep the source mapped after it is closed.
+        # A weak reference, or the cycle would keep the source mapped after it is closed.
         layout = weakref.proxy(self)
         self._items = ItemWriter(payloads, lambda graph: layout._add_graph(graph))
         self._attributes = AttributeWriter(payloads, self._items)
@@ -81,6 +90,7 @@ class Layout:
         self.positions = self.structure.size - handles
 
     def _add_graph(self, graph: Graph) -> int:
+        """Queue a nested graph, and return its index."""
         limits.enforce("the nesting of graphs", self._depth + 1, limits.MAX_GRAPH_NESTING)
         if SAMEDIFF in (graph.dialect, self._queue[0][0].dialect):
             raise UnsupportedError("SameDiff has no nested graphs or functions")
@@ -93,21 +103,22 @@ class Layout:
     def _plan_attributes(self, content: Content, nodes: NodeColumns) -> None:
         self._attributes.add(nodes)
 
-    def _wired(self, field: str) -> Array:
+    def _wiring_column(self, field: str) -> Array:
         return np.concatenate([getattr(plan.wiring, field) for plan in self._plans])
 
     def _across_graphs(self, rows: list[Array]) -> Array:
-        """Each graph's variable rows, counted from the first graph's first."""
+        """Concatenate each graph's variable rows, counting from the first graph's first variable."""
         starts = np.cumsum(self._variable_counts) - self._variable_counts
         flat = np.concatenate(rows)
         return np.where(flat == NO_ROW, NO_ROW, flat + np.repeat(starts, lengths(rows)))
 
     def _build_graphs(self) -> Array:
+        """Place all variables, nodes and graphs, and return the graphs' handles."""
         builder, plans = self._builder, self._plans
         names = builder.strings(self._variable_names)
         # The last id, which NO_ROW picks, is (0, 0): an omitted input.
         firsts, seconds = (
-            np.append(self._wired(field), 0) for field in ("id_firsts", "id_seconds")
+            np.append(self._wiring_column(field), 0) for field in ("id_firsts", "id_seconds")
         )
         ids = builder.tables("IntPair", len(firsts), first=firsts, second=seconds)
         variables = builder.tables(
@@ -116,13 +127,15 @@ class Layout:
 
         input_rows = self._across_graphs([plan.wiring.input_rows for plan in plans])
         output_rows = self._across_graphs([plan.wiring.output_rows for plan in plans])
-        output_counts = self._wired("output_counts")
+        output_counts = self._wiring_column("output_counts")
         nodes = builder.tables(
             "FlatNode",
             len(self._node_names),
-            id=self._wired("node_ids"),
-            inputPaired=builder.offset_vectors(ids[input_rows], self._wired("input_counts")),
-            output=builder.number_vectors("i", self._wired("output_rows"), output_counts),
+            id=self._wiring_column("node_ids"),
+            inputPaired=builder.offset_vectors(
+                ids[input_rows], self._wiring_column("input_counts")
+            ),
+            output=builder.number_vectors("i", self._wiring_column("output_rows"), output_counts),
             outputNames=builder.offset_vectors(names[output_rows], output_counts),
             name=builder.strings(self._node_names),
             **self._node_columns(),
@@ -151,13 +164,13 @@ class Layout:
     def _has_output_list(self, outputs: list[Array]) -> bool:
         return True
 
-    def _graph_columns(self) -> dict[str, Any]:
+    def _graph_columns(self) -> dict[str, Column]:
         return {"placeholders": [plan.content.inputs for plan in self._plans]}
 
-    def _variable_columns(self) -> dict[str, Any]:
+    def _variable_columns(self) -> dict[str, Column]:
         return self._variables.columns(self._builder)
 
-    def _node_columns(self) -> dict[str, Any]:
+    def _node_columns(self) -> dict[str, Column]:
         builder, plans = self._builder, self._plans
         prefixes = [op_prefix(plan.content.dialect) for plan in plans]
         if len(set(prefixes)) == 1:
@@ -179,6 +192,7 @@ class Layout:
         return None
 
     def annex(self, checksums: list[int]) -> bytes:
+        """Build the annex, given the payloads' checksums."""
         builder, plans, payloads = Builder(SCHEMA), self._plans, self._payloads.payloads
         orders = [plan.orders for plan in plans]
 
@@ -188,17 +202,17 @@ class Layout:
         def index(names: Sequence[str], counts: Array) -> Array:
             return builder.number_vectors("Q", build_indexes(names, counts), counts)
 
-        variable_notes = builder.records("VariableAnnex", self._variables.notes)
-        noted = [
-            n if o.has_notes else n[:0]
-            for n, o in zip(self._variables.note_numbers, orders, strict=True)
+        variable_annexes = builder.records("VariableAnnex", self._variables.annexes)
+        used = [
+            n if o.has_annexes else n[:0]
+            for n, o in zip(self._variables.annex_numbers, orders, strict=True)
         ]
         graphs = builder.tables(
             "GraphAnnex",
             len(plans),
             residue=[_bytes_only(plan.content.residue) for plan in plans],
-            nodes=self._node_notes(builder),
-            variables=builder.offset_vectors(variable_notes[np.concatenate(noted)], lengths(noted)),
+            nodes=self._build_node_annexes(builder),
+            variables=builder.offset_vectors(variable_annexes[np.concatenate(used)], lengths(used)),
             node_index=index(self._node_names, self._node_counts),
             variable_index=index(self._variable_names, self._variable_counts),
             tensor_order=vectors("I", [order.tensors for order in orders]),
@@ -222,28 +236,29 @@ class Layout:
         )
         return builder.to_bytes("Annex", root.item())
 
-    def _node_notes(self, builder: Builder) -> Array | int:
+    def _build_node_annexes(self, builder: Builder) -> Array | int:
+        """Place each graph's vector of NodeAnnex tables. Return 0 if no node needs one."""
         domains = joined(plan.nodes.domains for plan in self._plans)
         residues = joined(plan.nodes.residues for plan in self._plans)
-        annexed = self._attributes.annexed
-        if not (annexed or any(domains) or bytes in map(type, residues)):
+        annex_items = self._attributes.annex_items
+        if not (annex_items or any(domains) or bytes in map(type, residues)):
             return 0
         # A node's own row goes in the key where its table may not be shared.
         keys = list(zip(domains, map(_bytes_only, residues), repeat(NO_ROW)))
         for row, (domain, residue, _) in enumerate(keys):
-            if row in annexed or len(domain) + len(residue or b"") > SHARED_BYTES:
+            if row in annex_items or len(domain) + len(residue or b"") > SHARED_BYTES:
                 keys[row] = domain, residue, row
-        distinct = Numbering()
+        distinct: Numbering[tuple[str, bytes | None, int]] = Numbering()
         numbers = integers(map(distinct.__getitem__, keys), len(keys))
-        notes = [
-            {"domain": d or None, "residue": r, "attributes": annexed.get(row)}
+        annexes = [
+            {"domain": d or None, "residue": r, "attributes": annex_items.get(row)}
             for d, r, row in distinct
         ]
         return builder.offset_vectors(
-            builder.records("NodeAnnex", notes)[numbers], self._node_counts
+            builder.records("NodeAnnex", annexes)[numbers], self._node_counts
         )
 
 
 def _bytes_only(residue: object) -> bytes | None:
-    """SameDiff's residue is not bytes, and means nothing in a graph of another dialect."""
+    """Return a residue if it is bytes. SameDiff's is not, and means nothing in another dialect."""
     return residue if isinstance(residue, bytes) else None

@@ -8,18 +8,18 @@ import xxhash
 from sdgraph.core.payload import Chunk
 from sdgraph.storage.output import OutputFile
 
-# Less than these is hashed sooner than a thread starts, and than it wakes.
-_SHARED_FILE_BYTES = 32 << 20
-_SHARED_CHUNK_BYTES = 512 << 10
+# Hashing a smaller file is faster than starting a thread, and a smaller chunk than waking it.
+_THREAD_FILE_BYTES = 32 << 20
+_THREAD_CHUNK_BYTES = 512 << 10
 
 
 class HashingWriter:
-    """In a large file, a second thread hashes each chunk while the kernel copies it."""
+    """Writes and hashes chunks. In a large file, a thread hashes each while the kernel copies it."""
 
     def __init__(self, file: OutputFile, size: int) -> None:
         self._file = file
         self._helper = None
-        if size >= _SHARED_FILE_BYTES:
+        if size >= _THREAD_FILE_BYTES:
             # Python refuses a thread while it exits, which is when some programs save.
             with contextlib.suppress(RuntimeError):
                 from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +30,11 @@ class HashingWriter:
                 self._helper = helper
 
     def write(self, chunks: Iterable[Chunk]) -> int:
-        """Gives their checksum."""
+        """Write the chunks of one payload, and return their checksum."""
         digest = xxhash.xxh3_64()
         for chunk in chunks:
             hashing = None
-            if self._helper and len(chunk) >= _SHARED_CHUNK_BYTES:
+            if self._helper and len(chunk) >= _THREAD_CHUNK_BYTES:
                 with contextlib.suppress(RuntimeError):
                     hashing = self._helper.submit(digest.update, chunk)
             self._file.write(chunk)

@@ -1,10 +1,10 @@
 """Laying out the annex's items: the values that FlatProperties and FlatArray cannot hold."""
 
 from collections.abc import Callable
-from typing import Any
 
-from sdgraph.core.attributes import EmptyList, NestedGraph
-from sdgraph.core.compact import CompactTensor
+from sdgraph.core.attributes import AttrValue, EmptyList, NestedGraph
+from sdgraph.core.compact import CompactEncoding
+from sdgraph.core.encoding import EncodedTensor
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import encode_text
 from sdgraph.encodings.flatbuffers.tables import Record
@@ -13,14 +13,17 @@ from sdgraph.fb.write.payloads import PayloadWriter
 
 
 class ItemWriter:
-    def __init__(self, payloads: PayloadWriter, add_graph: Callable[[Any], int]) -> None:
+    """Turns values into Item records. `add_graph` queues a nested graph, and returns its index."""
+
+    def __init__(self, payloads: PayloadWriter, add_graph: Callable[[NestedGraph], int]) -> None:
         self._payloads = payloads
         self._add_graph = add_graph
 
-    def item(self, value: Any, label: str, key: str | None = None) -> Record:
+    def item(self, value: AttrValue, label: str, key: str | None = None) -> Record:
+        """Return the record for a value, and place its tensors. `label` names it in errors."""
         return {"key": key, **self._fields(value, label)}
 
-    def _fields(self, value: Any, label: str) -> Record:
+    def _fields(self, value: AttrValue, label: str) -> Record:
         match value:
             case None:
                 return {"kind": ItemKind.NONE}
@@ -47,8 +50,8 @@ class ItemWriter:
                 }
             case NestedGraph():
                 return {"kind": ItemKind.GRAPH, "number": self._add_graph(value)}
-            case CompactTensor():
+            case EncodedTensor(encoding=CompactEncoding(kind=kind)):
                 parts = [self.item(part, label) for part in value.parts]
-                return {"kind": ItemKind[value.kind], "dims": value.shape, "items": parts}
+                return {"kind": ItemKind[kind], "dims": value.shape, "items": parts}
         row = self._payloads.place(value, label).row
         return {"kind": ItemKind.TENSOR, "dims": value.shape, "number": row}

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from contextlib import closing
 from typing import NamedTuple
 
-from sdgraph.core.compact import CompactTensor
+from sdgraph.core.compact import CompactEncoding
+from sdgraph.core.encoding import EncodedTensor
 from sdgraph.core.errors import Error, UnsupportedError, name_error, naming
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.flatbuffers.builder import Handle
@@ -19,6 +20,8 @@ from sdgraph.storage.output import OutputFile
 
 
 class Payload(NamedTuple):
+    """A tensor, and the place of its bytes in the file."""
+
     row: int
     # From the end of the structure.
     offset: int
@@ -33,29 +36,33 @@ class Payload(NamedTuple):
         return ANNEX_CODES[self.tensor.element]
 
 
-def lead_in(gap: int, size: int) -> bytes:
-    """What stands between two payloads: zeros, then the length that makes the next one a vector."""
+def padding_before(gap: int, size: int) -> bytes:
+    """Return the bytes before a payload: zeros, then the length that makes it a vector."""
     return bytes(gap - 4) + min(size, 0xFFFFFFFF).to_bytes(4, "little")
 
 
 def next_offset(end: int) -> int:
+    """Return where the payload starts that follows one that ends at `end`."""
     return end + 4 + -(end + 4) % ALIGNMENT
 
 
 class PayloadWriter:
+    """Gives each tensor a place while the structure is laid out, and writes them afterwards."""
+
     def __init__(self) -> None:
         self._by_identity: dict[Hashable, Payload] = {}
         self.end = 0
-        # How much of FlatBuffers' reach to leave for the structure, and how much the arrays use.
+        # The bytes to leave for the structure, of the 2 GiB that an offset can span.
         self.reserved = 0
-        self.farthest = 0
+        # Where the last payload that a FlatArray points at ends.
+        self.farthest_array_end = 0
 
     @property
     def payloads(self) -> list[Payload]:
         return list(self._by_identity.values())
 
     def place(self, tensor: Tensor, label: str) -> Payload:
-        """Tied tensors get one place."""
+        """Return a tensor's payload, placing it if it is new. Tied tensors share one."""
         identity = tensor.identity
         payload = self._by_identity.get(identity)
         if payload is None:
@@ -70,8 +77,8 @@ class PayloadWriter:
         return payload
 
     def fits_flat_array(self, tensor: Tensor, label: str) -> bool:
-        """Places a dense tensor, and says whether a FlatArray can point at it."""
-        if isinstance(tensor, CompactTensor):
+        """Return whether a FlatArray can hold a tensor. This places a dense one."""
+        if isinstance(tensor, EncodedTensor) and isinstance(tensor.encoding, CompactEncoding):
             return False
         if _needs_no_buffer(tensor):
             return True
@@ -79,6 +86,7 @@ class PayloadWriter:
         return self.reserved + payload.offset + payload.size < REACH
 
     def flat_array(self, tensor: Tensor) -> Record:
+        """Return the FlatArray record for a tensor."""
         if isinstance(tensor, EmptyTensor):
             return {"shape": tensor.shape_info, "dtype": tensor.dtype_code}
         code = dtype_code(tensor.element)
@@ -90,15 +98,15 @@ class PayloadWriter:
                 "SameDiff needs its nodes' and updaters' arrays dense, and in 2 GiB"
             )
         payload = self._by_identity[tensor.identity]
-        self.farthest = max(self.farthest, payload.offset + payload.size)
+        self.farthest_array_end = max(self.farthest_array_end, payload.offset + payload.size)
         return {"shape": info, "dtype": code, "buffer": Handle(4 - payload.offset)}
 
     def write(self, file: OutputFile) -> list[int]:
-        """Gives each payload's checksum."""
+        """Write all the payloads, and return their checksums."""
         checksums, end = [], 0
         with closing(HashingWriter(file, self.end)) as writer:
             for _, offset, size, tensor, label, text in self._by_identity.values():
-                file.write(lead_in(offset - end, size))
+                file.write(padding_before(offset - end, size))
                 try:
                     checksums.append(writer.write(tensor.chunks() if text is None else [text]))
                 except Error as error:
@@ -108,5 +116,5 @@ class PayloadWriter:
 
 
 def _needs_no_buffer(tensor: Tensor) -> bool:
-    """An empty array has none, unless only a payload can say what its element type is."""
+    """Return whether a tensor is empty, and of a type that a DType can name without a payload."""
     return 0 in tensor.shape and dtype_code(tensor.element) != 0 and tensor.element.name != "bytes"

@@ -15,6 +15,8 @@ NO_ROW = -1
 
 
 class Wiring(NamedTuple):
+    """The rows and ids of a graph's variables, and the rows that each node reads and writes."""
+
     # The variables, in file order.
     names: list[str]
     row_of: dict[str, int]
@@ -28,13 +30,13 @@ class Wiring(NamedTuple):
     output_counts: Array
 
 
-def mentioned(content: Content) -> Iterable[str]:
-    """The values that the graph names apart from its nodes."""
+def listed_values(content: Content) -> Iterable[str]:
+    """Return the values that the graph names outside its nodes."""
     return chain(content.inputs, content.tensors, content.declared, content.outputs)
 
 
 def wire(content: Content, nodes: NodeColumns) -> Wiring:
-    """Results come first, in node order, so that variable (n, k) stands in row n - 1 + k."""
+    """Number a graph. Results come first, in node order, so variable (n, k) is in row n - 1 + k."""
     names = list(chain.from_iterable(nodes.outputs))
     results = len(names)
     row_of = dict(zip(names, count()))
@@ -45,7 +47,7 @@ def wire(content: Content, nodes: NodeColumns) -> Wiring:
         row_of.update(zip(new, count(len(names))))
         names.extend(new)
 
-    add(mentioned(content))
+    add(listed_values(content))
     inputs = list(chain.from_iterable(nodes.inputs))
     unnamed_row = row_of.get("")
     row_of[""] = NO_ROW
