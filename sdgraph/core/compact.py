@@ -1,158 +1,154 @@
-"""Tensors that store fewer elements than they have. They are expanded on each access."""
+"""The encodings that store fewer elements than their tensor has: sparse, and repeated."""
 
+import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
 
 import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.elements import BYTES
+from sdgraph.core.encoding import EncodedTensor, Encoding
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk
 from sdgraph.core.shapes import Shape, c_strides, spell_shape
-from sdgraph.core.tensors import Tensor, frozen
+from sdgraph.core.tensors import Tensor
 
 
-class CompactTensor(Tensor):
-    """Made of other tensors: first the values, and then any indices."""
+class CompactEncoding(Encoding):
+    """Puts values into an array of zeros. The parts are the values, and then any indices.
 
-    __slots__ = ("parts",)
+    There is one instance of each subclass, so `is` compares them.
+    """
 
     # Its ItemKind in a .fb file.
-    kind: ClassVar[str]
-    _index_count: ClassVar[int]
+    kind: str
+    index_count: int
 
-    def __init__(self, shape: Shape, *parts: Tensor) -> None:
-        self.shape, self.parts = shape, parts
+    def tensor(self, shape: Shape, *parts: Tensor) -> EncodedTensor:
+        """Make a tensor in this encoding, or raise FormatError if the parts do not fit the shape."""
         are_indices = [part.element.name in ("int32", "int64") for part in parts[1:]]
-        if not parts or are_indices != [True] * self._index_count or not self._parts_fit():
+        shapes = [part.shape for part in parts]
+        if not parts or are_indices != [True] * self.index_count or not self._fits(shape, shapes):
             raise FormatError(f"shape {spell_shape(shape)} cannot be made of {list(parts)}")
-        self.element = parts[0].element
+        return EncodedTensor(parts[0].element, shape, self, parts)
 
-    @property
-    def values(self) -> Tensor:
-        return self.parts[0]
-
-    def _parts_fit(self) -> bool:
+    def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
         raise NotImplementedError
 
-    def _places(self) -> Any:
-        """Where the values go in the array, once the indices are known to be in range."""
+    def _places(self, tensor: EncodedTensor) -> Array | slice:
+        """Return where the values go in the array, or raise FormatError for a bad index."""
         raise NotImplementedError
 
-    def _fill(self, dense: Array) -> None:
-        dense.reshape(-1)[self._places()] = self.values.load()
+    def _fill(self, tensor: EncodedTensor, dense: Array) -> None:
+        dense.reshape(-1)[self._places(tensor)] = tensor.parts[0].load()
 
-    def _index(self, part: int, bounds: Any) -> Array:
-        indices = self.parts[part].load().astype(np.int64)
-        if ((indices < 0) | (indices >= bounds)).any():
-            raise FormatError(f"a sparse index lies outside shape {spell_shape(self.shape)}")
-        return indices
+    def decode(self, tensor: EncodedTensor) -> Array:
+        element, stored = tensor.element, sum(part.nbytes for part in tensor.parts)
+        limits.enforce_expansion(stored, tensor.size * element.dtype.itemsize)
+        dense = np.zeros(tensor.shape, element.dtype)
+        if element.is_text:
+            dense.fill(b"" if element is BYTES else "")
+        self._fill(tensor, dense)
+        return dense
 
-    def load(self) -> Array:
-        stored = sum(part.nbytes for part in self.parts)
-        limits.enforce_expansion(stored, self.size * self.element.dtype.itemsize)
-        dense = np.zeros(self.shape, self.element.dtype)
-        if self.element.is_text:
-            dense.fill(b"" if self.element is BYTES else "")
-        self._fill(dense)
-        return frozen(dense)
-
-    def chunks(self) -> Iterator[Chunk]:
-        self.verify()
-        if self.element.is_text:
+    def chunks(self, tensor: EncodedTensor) -> Iterator[Chunk]:
+        self.verify(tensor)
+        if tensor.element.is_text:
             # Each item is written out, though memory holds a repeated one once.
-            stored = b"".join(self.values.chunks())
-            longest = max(map(len, self.values.load().flat), default=0)
-            limits.enforce_expansion(len(stored), self.size * longest)
-        return super().chunks()
+            values = tensor.parts[0]
+            stored = b"".join(values.chunks())
+            longest = max(map(len, values.load().flat), default=0)
+            limits.enforce_expansion(len(stored), tensor.size * longest)
+        return super().chunks(tensor)
 
-    def verify(self) -> None:
-        for part in self.parts:
+    def verify(self, tensor: EncodedTensor) -> None:
+        for part in tensor.parts:
             part.verify()
-        self._places()
+        self._places(tensor)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.shape, *self.parts)
-
-
-class SparseTensor(CompactTensor):
-    """Zero, except for the values at the indices: flat positions, or a row of coordinates each."""
-
-    __slots__ = ()
-    kind, _index_count = "SPARSE_TENSOR", 1
-
-    def _parts_fit(self) -> bool:
-        count = self.values.size
-        return self.values.shape == (count,) and self.parts[1].shape in (
-            (count,),
-            (count, len(self.shape)),
-        )
-
-    def _places(self) -> Array:
-        if len(self.parts[1].shape) == 1:
-            return self._index(1, self.size)
-        return self._index(1, self.shape) @ np.array(c_strides(self.shape), np.int64)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _encoding_of_kind, (self.kind,)
 
 
-class RepeatedTensor(CompactTensor):
-    """The values, and then the last of them again and again. With no values, zeros."""
+def _indices(tensor: EncodedTensor, part: int, bounds: int | Shape) -> Array:
+    """Load a part's indices, and check that each is below its bound."""
+    indices = tensor.parts[part].load().astype(np.int64)
+    if ((indices < 0) | (indices >= bounds)).any():
+        raise FormatError(f"a sparse index lies outside shape {spell_shape(tensor.shape)}")
+    return indices
 
-    __slots__ = ()
-    kind, _index_count = "REPEATED_TENSOR", 0
 
-    def _parts_fit(self) -> bool:
-        return len(self.values.shape) == 1 and self.values.size < self.size
+class _Sparse(CompactEncoding):
+    """Zeros, except for the values at the indices: flat positions, or a row of coordinates each."""
 
-    def _places(self) -> slice:
-        return slice(self.values.size)
+    kind, index_count = "SPARSE_TENSOR", 1
 
-    def _fill(self, dense: Array) -> None:
-        super()._fill(dense)
-        if count := self.values.size:
+    def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
+        values, indices = parts
+        return len(values) == 1 and indices in (values, (*values, len(shape)))
+
+    def _places(self, tensor: EncodedTensor) -> Array:
+        if len(tensor.parts[1].shape) == 1:
+            return _indices(tensor, 1, tensor.size)
+        return _indices(tensor, 1, tensor.shape) @ np.array(c_strides(tensor.shape), np.int64)
+
+
+class _Repeated(CompactEncoding):
+    """The values, and then the last of them up to the end. With no values, zeros."""
+
+    kind, index_count = "REPEATED_TENSOR", 0
+
+    def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
+        return len(parts[0]) == 1 and parts[0][0] < math.prod(shape)
+
+    def _places(self, tensor: EncodedTensor) -> slice:
+        return slice(tensor.parts[0].size)
+
+    def _fill(self, tensor: EncodedTensor, dense: Array) -> None:
+        super()._fill(tensor, dense)
+        if count := tensor.parts[0].size:
             flat = dense.reshape(-1)
             flat[count:] = flat[count - 1 : count]
 
 
-class RowSparseTensor(CompactTensor):
-    """Zero, except for some slices along the first axis."""
+class _RowSparse(CompactEncoding):
+    """Zeros, except for some slices along the first axis."""
 
-    __slots__ = ()
-    kind, _index_count = "ROW_SPARSE_TENSOR", 1
+    kind, index_count = "ROW_SPARSE_TENSOR", 1
 
-    def _parts_fit(self) -> bool:
-        rows = self.parts[1].shape
-        return len(rows) == 1 <= len(self.shape) and self.values.shape == rows + self.shape[1:]
+    def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
+        values, rows = parts
+        return len(rows) == 1 <= len(shape) and values == rows + shape[1:]
 
-    def _places(self) -> Array:
-        return self._index(1, self.shape[0])
+    def _places(self, tensor: EncodedTensor) -> Array:
+        return _indices(tensor, 1, tensor.shape[0])
 
-    def _fill(self, dense: Array) -> None:
-        dense[self._places()] = self.values.load()
+    def _fill(self, tensor: EncodedTensor, dense: Array) -> None:
+        dense[self._places(tensor)] = tensor.parts[0].load()
 
 
-class CsrTensor(CompactTensor):
-    """A matrix as values, where each row starts among them, and their columns."""
+class _Csr(CompactEncoding):
+    """A matrix as its values, where each row starts among them, and their columns."""
 
-    __slots__ = ()
-    kind, _index_count = "CSR_TENSOR", 2
+    kind, index_count = "CSR_TENSOR", 2
 
-    def _parts_fit(self) -> bool:
-        values, starts, columns = (part.shape for part in self.parts)
-        if len(self.shape) != 2 or len(values) != 1 or values != columns:
+    def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
+        values, starts, columns = parts
+        if len(shape) != 2 or len(values) != 1 or values != columns:
             return False
-        return starts == (self.shape[0] + 1,) or starts == values == (0,)
+        return starts == (shape[0] + 1,) or starts == values == (0,)
 
-    def _places(self) -> Array:
-        starts = self._index(1, self.values.size + 1)
-        counts = np.diff(starts)
-        if (counts < 0).any() or counts.sum() != self.values.size:
+    def _places(self, tensor: EncodedTensor) -> Array:
+        count, width = tensor.parts[0].size, tensor.shape[1]
+        row_sizes = np.diff(_indices(tensor, 1, count + 1))
+        if (row_sizes < 0).any() or row_sizes.sum() != count:
             raise FormatError("its rows' starts are out of order")
-        return np.repeat(np.arange(len(counts)), counts) * self.shape[1] + self._index(
-            2, self.shape[1]
-        )
+        return np.repeat(np.arange(len(row_sizes)), row_sizes) * width + _indices(tensor, 2, width)
 
 
-COMPACT_KINDS = {
-    cls.kind: cls for cls in (SparseTensor, RepeatedTensor, RowSparseTensor, CsrTensor)
-}
+SPARSE, REPEATED, ROW_SPARSE, CSR = _Sparse(), _Repeated(), _RowSparse(), _Csr()
+COMPACT_KINDS = {encoding.kind: encoding for encoding in (SPARSE, REPEATED, ROW_SPARSE, CSR)}
+
+
+def _encoding_of_kind(kind: str) -> CompactEncoding:
+    return COMPACT_KINDS[kind]

@@ -91,52 +91,6 @@ class ArrayTensor(Tensor):
         return array.__array_interface__["data"][0], array.dtype, array.shape, array.strides
 
 
-class DecodedTensor(Tensor):
-    """Stored in a form that is no array: varints, compressed or packed. Decoded on each access."""
-
-    __slots__ = ("_decode", "_identity", "_kept", "_stream", "_writable")
-
-    def __init__(
-        self,
-        element: Element,
-        shape: Shape,
-        decode: Callable[[], Array],
-        stream: Callable[[], Iterator[Chunk]] | None = None,
-        writable: bool = False,
-        identity: Hashable = None,
-    ) -> None:
-        self.element = element
-        self.shape = shape
-        self._decode = decode
-        self._stream = stream
-        self._writable = writable
-        self._identity = identity
-        self._kept: Array | None = None
-
-    @property
-    def identity(self) -> Hashable:
-        return self._identity if self._identity and self._kept is None else id(self)
-
-    def load(self) -> Array:
-        if not self._writable:
-            return frozen(self._decode())
-        # Kept, so that the caller's writes last as they do in a view.
-        if self._kept is None:
-            self._kept = np.array(self._decode())
-        return self._kept.view()
-
-    def chunks(self) -> Iterator[Chunk]:
-        if self._kept is None:
-            return self._stream() if self._stream else array_chunks(self._decode(), self.element)
-        if self._stream:
-            # Decoding may have passed over the checksum.
-            drain(self._stream())
-        return array_chunks(self._kept, self.element)
-
-    def verify(self) -> None:
-        drain(self.chunks())
-
-
 class LazyTensor:
     """Stands for an array that `load()` returns. Saving calls it once, and then lets the array go."""
 

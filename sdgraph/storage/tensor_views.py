@@ -4,10 +4,11 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 from sdgraph.core.elements import Element
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk, array_chunks, decode_payload
 from sdgraph.core.shapes import Shape, spell_shape
-from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.storage.byte_source import ByteSource
 
 
@@ -59,7 +60,7 @@ def raw_tensor(file: ByteSource, offset: int, size: int, element: Element, shape
     if element.is_text or element.is_packed:
         decode = partial(decode_range, file, offset, size, element, shape)
         stream = partial(file.chunks, offset, size) if element.is_packed else None
-        tensor = DecodedTensor(element, shape, decode, stream, file.writable, tensor.identity)
+        tensor = decoded_on_access(element, shape, decode, stream, file.writable, tensor.identity)
     return tensor
 
 

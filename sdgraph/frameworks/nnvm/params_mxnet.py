@@ -1,7 +1,8 @@
 """MXNet's .params: the arrays, in the layout of their era, and then the names."""
 
-from sdgraph.core.compact import CsrTensor, RowSparseTensor
+from sdgraph.core.compact import CSR, ROW_SPARSE
 from sdgraph.core.elements import ELEMENTS, Element
+from sdgraph.core.encoding import encoding_of, parts_of
 from sdgraph.core.errors import FormatError, UnsupportedError, naming, warn
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
@@ -15,8 +16,8 @@ from sdgraph.storage.output import OutputFile
 _MAGICS = {1: 0xF993FAC8, 2: 0xF993FAC9, 3: 0xF993FACA}
 _ERAS = {magic: era for era, magic in _MAGICS.items()}
 _USUAL: Json = {"era": 2, "device": [1, 0]}
-# By storage type: the class, and the number of index arrays.
-_SPARSE = {1: (RowSparseTensor, 1), 2: (CsrTensor, 2)}
+# By storage type: the encoding, and the number of index arrays.
+_SPARSE = {1: (ROW_SPARSE, 1), 2: (CSR, 2)}
 
 
 def read_arrays(cursor: Cursor) -> list[Stored]:
@@ -49,7 +50,7 @@ def _read_array(cursor: Cursor) -> tuple[Tensor | None, Json]:
     kind, count = _SPARSE[storage]
     heads = [(element, values_shape)]
     heads += [(_element(cursor), cursor.dims(cursor.number("i"))) for _ in range(count)]
-    return kind(shape, *(cursor.tensor(*head) for head in heads)), notes
+    return kind.tensor(shape, *(cursor.tensor(*head) for head in heads)), notes
 
 
 def _element(cursor: Cursor) -> Element:
@@ -69,7 +70,7 @@ def write_arrays(file: OutputFile, arrays: list[Stored], reserved: int) -> None:
 
 def _write_array(file: OutputFile, name: str | None, tensor: Tensor | None, notes: Notes) -> None:
     era = notes.get("era", _USUAL["era"])
-    storage = next((code for code, (kind, _) in _SPARSE.items() if isinstance(tensor, kind)), 0)
+    storage = next((code for code, (kind, _) in _SPARSE.items() if encoding_of(tensor) is kind), 0)
     if tensor is None:
         storage = notes.get("storage", 0)
     elif not tensor.shape and era != 3:
@@ -81,7 +82,7 @@ def _write_array(file: OutputFile, name: str | None, tensor: Tensor | None, note
     if tensor is None:
         file.write(head + packed("i", -1 if era == 3 else 0))
         return
-    parts = tensor.parts if isinstance(tensor, RowSparseTensor | CsrTensor) else (tensor,)
+    parts = parts_of(tensor) if storage else (tensor,)
     head += _shape(parts[0].shape) if storage else b""
     head += _shape(tensor.shape, "q" if era else "I")
     head += packed("ii", *notes.get("device", _USUAL["device"])) + _flag(tensor)

@@ -12,9 +12,10 @@ import numpy as np
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.elements import element_of
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.payload import Array, Chunk, array_chunks, regroup
-from sdgraph.core.tensors import DecodedTensor, Tensor, drain
+from sdgraph.core.tensors import Tensor, drain
 from sdgraph.encodings.zip import Member, locate_members
 from sdgraph.frameworks.npz.npy_header import LONGEST_HEADER, ArrayHeader, parse_header
 from sdgraph.storage.source import Source
@@ -45,7 +46,7 @@ def _tensor(member: Member) -> Tensor:
     if not member.is_deflated and not element.is_text:
         return _StoredArray(member, header)
     is_streamable = not element.is_text and not header.is_fortran
-    return DecodedTensor(
+    return decoded_on_access(
         element,
         header.shape,
         partial(_decode, member, header),

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 
 from sdgraph.core.attributes import Attrs, EmptyList
-from sdgraph.core.compact import SparseTensor
+from sdgraph.core.compact import SPARSE
 from sdgraph.core.elements import ELEMENTS
+from sdgraph.core.encoding import decoded_on_access, encoding_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.payload import decode_payload
-from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 
 # The attributes that hold a tensor as plain values: its element type, their type and its rank.
@@ -49,11 +50,11 @@ def payload_of(attrs: Attrs, writable: bool) -> Tensor | None:
     if not all(type(item) in types for item in items):
         return None
     decode = partial(np.array, payload, element.dtype)
-    return DecodedTensor(element, (len(items),) if rank else (), decode, writable=writable)
+    return decoded_on_access(element, (len(items),) if rank else (), decode, writable=writable)
 
 
 def _attribute_for(tensor: Tensor) -> str:
-    return "sparse_value" if isinstance(tensor, SparseTensor) else "value"
+    return "sparse_value" if encoding_of(tensor) is SPARSE else "value"
 
 
 def attrs_for(tensor: Tensor, old_attribute: str) -> Attrs:

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sdgraph.core.compact import SparseTensor
+from sdgraph.core.compact import SPARSE
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
@@ -124,7 +124,7 @@ class TensorReader:
         values, residue = self._dense(self._locate(message.values), key)
         with naming("its indices"):
             indices, indices_residue = self._dense(self._locate(message.indices), "")
-        tensor = SparseTensor(checked_shape(message.dims), values, indices)
+        tensor = SPARSE.tensor(checked_shape(message.dims), values, indices)
         for field in ("values", "indices", "dims"):
             message.ClearField(field)
         residue = residue or pb.TensorResidue()

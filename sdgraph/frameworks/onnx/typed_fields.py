@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError, counted
 from sdgraph.core.payload import (
     Array,
@@ -16,7 +17,7 @@ from sdgraph.core.payload import (
     text_array,
 )
 from sdgraph.core.shapes import Shape, spell_shape
-from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf.packed import Run
 from sdgraph.encodings.protobuf.payload_fields import (
     Spans,
@@ -41,7 +42,7 @@ def read_typed(file: ByteSource, spans: Spans, kind: DataType, shape: Shape) -> 
     if element.is_text:
         _require_count(len(spans), count, kind, shape)
         decode = partial(_strings, file, spans, kind, shape)
-        return DecodedTensor(element, shape, decode, writable=file.writable), False
+        return decoded_on_access(element, shape, decode, writable=file.writable), False
     run = Run.of(file, spans)
     if kind.holds_raw_bytes:
         return raw_tensor(*run, element, shape), False
@@ -50,7 +51,7 @@ def read_typed(file: ByteSource, spans: Spans, kind: DataType, shape: Shape) -> 
     needed = element.nbytes(count) if element.is_packed and not kind.is_loose else count
     _require_count(run.varint_count(), needed, kind, shape)
     stream = partial(_canonical_chunks, run, kind)
-    tensor = DecodedTensor(
+    tensor = decoded_on_access(
         element,
         shape,
         lambda: decode_payload(b"".join(stream()), element, shape),

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sdgraph.core.attributes import Attrs, AttrValue, same_value
-from sdgraph.core.compact import SparseTensor
+from sdgraph.core.compact import SPARSE
 from sdgraph.core.content import Content
+from sdgraph.core.encoding import encoding_of
 from sdgraph.core.errors import Error, UnsupportedError, name_error
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord, node_label
@@ -144,5 +145,5 @@ def _tensor_or_graph_field(value: AttrValue) -> str | None:
         )
         return LIST_FIELDS.get(fields.pop() or "") if len(fields) == 1 else None
     if isinstance(value, Tensor):
-        return "sparse_tensor" if isinstance(value, SparseTensor) else "t"
+        return "sparse_tensor" if encoding_of(value) is SPARSE else "t"
     return "g" if isinstance(value, Graph) else None

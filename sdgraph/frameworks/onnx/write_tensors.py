@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sdgraph.core.compact import SparseTensor
+from sdgraph.core.compact import SPARSE
+from sdgraph.core.encoding import encoding_of, parts_of
 from sdgraph.core.errors import UnsupportedError, naming
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import messages as protobuf
@@ -52,14 +53,14 @@ class TensorWriter:
 
     def fill(self, message: Message, tensor: Tensor, kept: Message, name: str, label: str) -> None:
         """Make `message` stand in for the tensor. `kept` is its TensorResidue."""
-        if not isinstance(tensor, SparseTensor):
+        if encoding_of(tensor) is not SPARSE:
             self._fill_dense(message, tensor, kept, name, label, is_movable=True)
             return
         message.CopyFrom(kept.sparse_rest)
         message.dims.extend(tensor.shape)
-        self._fill_dense(message.values, tensor.values, kept, name, label, is_movable=False)
+        self._fill_dense(message.values, parts_of(tensor)[0], kept, name, label, is_movable=False)
         self._fill_dense(
-            message.indices, tensor.parts[1], kept.indices, "", label, is_movable=False
+            message.indices, parts_of(tensor)[1], kept.indices, "", label, is_movable=False
         )
 
     def _fill_dense(

@@ -7,9 +7,10 @@ from itertools import chain
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import find_nested
-from sdgraph.core.compact import SparseTensor
+from sdgraph.core.compact import SPARSE
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
+from sdgraph.core.encoding import encoding_of
 from sdgraph.core.errors import FormatError, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of, graph_from
 from sdgraph.core.node import NodeRecord
@@ -131,9 +132,7 @@ class _GraphWriter:
         renamed = edit_of(content).renamed
         for name in initializers:
             tensor, label = content.tensors[name], f"tensor {name!r}"
-            field = (
-                graph.sparse_initializer if isinstance(tensor, SparseTensor) else graph.initializer
-            )
+            field = graph.sparse_initializer if encoding_of(tensor) is SPARSE else graph.initializer
             kept = parse(
                 pb.ValueResidue, residue_for(ONNX, content.value_residues.get(name))
             ).tensor

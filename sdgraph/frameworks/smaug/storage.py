@@ -9,10 +9,11 @@ import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.elements import ELEMENTS, Element
+from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError, UnsupportedError, counted
 from sdgraph.core.payload import Array, Chunk, regroup
 from sdgraph.core.shapes import Shape, c_strides, spell_shape
-from sdgraph.core.tensors import DecodedTensor, Tensor, drain
+from sdgraph.core.tensors import Tensor, drain
 from sdgraph.encodings.protobuf.packed import Run, encode_varints
 from sdgraph.storage.tensor_views import MappedTensor
 
@@ -76,7 +77,7 @@ def read_tensor(run: Run, storage: Storage, shape: Shape, alignment: int) -> Ten
         )
     if storage.word:
         decode = partial(_decode, run, storage, shape, padded)
-        return DecodedTensor(storage.element, shape, decode, writable=run.file.writable)
+        return decoded_on_access(storage.element, shape, decode, writable=run.file.writable)
     if padded == shape or not needed:
         return MappedTensor(run.file, run.offset, storage.element, shape)
     return _PaddedTensor(run, storage.element, shape, padded)

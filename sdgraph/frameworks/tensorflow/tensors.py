@@ -7,12 +7,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from sdgraph.core.compact import RepeatedTensor
+from sdgraph.core.compact import REPEATED
 from sdgraph.core.elements import Element
+from sdgraph.core.encoding import decoded_on_access, encoding_of, parts_of
 from sdgraph.core.errors import FormatError, counted
 from sdgraph.core.payload import Array, Chunk, decode_payload, pack_chunks, text_array
 from sdgraph.core.shapes import Shape, checked_shape, spell_shape
-from sdgraph.core.tensors import DecodedTensor, Tensor
+from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.encodings.protobuf.packed import Run
@@ -79,7 +80,7 @@ def read_tensor(located: Located) -> tuple[Tensor | bytes, Message]:
 
     residue = pb.TensorResidue()
     encoding = _Encoding.CONTENT if used == _CONTENT else _Encoding.TYPED
-    if encoding != _usual_encoding(tensor) and not isinstance(tensor, RepeatedTensor):
+    if encoding != _usual_encoding(tensor) and encoding_of(tensor) is not REPEATED:
         residue.encoding = encoding
     if rest != pb.TensorProto(dtype=code_for(storage.element), tensor_shape=_plain_shape(shape)):
         residue.rest.CopyFrom(rest)
@@ -89,7 +90,7 @@ def read_tensor(located: Located) -> tuple[Tensor | bytes, Message]:
 def _content(run: Run, element: Element, shape: Shape) -> Tensor:
     if element.is_text:
         decode = partial(_content_strings, run, element, shape)
-        return DecodedTensor(element, shape, decode, writable=run.file.writable)
+        return decoded_on_access(element, shape, decode, writable=run.file.writable)
     if not element.is_packed:
         return raw_tensor(*run, element, shape)
     # TensorFlow gives each element of a sub-byte type a whole byte.
@@ -122,7 +123,7 @@ def _streamed(
     def decode() -> Array:
         return decode_payload(b"".join(stream()), element, shape)
 
-    return DecodedTensor(element, shape, decode, stream, run.file.writable)
+    return decoded_on_access(element, shape, decode, stream, run.file.writable)
 
 
 def _word(element: Element) -> str:
@@ -152,14 +153,14 @@ def _typed(file: ByteSource, spans: Spans, storage: Storage, shape: Shape) -> Te
         return pack_chunks(chunks, element.bits) if element.is_packed else chunks
 
     if element.is_text:
-        values: Tensor = DecodedTensor(element, listed, strings, writable=file.writable)
+        values: Tensor = decoded_on_access(element, listed, strings, writable=file.writable)
     else:
         values = (
             _content(run, element, listed)
             if field in _RAW_LISTS
             else _streamed(words, run, element, listed)
         )
-    return values if count == math.prod(shape) else RepeatedTensor(shape, values)
+    return values if count == math.prod(shape) else REPEATED.tensor(shape, values)
 
 
 def dtype_code(tensor: Tensor, residue: Message) -> int:
@@ -183,13 +184,13 @@ def write_tensor(tensor: Tensor, residue: Message, label: str) -> Pieces:
 
     storage = storage_of(code)
     assert storage
-    is_short = isinstance(tensor, RepeatedTensor)
+    is_short = encoding_of(tensor) is REPEATED
     is_typed = is_short or (residue.encoding or _usual_encoding(tensor)) == _Encoding.TYPED
     field = storage.field if is_typed else _CONTENT
     # A stray payload from the old tensor must not add to this one, or hide it.
     head.ClearField(field)
     head.ClearField(_CONTENT)
-    values = tensor.values if isinstance(tensor, RepeatedTensor) else tensor
+    values = parts_of(tensor)[0] if is_short else tensor
     return with_payload(head.SerializeToString(), _NUMBERS[field], _payload(values, field), label)
 
 
