@@ -17,11 +17,12 @@ Dtypes = Mapping[str, object]
 
 
 def value_named(content: Content, name: str, known: Container[str]) -> str:
-    """As in TensorFlow, "x" stands for "x:0"."""
+    """Return the value that a name means: "x" stands for "x:0" if only that is known."""
     return f"{name}:0" if name not in known and f"{name}:0" in known else name
 
 
 def checked_mapping(what: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
+    """Return a caller's mapping of input names, empty for None, or raise Error."""
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
@@ -30,13 +31,13 @@ def checked_mapping(what: str, given: Mapping[str, T] | None) -> Mapping[str, T]
 
 
 def by_input(content: Content, what: str, given: Mapping[str, T] | None) -> dict[str, T]:
-    """The same items under the inputs' full names. Each must name an input of its own."""
+    """Return the same items under the inputs' full names. Each key must name a different input."""
     inputs, found = set(content.inputs), dict[str, T]()
-    for spelled, item in checked_mapping(what, given).items():
-        name = value_named(content, spelled, inputs)
+    for key, item in checked_mapping(what, given).items():
+        name = value_named(content, key, inputs)
         if name not in inputs:
             listed = some_of(list(content.inputs), 8) or "none"
-            raise Error(f"no input is named {spelled!r}; there is {listed}")
+            raise Error(f"no input is named {key!r}; there is {listed}")
         if name in found:
             raise Error(f"input {name!r} is named twice in {what}; give it once")
         found[name] = item
@@ -44,7 +45,7 @@ def by_input(content: Content, what: str, given: Mapping[str, T] | None) -> dict
 
 
 def given_shape(shape: Sequence[Dim]) -> tuple[Dim, ...] | None:
-    """A caller's shape, checked. Like None, -1 is an open dim."""
+    """Return a caller's shape as checked dims. Like None, -1 is an open dim."""
     if isinstance(shape, str | bytes) or not isinstance(shape, Iterable):
         raise Error(f"shape {shape!r} is not a sequence of dims")
     dims = (None if hasattr(dim, "__index__") and str(dim) == "-1" else dim for dim in shape)
@@ -52,7 +53,7 @@ def given_shape(shape: Sequence[Dim]) -> tuple[Dim, ...] | None:
 
 
 def opened_axes(old: Value, new: Value) -> list[int]:
-    """The axes that have a size in `old`, and are open in `new`."""
+    """Return the axes that have a size in `old`, and are open in `new`."""
     if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
         return []
     pairs = enumerate(zip(old.shape, new.shape, strict=True))
@@ -60,12 +61,12 @@ def opened_axes(old: Value, new: Value) -> list[int]:
 
 
 def overrides(old: Value, new: Value) -> bool:
-    """Whether `new` takes back some of what `old` says, rather than adding to it."""
+    """Return whether `new` contradicts or removes some of what `old` says, rather than adding to it."""
     return refined(old, new) is None or bool(opened_axes(old, new))
 
 
 def dependents(nodes: Iterable[NodeRecord], values: Iterable[str]) -> set[str]:
-    """The values that are computed from any of these."""
+    """Return the values that are computed from any of these, directly or not."""
     readers: dict[str, list[NodeRecord]] = {}
     for node in nodes:
         for name in values_read(node):
@@ -73,14 +74,17 @@ def dependents(nodes: Iterable[NodeRecord], values: Iterable[str]) -> set[str]:
     pending, found = list(values), set[str]()
     while pending:
         for node in readers.pop(pending.pop(), ()):
-            fresh = set(node.outputs) - found - {""}
-            found |= fresh
-            pending += fresh
+            new = set(node.outputs) - found - {""}
+            found |= new
+            pending += new
     return found
 
 
 def with_input_types(content: Content, shapes: Shapes | None, dtypes: Dtypes | None) -> Content:
-    """Sets the inputs' types. It does not test that the nodes take them; `infer` does."""
+    """Set the inputs' types, and drop the types that followed from the old ones.
+
+    It does not test that the nodes accept the new types; `infer` does.
+    """
     shapes, dtypes = by_input(content, "shapes", shapes), by_input(content, "dtypes", dtypes)
     given = {}
     for name in {**shapes, **dtypes}:
@@ -90,12 +94,12 @@ def with_input_types(content: Content, shapes: Shapes | None, dtypes: Dtypes | N
         return content
 
     symbols = _symbol_values(content, given)
-    unsettled = {symbol for symbol, dims in symbols.items() if len(dims) > 1}
-    settled = {symbol: dims.pop() for symbol, dims in symbols.items() if len(dims) == 1}
+    ambiguous = {symbol for symbol, dims in symbols.items() if len(dims) > 1}
+    substitutes = {symbol: dims.pop() for symbol, dims in symbols.items() if len(dims) == 1}
     reshaped, retyped = [], []
     for name, new in given.items():
         old = content.type_of(name)
-        if overrides(Value(None, old.shape), new) or unsettled.intersection(old.shape or ()):
+        if overrides(Value(None, old.shape), new) or ambiguous.intersection(old.shape or ()):
             reshaped.append(name)
         if overrides(Value(element_in(old)), new):
             retyped.append(name)
@@ -104,7 +108,7 @@ def with_input_types(content: Content, shapes: Shapes | None, dtypes: Dtypes | N
 
     declared = {}
     for name, value in content.declared.items():
-        dims = value.shape and [settled.get(dim, dim) for dim in value.shape]
+        dims = value.shape and [substitutes.get(dim, dim) for dim in value.shape]
         declared[name] = Value(
             None if name in stale_dtypes else element_in(value),
             None if name in stale_shapes else dims,
@@ -119,13 +123,14 @@ def with_types_stated(
     stale_shapes: Collection[str] = (),
     stale_dtypes: Collection[str] = (),
 ) -> Content:
-    """Brings the attributes and nested graphs in which a dialect repeats types up to date."""
+    """Update the attributes and nested graphs in which a dialect repeats types."""
     return dialect_named(content.dialect).with_types_stated(
         content, inputs, stale_shapes, stale_dtypes
     )
 
 
 def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Value:
+    """Return an input's type with the caller's shape and dtype. Raise if it may not change."""
     old = content.type_of(name)
     if name in dtypes and dtypes[name] is None:
         raise Error("None is not a dtype")
@@ -145,7 +150,7 @@ def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Va
 
 
 def _symbol_values(content: Content, given: Mapping[str, Value]) -> dict[Dim, set[Dim]]:
-    """For each symbol in the inputs' old shapes, the sizes and names that take its place."""
+    """Map each symbol in the inputs' old shapes to the sizes and names that take its place."""
     found: dict[Dim, set[Dim]] = {}
     for name, new in given.items():
         old = content.type_of(name).shape

@@ -14,13 +14,13 @@ _BROADCASTING = (OpType.BROADCAST, OpType.BROADCAST_BOOL)
 
 
 def unranked(content: Content, names: tuple[str, ...]) -> list[str]:
-    """The tensors among them whose rank is not known. A sequence has no dtype, and is none."""
+    """Return the values among them that have a dtype but no rank. A sequence has no dtype."""
     types = {name: content.type_of(name) for name in names}
     return [name for name, value in types.items() if value.shape is None and element_in(value)]
 
 
 def implied_ranks(content: Content) -> dict[str, int]:
-    """The only rank that each input or output of unknown rank can have, where there is one."""
+    """Return the rank of each input and output of unknown rank whose nodes allow only one."""
     wanted = [n for n in (*content.inputs, *content.outputs) if content.type_of(n).shape is None]
     dialect = dialect_named(content.dialect)
     if not wanted or not (needed_ranks := dialect.rank_rule()):
@@ -33,7 +33,7 @@ def implied_ranks(content: Content) -> dict[str, int]:
         shape = content.type_of(name).shape
         return found.get(name) if shape is None else len(shape)
 
-    def of_elementwise(node: NodeRecord) -> Iterator[tuple[str, int]]:
+    def elementwise_ranks(node: NodeRecord) -> Iterator[tuple[str, int]]:
         op = traits.get(node.op) if node.inputs and node.outputs and not node.domain else None
         if not op or op.op_class != OpClass.TRANSFORM or (rank := rank_of(node.outputs[0])) is None:
             return
@@ -47,7 +47,7 @@ def implied_ranks(content: Content) -> dict[str, int]:
     traits = dialect.traits()
     while pending:
         node = pending.pop()
-        for name, rank in (*needed_ranks(node, rank_of), *of_elementwise(node)):
+        for name, rank in (*needed_ranks(node, rank_of), *elementwise_ranks(node)):
             if name and rank is not None and rank_of(name) is None:
                 found[name] = rank
                 pending += [producers[name]] if name in producers else []
@@ -55,6 +55,7 @@ def implied_ranks(content: Content) -> dict[str, int]:
 
 
 def with_ranks(content: Content, ranks: dict[str, int]) -> Content:
+    """Declare these ranks, with every dim open."""
     if not ranks:
         return content
     ranked = {n: Value(element_in(content.type_of(n)), [None] * rank) for n, rank in ranks.items()}
@@ -62,7 +63,7 @@ def with_ranks(content: Content, ranks: dict[str, int]) -> Content:
 
 
 def warn_of_unknown_ranks(content: Content) -> None:
-    """Warns of what keeps an ONNX model from passing onnx.checker."""
+    """Warn of inputs or outputs without a rank, for which onnx.checker rejects a model."""
     inputs, outputs = unranked(content, content.inputs), unranked(content, content.outputs)
     # An output's rank usually follows from the inputs'.
     if names := inputs or outputs:

@@ -21,29 +21,31 @@ Infer = Callable[[Content], Content]
 # Multiples of the old size keep whatever it had to be divisible by.
 _FACTORS = (2, 3)
 # For the dims that were open all along. The first with which the graph works is used.
-_STAND_INS = (32, 224, 1)
-# Parts of ops' names, in any dialect: those that are told their result's shape, and those that are
-# told which elements to take.
+_TRIAL_SIZES = (32, 224, 1)
+# Parts of ops' names, in any dialect: those that are given their result's shape, and those that are
+# given the positions to take.
 _SIZING, _SELECTING = ("reshape", "resize"), ("gather", "slice", "take")
 
 
-class _Tie(NamedTuple):
+class _Finding(NamedTuple):
+    """A node that runs at a new size, but whose constants were made for the old one."""
+
     message: str
     # Whether the node is surely wrong at another size, rather than probably.
     is_certain: bool
 
 
 def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
-    """Refuses the dims that `new` opens, unless every node is known to take other sizes there."""
-    opened = [name for name in new.inputs if _opened(old, new, name)]
+    """Refuse the dims that `new` opens, unless every node is known to take other sizes there."""
+    opened = [name for name in new.inputs if _opened_sizes(old, new, name)]
     if not opened:
         return
     try:
-        before, stand_in = _at_old_sizes(old, new, infer)
+        before, trial_size = _at_old_sizes(old, new, infer)
         for factor in _FACTORS:
-            after = infer(_sized(old, new, factor, stand_in))
-            ties = (tie.message for tie in _tied_to_size(before, after))
-            for fault in (*ties, *_unsized(after, opened)):
+            after = infer(_with_sizes(old, new, factor, trial_size))
+            findings = (finding.message for finding in _size_dependent_nodes(before, after))
+            for fault in (*findings, *_unknown_shapes(after, opened)):
                 raise Error(fault)
     except Error as error:
         raise UnsupportedError(
@@ -53,21 +55,24 @@ def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
 
 
 def review_new_sizes(old: Content, new: Content, infer: Infer) -> None:
-    """Tells of a node that runs at the new sizes, but was made for the old. `new` is inferred."""
+    """Refuse or warn of a node that runs at the new sizes, but was made for the old ones.
+
+    `new` must be inferred already.
+    """
     try:
         before = infer(old)
     except Error:
         return
-    ties = list(_tied_to_size(before, new))
-    for tie in ties:
-        if tie.is_certain:
-            raise UnsupportedError(f"{tie.message}; export the model with the new sizes")
-    if ties:
-        warn(f"{ties[0].message}; the result may not be what you mean")
+    findings = list(_size_dependent_nodes(before, new))
+    for finding in findings:
+        if finding.is_certain:
+            raise UnsupportedError(f"{finding.message}; export the model with the new sizes")
+    if findings:
+        warn(f"{findings[0].message}; the result may not be what you mean")
 
 
-def _opened(old: Content, new: Content, name: str) -> dict[int, int]:
-    """The old size of each axis that is now open. In a shape of another rank, that is taken as 1."""
+def _opened_sizes(old: Content, new: Content, name: str) -> dict[int, int]:
+    """Return the old size of each axis that is now open. If the rank has changed, that is 1."""
     before, after = old.type_of(name), new.type_of(name)
     if before.shape is None or after.shape is None:
         return {}
@@ -77,29 +82,30 @@ def _opened(old: Content, new: Content, name: str) -> dict[int, int]:
 
 
 def _at_old_sizes(old: Content, new: Content, infer: Infer) -> tuple[Content, int]:
-    for stand_in in _STAND_INS[:-1]:
+    """Infer the graph with the opened dims at their old sizes. Also return the trial size used."""
+    for trial_size in _TRIAL_SIZES[:-1]:
         with suppress(Error):
-            return infer(_sized(old, new, 1, stand_in)), stand_in
-    return infer(_sized(old, new, 1, _STAND_INS[-1])), _STAND_INS[-1]
+            return infer(_with_sizes(old, new, 1, trial_size)), trial_size
+    return infer(_with_sizes(old, new, 1, _TRIAL_SIZES[-1])), _TRIAL_SIZES[-1]
 
 
-def _sized(old: Content, new: Content, factor: int, stand_in: int) -> Content:
-    """The graph with a size for every dim of its inputs."""
+def _with_sizes(old: Content, new: Content, factor: int, trial_size: int) -> Content:
+    """Give every input dim a size: `factor` times the old one if opened, else the trial size."""
     shapes = {name: list(new.type_of(name).shape or ()) for name in new.inputs}
     symbols: dict[Dim, int] = {}
     for name, dims in shapes.items():
-        for axis, size in _opened(old, new, name).items():
+        for axis, size in _opened_sizes(old, new, name).items():
             symbol = dims[axis]
             dims[axis] = symbols.setdefault(symbol, size * factor) if symbol else size * factor
     sized = {
-        name: [dim if isinstance(dim, int) else symbols.get(dim, stand_in) for dim in dims]
+        name: [dim if isinstance(dim, int) else symbols.get(dim, trial_size) for dim in dims]
         for name, dims in shapes.items()
         if dims
     }
     return with_input_types(new, sized, None)
 
 
-def _batch(value: Value) -> Dim:
+def _batch_size(value: Value) -> Dim:
     return value.shape[0] if value.shape else None
 
 
@@ -108,16 +114,16 @@ def _labelled(content: Content) -> Iterator[tuple[str, NodeRecord]]:
         yield node_label(node.name, node.op, row), node
 
 
-def _tied_to_size(before: Content, after: Content) -> Iterator[_Tie]:
-    """The nodes that run at other sizes, but whose constants then mix or drop the items of a batch."""
+def _size_dependent_nodes(before: Content, after: Content) -> Iterator[_Finding]:
+    """Yield the nodes that run at other sizes, but whose constants then mix or drop a batch's items."""
 
     def has_other_batch(name: str) -> bool:
-        old, new = _batch(before.type_of(name)), _batch(after.type_of(name))
+        old, new = _batch_size(before.type_of(name)), _batch_size(after.type_of(name))
         return isinstance(old, int) and isinstance(new, int) and old != new
 
     reshapes = (node for node in after.nodes.records() if node.op.lower() == "reshape")
     reshaped = {name for node in reshapes for name in node.outputs}
-    is_rebatched = any(map(has_other_batch, after.inputs))
+    has_new_batch = any(map(has_other_batch, after.inputs))
     for label, node in _labelled(after):
         if not node.inputs or not node.outputs:
             continue
@@ -128,23 +134,25 @@ def _tied_to_size(before: Content, after: Content) -> Iterator[_Tie]:
             continue
         if kept is None or result is None or not _are_sizes(result):
             continue
-        is_pinned = is_rebatched and old[:1] == kept[:1] == result[:1] != source[:1]
+        keeps_old_batch = has_new_batch and old[:1] == kept[:1] == result[:1] != source[:1]
         change = f"{spell_shape(source)} into {spell_shape(result)}"
-        if op in _SIZING and is_pinned:
-            yield _Tie(f"{label}: keeps the first dim at {old[0]}, and would turn {change}", False)
+        if op in _SIZING and keeps_old_batch:
+            yield _Finding(
+                f"{label}: keeps the first dim at {old[0]}, and would turn {change}", False
+            )
         # Fixed places in a flattened tensor are other elements once any dim changes.
         is_flat = first in reshaped and len(source) == 1 and len(result) > 1
-        is_fixed = is_pinned or (kept == result and (is_rebatched or is_flat))
+        is_fixed = keeps_old_batch or (kept == result and (has_new_batch or is_flat))
         if is_fixed and any(word in op for word in _SELECTING):
-            yield _Tie(f"{label}: takes fixed places, and would turn {change}", is_flat)
+            yield _Finding(f"{label}: takes fixed places, and would turn {change}", is_flat)
 
 
 def _are_sizes(shape: tuple[Dim, ...]) -> bool:
     return all(isinstance(dim, int) for dim in shape)
 
 
-def _unsized(content: Content, inputs: list[str]) -> Iterator[str]:
-    """The nodes past which inference cannot follow the inputs' sizes."""
+def _unknown_shapes(content: Content, inputs: list[str]) -> Iterator[str]:
+    """Yield a message for each node past which inference cannot follow the inputs' sizes."""
     affected = dependents(content.nodes.records(), inputs)
     read = {name for node in content.nodes.records() for name in values_read(node)}
     for label, node in _labelled(content):

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -17,6 +19,19 @@ def test_public_names():
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }
+
+
+def test_tools_are_imported_on_first_use():
+    code = (
+        "import sys, sdgraph\n"
+        "assert 'sdgraph.tools.extracting' not in sys.modules\n"
+        "assert set(sdgraph.__all__) <= set(dir(sdgraph))\n"
+        "assert not hasattr(sdgraph, 'missing')\n"
+        "from sdgraph import *\n"
+        "print(extract.__module__)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output == "sdgraph.tools.extracting\n"
 
 
 def test_enums_have_the_schemas_numbers():
