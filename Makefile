@@ -78,7 +78,7 @@ test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
 	$(REAL)/bin/python -m pytest -q tests/real
 
 differential: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
-	PYTHONPATH=tests $(REAL)/bin/python -m differential --draws $(DRAWS) $(SUITES)
+	PYTHONPATH=tests $(REAL)/bin/python -m differential --draws $(DRAWS) $(RULES:%=--rules %) $(SUITES)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

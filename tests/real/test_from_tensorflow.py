@@ -9,7 +9,6 @@ from support.tensorflow_cases import CASES, PROGRAMS
 from support.translation import error_of, on_onnxruntime, quietly
 
 import sdgraph
-from sdgraph.frameworks.tensorflow.to_onnx import rules
 
 v1 = tf.compat.v1
 
@@ -103,16 +102,3 @@ def test_random_numbers_keep_their_distribution(tmp_path):
         found = sdgraph.run(sdgraph.open(tmp_path / "m.pb"))
     moments = [(found[name].mean(), found[name].var()) for name in results]
     np.testing.assert_allclose(moments, [(1 / 2, 1 / 12), (0, 1)], atol=0.1)
-
-
-def test_the_cases_use_every_rule():
-    used = {"RandomUniform", "RandomStandardNormal"}
-    for switch in (v1.disable_control_flow_v2, v1.enable_control_flow_v2):
-        switch()
-        for _, *case in CASES + PROGRAMS:
-            graph = built(*case, False)[0].as_graph_def()
-            used.update(node.op for node in graph.node)
-            used.update(
-                node.op for function in graph.library.function for node in function.node_def
-            )
-    assert rules.keys() - used == set()

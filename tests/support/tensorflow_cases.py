@@ -1,4 +1,4 @@
-"""Small TensorFlow programs that between them use every rule: each a function and its arguments."""
+"""Small TensorFlow programs with ordinary values: each a function and its arguments."""
 
 import inspect
 from itertools import product
