@@ -1,4 +1,4 @@
-"""Reading and writing a graph and its weights, for any of the container's dialects."""
+"""Reading and writing a graph's JSON and its .params file, for MXNet, NNVM and TVM."""
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -9,7 +9,7 @@ from sdgraph.encodings.json_text import parse_json
 from sdgraph.frameworks.nnvm.flavour import Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Notes
 from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
-from sdgraph.frameworks.nnvm.read_json import GraphReader, sealed, variable_type
+from sdgraph.frameworks.nnvm.read_json import GraphReader, variable_type, with_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
@@ -20,13 +20,14 @@ from sdgraph.storage.source import Source
 
 
 def read_model(source: Source, flavour: Flavour) -> Content:
+    """Read a graph's JSON with its weights, or a .params file alone."""
     file = source.file
     if source.sample.head[:8] in (MXNET_MAGIC, TVM_MAGIC):
         if source.params:
             raise Error("is itself a .params file; name the graph's JSON instead")
         content, notes = Content(), Json()
         add_weights(content, notes, file, flavour)
-        return sealed(content, notes)
+        return with_residue(content, notes)
     limits.enforce("the size of the text", file.size, limits.MAX_TEXT_BYTES)
     graph = parse_json(file.view(0, file.size))
     content, notes = GraphReader(
@@ -37,10 +38,11 @@ def read_model(source: Source, flavour: Flavour) -> Content:
             add_weights(content, notes, source.open(params), flavour)
         if unused := _unused_tensors(content):
             source.report.add(params.path, f"no node reads its tensor {some_of(unused)}", "warning")
-    return sealed(content, notes)
+    return with_residue(content, notes)
 
 
 def type_of_variable(content: Content, variable: NodeRecord, flavour: Flavour) -> Value:
+    """Return the type that a variable's attributes state."""
     return variable_type(flavour, variable.attrs)
 
 
@@ -52,7 +54,10 @@ def _unused_tensors(content: Content) -> list[str]:
 
 
 def _find_params(source: Source) -> Location | None:
-    """A graph need not have weights. Without them, all its variables are inputs."""
+    """Return the .params file beside the graph, if there is one.
+
+    A graph need not have weights. Without them, all its variables are inputs.
+    """
     if not source.location.has_siblings:
         source.report.add(
             "", "has no weights, since it is in memory; give them as params", "warning"
@@ -65,6 +70,7 @@ def _find_params(source: Source) -> Location | None:
 
 
 def write_model(content: Content, output: Output, flavour: Flavour) -> None:
+    """Write a graph's JSON and its .params file, or the weights alone."""
     if content.dialect is None or output.path.lower().endswith(".params"):
         records = list(content.nodes.records())
         write_weights(content, records, flavour, output.model, output)
@@ -94,7 +100,7 @@ def write_model(content: Content, output: Output, flavour: Flavour) -> None:
 
 
 def _params_path(output: Output, beside: list[str]) -> str:
-    """A model that is replaced keeps its epoch."""
+    """Choose the path of the .params file. A model that is replaced keeps its epoch."""
     own = beside if len(beside) == 1 else [path for path in beside if output.is_source(path)]
     path = own[0] if own and output.model.old else usual_params(LocalPath(output.path)).path
     if not own and output.model.old and path in beside:

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sdgraph.core import limits
 from sdgraph.core.elements import Element
@@ -40,14 +40,14 @@ class Cursor:
             raise FormatError(f"is cut short: it ends at byte {self._file.size:,}")
         return start
 
-    def take(self, codes: str) -> tuple[Any, ...]:
+    def take(self, codes: str) -> tuple[int, ...]:
+        """Read integers, given by the format codes of `struct`."""
         layout = f"<{codes}"
         size = struct.calcsize(layout)
         return struct.unpack(layout, self._file.read(self._advance(size), size))
 
     def number(self, code: str) -> int:
-        number: int = self.take(code)[0]
-        return number
+        return self.take(code)[0]
 
     def dims(self, rank: int, code: str = "q") -> Shape:
         if rank < 0:
@@ -76,7 +76,8 @@ class Cursor:
             raise FormatError(f"has {self._file.size - self._position:,} bytes after its end")
 
 
-def packed(codes: str, *numbers: Any) -> bytes:
+def packed(codes: str, *numbers: int) -> bytes:
+    """Encode integers as little-endian fields, given by the format codes of `struct`."""
     try:
         return struct.pack(f"<{codes}", *numbers)
     except struct.error:
@@ -84,5 +85,6 @@ def packed(codes: str, *numbers: Any) -> bytes:
 
 
 def packed_strings(texts: Sequence[str]) -> bytes:
+    """Encode a count, and then each text with its length."""
     encoded = map(encode_text, texts)
     return packed("Q", len(texts)) + b"".join(packed("Q", len(data)) + data for data in encoded)

@@ -1,4 +1,4 @@
-"""Where a graph's .params file lies: X.params beside X.json, and X-0007.params beside X-symbol.json."""
+"""Finding a graph's weights: X.params beside X.json, or X-0007.params beside X-symbol.json."""
 
 import re
 
@@ -15,13 +15,13 @@ def _stem(graph: Location) -> tuple[str, bool]:
 
 
 def params_beside(graph: Location) -> list[Location]:
-    """Find the .params files that could belong to a graph."""
+    """List the .params files that could hold this graph's weights."""
     stem, is_symbol = _stem(graph)
     pattern = re.compile(re.escape(stem) + r"(-[0-9]+)?" * is_symbol + r"\.(?i:params)")
     return list(map(graph.sibling, sorted(filter(pattern.fullmatch, graph.sibling_names()))))
 
 
 def usual_params(graph: Location) -> Location:
-    """Return where a new graph's .params file goes."""
+    """Return the path at which a new graph's weights are written."""
     stem, is_symbol = _stem(graph)
     return graph.sibling(f"{stem}{'-0000' * is_symbol}.params")

@@ -1,4 +1,4 @@
-"""MXNet's .params: the arrays, in the layout of their era, and then the names."""
+"""MXNet's .params: the arrays, each in one of four layouts ("eras"), and then the names."""
 
 from sdgraph.core.compact import CSR, ROW_SPARSE
 from sdgraph.core.elements import ELEMENTS, Element
@@ -21,6 +21,7 @@ _SPARSE = {1: (ROW_SPARSE, 1), 2: (CSR, 2)}
 
 
 def read_arrays(cursor: Cursor) -> list[Stored]:
+    """Read the arrays and their names, which follow the file's magic number and reserved word."""
     arrays = []
     for index in range(cursor.number("Q")):
         with naming(f"array {index}"):
@@ -61,6 +62,7 @@ def _element(cursor: Cursor) -> Element:
 
 
 def write_arrays(file: OutputFile, arrays: list[Stored], reserved: int) -> None:
+    """Write a whole .params file."""
     file.write(MXNET_MAGIC + packed("QQ", reserved, len(arrays)))
     for index, (name, tensor, notes) in enumerate(arrays):
         with naming(f"tensor {index if name is None else name!r}"):

@@ -25,6 +25,7 @@ _TYPES = {element: kind for kind, element in _ELEMENTS.items()}
 
 
 def read_arrays(cursor: Cursor) -> list[Stored]:
+    """Read the names and their arrays, which follow the file's magic number and reserved word."""
     names, arrays = cursor.strings(), []
     if (count := cursor.number("Q")) != len(names):
         raise FormatError(f"has {count:,} arrays, but {len(names):,} names")
@@ -49,6 +50,7 @@ def _read_array(cursor: Cursor, name: str) -> Stored:
 
 
 def write_arrays(file: OutputFile, arrays: list[Stored], reserved: int) -> None:
+    """Write a whole .params file. MXNet's null arrays are left out."""
     present = [
         (str(n) if name is None else name, t, notes)
         for n, (name, t, notes) in enumerate(arrays)

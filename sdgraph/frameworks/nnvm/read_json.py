@@ -1,8 +1,9 @@
 """Reading graph JSON. Edges go by node id, so names may repeat."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import accumulate, chain, pairwise
-from typing import Any
+from typing import TypeVar
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import NO_ATTRS, Attrs
@@ -19,23 +20,28 @@ from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.notes import Json, Versions, as_residue, digest, implied_statistics
 from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, parse_tuple, spelled
 
-# In the order in which they win.
+T = TypeVar("T")
+
+# The keys of a node's attribute maps. If two maps have an attribute, the earlier one wins.
 _MAPS = ("attrs", "attr", "param")
 _NODE_KEYS = ("op", "name", "inputs")
 
 
-def _list_at(holder: Json, key: str, item_type: type, is_required: bool = True) -> list[Any]:
+def _list_at(holder: Json, key: str, item_type: type[T], is_required: bool = True) -> list[T]:
+    """Return the list under a key, or raise FormatError if it or an item has another type."""
     items = holder.get(key, None if is_required else [])
     if type(items) is not list or not all(type(item) is item_type for item in items):
-        kinds = {dict: "objects", list: "entries", int: "node ids"}[item_type]
-        raise FormatError(f"its {key!r} must be a list of {kinds}")
+        kinds: dict[type, str] = {dict: "objects", list: "entries", int: "node ids"}
+        raise FormatError(f"its {key!r} must be a list of {kinds[item_type]}")
     return items
 
 
 class GraphReader:
+    """Reads the JSON of one graph. An entry is [node id, output index] and perhaps a version."""
+
     def __init__(
         self,
-        graph: Any,
+        graph: object,
         flavour: Flavour,
         budget: limits.OutputBudget,
         report: Report,
@@ -64,7 +70,8 @@ class GraphReader:
         self._outputs = self._name_outputs(self._count_outputs())
         self._versions = Versions()
 
-    def _for_each(self, work: Any) -> list[Any]:
+    def _for_each(self, work: Callable[[Json], T]) -> list[T]:
+        """Apply `work` to each node, and add the node's name to any error."""
         results = []
         for node in self._nodes:
             try:
@@ -85,11 +92,14 @@ class GraphReader:
                 raise FormatError(f"has both {SUBGRAPHS} and an attribute of that name")
             shared = self._flavour, self._budget, self._report, self._depth + 1
             parts = (GraphReader(graph, *shared).content() for graph in nested)
-            attrs[SUBGRAPHS] = tuple(graph_from(sealed(*part)) for part in parts)
+            attrs[SUBGRAPHS] = tuple(graph_from(with_residue(*part)) for part in parts)
         return attrs or NO_ATTRS
 
     def _count_outputs(self) -> list[int]:
-        """As node_row_ptr says; or else as the ops' definitions do, and as the entries need."""
+        """Return each node's number of outputs.
+
+        It comes from node_row_ptr, or else from the ops' definitions and the entries that are used.
+        """
         ops = [node["op"] for node in self._nodes]
         starts = _list_at(self._graph, "node_row_ptr", int, is_required=False)
         counts = [stop - start for start, stop in pairwise(starts)]
@@ -103,12 +113,12 @@ class GraphReader:
                 counts[entry[0]] = max(counts[entry[0]], entry[1] + 1)
         return counts
 
-    def _is_entry(self, entry: list[Any]) -> bool:
+    def _is_entry(self, entry: list[int]) -> bool:
         is_numbers = len(entry) in (2, 3) and all(type(number) is int for number in entry)
         return is_numbers and 0 <= entry[0] < len(self._nodes) and entry[1] >= 0
 
     def _name_outputs(self, counts: list[int]) -> list[Names]:
-        """Variables go first, so that they keep their names in a clash."""
+        """Name each node's outputs. Variables go first, so that they keep their names in a clash."""
         unique, outputs = UniqueNames(self._names), list[Names]()
         for node, count in zip(self._nodes, counts, strict=True):
             if node["op"] == VARIABLE and count != 1:
@@ -127,22 +137,25 @@ class GraphReader:
                 outputs[row] = tuple(map(unique.claim, names))
         return outputs
 
-    def _values(self, item: str, entries: list[list[Any]]) -> Names:
+    def _values(self, item: str, entries: list[list[int]]) -> Names:
         values = []
         for entry in entries:
-            is_sound = self._is_entry(entry) and entry[1] < len(self._outputs[entry[0]])
-            if not is_sound:
+            is_valid = self._is_entry(entry) and entry[1] < len(self._outputs[entry[0]])
+            if not is_valid:
                 self._report.add(item, f"its entry {entry!r:.60} is no output of any node")
-            values.append(self._outputs[entry[0]][entry[1]] if is_sound else "")
+            values.append(self._outputs[entry[0]][entry[1]] if is_valid else "")
         return tuple(values)
 
-    def _tails(self, entries: list[list[Any]], versions: list[int]) -> list[list[int]] | None:
-        """The entries' third numbers, unless they are what the writer would give."""
+    def _tails(self, entries: list[list[int]], versions: list[int]) -> list[list[int]] | None:
+        """Return the entries' third numbers, or None if the writer would give the same."""
         tails = [entry[2:] for entry in entries]
         return None if tails == [[version][: self._width - 2] for version in versions] else tails
 
-    def _awaited(self, row: int) -> str:
-        """A node's name; or, where that is ambiguous, its first output's."""
+    def _control_name(self, row: int) -> str:
+        """Return the name by which a control edge refers to a node.
+
+        It is the node's name, or its first output's if several nodes have that name.
+        """
         if not 0 <= row < len(self._nodes):
             raise FormatError(f"waits for node {row}, which does not exist")
         name: str = self._names[row]
@@ -159,7 +172,7 @@ class GraphReader:
         inputs = self._values(f"node {name!r}", entries)
         with naming(f"node {name!r}"):
             after = tuple(
-                map(self._awaited, _list_at(node, "control_deps", int, is_required=False))
+                map(self._control_name, _list_at(node, "control_deps", int, is_required=False))
             )
         notes: Json = {}
         if self._flavour.is_mxnet and len(inputs) == 3 and implied_statistics(name, op):
@@ -189,7 +202,7 @@ class GraphReader:
         )
 
     def content(self) -> tuple[Content, Json]:
-        """All variables are inputs so far. The notes become the residue once they are complete."""
+        """Return the graph, with all variables as inputs, and the entries of its residue."""
         graph, records = self._graph, list(map(self._record, range(len(self._nodes))))
         outputs = self._values("heads", self._heads)
         variables = [record for record in records if record.op == VARIABLE]
@@ -250,7 +263,10 @@ class GraphReader:
 
 
 def variable_type(flavour: Flavour, attrs: Attrs) -> Value:
-    """MXNet copies an operator's attributes to its variables, so only its hidden keys count."""
+    """Return the type that a variable's attributes state.
+
+    MXNet copies an operator's attributes to its variables, so there only the hidden keys count.
+    """
     bare = {} if flavour.is_mxnet else attrs
     shape, flag = (attrs.get(f"__{key}__", bare.get(key)) for key in ("shape", "dtype"))
     try:
@@ -260,8 +276,11 @@ def variable_type(flavour: Flavour, attrs: Attrs) -> Value:
         return UNKNOWN
 
 
-def _dims(shape: Any, is_scalar: bool = False) -> list[int | None] | None:
-    """0 is an open dim, and no dims are an unknown rank, except in a compiled graph."""
+def _dims(shape: object, is_scalar: bool = False) -> list[int | None] | None:
+    """Convert a stored shape, in which 0 is an open dim.
+
+    An empty shape is an unknown rank, except in a compiled graph.
+    """
     if (
         type(shape) is not list
         or not all(type(dim) is int for dim in shape)
@@ -271,6 +290,7 @@ def _dims(shape: Any, is_scalar: bool = False) -> list[int | None] | None:
     return [dim if dim > 0 else None for dim in shape]
 
 
-def sealed(content: Content, notes: Json) -> Content:
+def with_residue(content: Content, notes: Json) -> Content:
+    """Set the graph's residue, and return the graph."""
     content.residue = as_residue(notes)
     return content

@@ -1,4 +1,4 @@
-"""Recognising NNVM's files by their content, and which of them are MXNet's."""
+"""Recognising NNVM's and MXNet's files by their content."""
 
 import re
 
@@ -11,7 +11,7 @@ TVM_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")
 
 _GRAPH_KEY = re.compile(rb'"(?:nodes|arg_nodes|heads)"\s*+:\s*+\[')
 # MXNet's version, a key of its oldest files, or an op that has another name in nnvm.top.
-_MXNET_SIGN = re.compile(
+_MXNET_PATTERN = re.compile(
     rb'"(?:mxnet_version"\s*+:|backward_source_id"\s*+:|op"\s*+:\s*+"(?:_?[A-Z]|_[a-z]+_scalar"))'
 )
 
@@ -28,13 +28,15 @@ def _is_graph(sample: Sample) -> bool:
 
 def is_mxnets(sample: Sample) -> bool:
     """Whether it is a symbol file or a .params file of MXNet."""
-    return sample.head[:8] == MXNET_MAGIC or (_is_graph(sample) and _contains(sample, _MXNET_SIGN))
+    return sample.head[:8] == MXNET_MAGIC or (
+        _is_graph(sample) and _contains(sample, _MXNET_PATTERN)
+    )
 
 
 def recognises(sample: Sample) -> bool:
     """Whether it is a graph or a .params file of NNVM or TVM."""
     return sample.head[:8] == TVM_MAGIC or (
-        _is_graph(sample) and not _contains(sample, _MXNET_SIGN)
+        _is_graph(sample) and not _contains(sample, _MXNET_PATTERN)
     )
 
 

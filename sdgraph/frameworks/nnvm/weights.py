@@ -21,7 +21,7 @@ _PREFIXES = ("arg:", "aux:")
 
 
 class _StoredNames:
-    """The name under which a tensor is usually stored."""
+    """Gives the name under which a tensor is usually stored, such as `arg:weight`."""
 
     def __init__(self, records: Sequence[NodeRecord], flavour: Flavour, has_prefixes: bool) -> None:
         self._variables = {r.outputs[0]: r.name for r in records if r.op == VARIABLE and r.outputs}
@@ -41,7 +41,7 @@ class _StoredNames:
 
 
 def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavour) -> None:
-    """To a graph whose variables are all inputs so far."""
+    """Add a .params file's arrays to a graph. The variables that get one stop being inputs."""
     magic = file.read(0, 8)
     if magic not in (MXNET_MAGIC, TVM_MAGIC):
         raise FormatError("is not a .params file in MXNet's layout or in TVM's")
@@ -98,9 +98,12 @@ def write_weights(
     file: OutputFile,
     output: Output,
 ) -> None:
+    """Write the graph's tensors as a .params file, under the names that they were stored with."""
     notes = Notes(content.residue)
-    is_mxnets = notes.get("params", flavour.dialect) == "mxnet" if records else flavour.is_mxnet
-    names = _StoredNames(records, flavour, is_mxnets)
+    is_mxnet_layout = (
+        notes.get("params", flavour.dialect) == "mxnet" if records else flavour.is_mxnet
+    )
+    names = _StoredNames(records, flavour, is_mxnet_layout)
     arrays: list[Stored] = []
     firsts: dict[str, Tensor] = {}
     renamed = edit_of(content).renamed
@@ -136,4 +139,6 @@ def write_weights(
     if notes.get("unnamed", False) and is_listed:
         arrays = [array._replace(name=None) for array in arrays]
     output.expect(sum(tensor.nbytes for tensor in firsts.values() if not hasattr(tensor, "parts")))
-    (params_mxnet if is_mxnets else params_tvm).write_arrays(file, arrays, notes.get("reserved", 0))
+    (params_mxnet if is_mxnet_layout else params_tvm).write_arrays(
+        file, arrays, notes.get("reserved", 0)
+    )

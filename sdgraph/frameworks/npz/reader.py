@@ -23,6 +23,7 @@ from sdgraph.storage.tensor_views import MappedTensor, size_error
 
 
 def read(source: Source) -> Content:
+    """Read each member as a tensor. Uncompressed numbers stay views of the file."""
     source.has_checksums = True
     tensors: dict[str, Tensor] = {}
     for member in locate_members(source.file):

@@ -9,7 +9,7 @@ from sdgraph.storage.side_files import SideFile
 
 
 class DigestedTensor(Tensor):
-    """A tensor that is held against the digest before it is copied."""
+    """A tensor whose SHA-1 is checked before it is copied."""
 
     __slots__ = ("_digest", "_file", "_offset", "_tensor")
 
@@ -29,7 +29,7 @@ class DigestedTensor(Tensor):
         return self._tensor.chunks()
 
     def verify(self) -> None:
-        # ONNX specifies the digest of the whole file. One of the tensor alone proves as much.
+        # ONNX specifies the digest of the whole file. A digest of the tensor alone is accepted too.
         file = self._file
         if self._digest != file.sha1() and self._digest != file.sha1(self._offset, self.nbytes):
             raise FormatError(f"its bytes do not match their checksum: {file.path} is damaged")

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
 
 from sdgraph.core import limits
-from sdgraph.core.attributes import NO_ATTRS, Attrs
+from sdgraph.core.attributes import NO_ATTRS, Attrs, AttrValue
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import NodeRecord, node_label
@@ -23,12 +22,14 @@ from sdgraph.frameworks.onnx.constants import is_constant, payload_of
 from sdgraph.frameworks.onnx.messages import ONNX, pb, require_text, take_text
 from sdgraph.frameworks.onnx.read_tensors import TensorReader
 
-_BULKY_FIELDS = {*("t", "g", "sparse_tensor"), *("tensors", "graphs", "sparse_tensors")}
+_TENSOR_AND_GRAPH_FIELDS = {*("t", "g", "sparse_tensor"), *("tensors", "graphs", "sparse_tensors")}
 # An attribute's name and value, and its AttributeResidue if it needs one.
-Attribute = tuple[str, Any, Message | None]
+Attribute = tuple[str, AttrValue, Message | None]
 
 
 class NodeReader:
+    """Reads NodeProtos as nodes. `read_graph` reads the graphs in their attributes."""
+
     def __init__(
         self, tensors: TensorReader, read_graph: Callable[[Message], Graph], writable: bool
     ) -> None:
@@ -38,7 +39,7 @@ class NodeReader:
         self._plain: dict[tuple[bytes, str, str], Attribute] = {}
 
     def take(self, holder: Message, tensors: dict[str, Tensor]) -> list[NodeRecord]:
-        """Empties the holder's list of nodes. The payloads of Constants are added to `tensors`."""
+        """Move the nodes out of a graph or a function. Constants' payloads are added to `tensors`."""
         limits.enforce("the number of nodes", len(holder.node), limits.MAX_NODES)
         records = []
         for node in holder.node:
@@ -57,7 +58,7 @@ class NodeReader:
         except TypeError:
             require_text(chain((name, op, domain), inputs, outputs), "the name")
         attrs, kept = self._attrs(node, op, domain) if node.attribute else (NO_ATTRS, [])
-        # What is empty stays, so that its presence is not lost.
+        # An empty field stays, so that its presence is not lost.
         for field, value in (("name", name), ("op_type", op), ("domain", domain)):
             if value:
                 node.ClearField(field)
@@ -65,21 +66,21 @@ class NodeReader:
         node.ClearField("output")
 
         record = NodeRecord(name, op, inputs, outputs, attrs, domain)
-        notes: dict[str, Any] = {"attributes": kept} if kept else {}
+        extras: dict[str, object] = {"attributes": kept} if kept else {}
         if node.SerializeToString():
-            notes["rest"] = node
+            extras["rest"] = node
         if is_constant(record):
             payload = payload_of(attrs, self._writable)
             if outputs[0] in tensors or not attrs:
-                notes["is_faulty_constant"] = True
+                extras["is_faulty_constant"] = True
             elif payload is not None and outputs[0]:
                 tensors[outputs[0]] = payload
                 record = NodeRecord(name, op, inputs, outputs, NO_ATTRS, domain)
                 if "value" not in attrs:
-                    notes["constant_attribute"] = next(iter(attrs))
-        if not notes:
+                    extras["constant_attribute"] = next(iter(attrs))
+        if not extras:
             return record
-        residue = pb.NodeResidue(**notes).SerializeToString()
+        residue = pb.NodeResidue(**extras).SerializeToString()
         return record._replace(residue=tag_residue(ONNX, residue))
 
     def _attrs(self, node: Message, op: str, domain: str) -> tuple[Attrs, list[Message]]:
@@ -101,8 +102,10 @@ class NodeReader:
             return found
         try:
             require_text([name, attribute.ref_attr_name], "the name")
-            if bulky := [f.name for f, _ in attribute.ListFields() if f.name in _BULKY_FIELDS]:
-                return name, *self._bulky(attribute, bulky)
+            if fields := [
+                f.name for f, _ in attribute.ListFields() if f.name in _TENSOR_AND_GRAPH_FIELDS
+            ]:
+                return name, *self._tensors_or_graphs(attribute, fields)
             value = plain_value(attribute)
         except Error as error:
             raise name_error(error, f"attribute {name!r}") from None
@@ -113,14 +116,17 @@ class NodeReader:
         self._plain[key] = name, value, None if is_usual else pb.AttributeResidue(rest=attribute)
         return self._plain[key]
 
-    def _bulky(self, attribute: Message, fields: list[str]) -> tuple[Any, Message | None]:
+    def _tensors_or_graphs(
+        self, attribute: Message, fields: list[str]
+    ) -> tuple[AttrValue, Message | None]:
+        """Return the value and the residue of an attribute that holds tensors or graphs."""
         field = fields[0]
         if fields != [value_field(attribute)] or attribute.ref_attr_name:
             raise FormatError(f"its field {fields[-1]} is set, which its type does not allow")
         messages = (
             [getattr(attribute, field)] if field in LIST_FIELDS else getattr(attribute, field)
         )
-        values: list[Any]
+        values: list[AttrValue]
         kept: list[Message | None] = []
         if field in ("g", "graphs"):
             values = list(map(self._read_graph, messages))

@@ -1,4 +1,4 @@
-"""Reading a model with its tensors cut out, and then each tensor where it lies."""
+"""Reading a model without its tensors, and then each tensor as a view of the file."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from sdgraph.storage.side_files import MissingTensor
 from sdgraph.storage.tensor_views import raw_tensor
 
 _RAW, _NAME = FIELD_NUMBERS["raw_data"], FIELD_NUMBERS["name"]
-# With the name apart, many tensors have the same head.
+# The name is cut out too, so that many tensors have the same head.
 _PAYLOADS = [
     "name",
     *(name for name in FIELD_NUMBERS if name.endswith("_data") and name != "external_data"),
@@ -30,13 +30,13 @@ _PAYLOADS = [
 _PLACE_KEYS = ("location", "offset", "length", "checksum", "basepath")
 _SHA1 = re.compile(r"[0-9a-f]{40}")
 # raw_data's tag, an attribute's type TENSOR or GRAPH, and an external tensor's key.
-_TENSOR_SIGN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
+_TENSOR_PATTERN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
 
 
 def read_skeleton(file: ByteSource) -> tuple[Message, TensorCutter]:
-    """The ModelProto, with a stand-in for each tensor."""
+    """Parse the ModelProto, with a stand-in for each tensor."""
     cutter = TensorCutter(file, pb.TensorProto, _PAYLOADS, "string_data")
-    return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_SIGN), cutter
+    return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_PATTERN), cutter
 
 
 def _name_in(located: Located) -> bytes | None:
@@ -58,6 +58,8 @@ class Place(NamedTuple):
 
 
 class Head(NamedTuple):
+    """What a TensorProto says besides its name and its payload."""
+
     kind: DataType
     shape: Shape
     place: Place | None
@@ -67,6 +69,7 @@ class Head(NamedTuple):
 
 @lru_cache(256)
 def parse_head(data: bytes) -> Head:
+    """Parse a TensorProto whose name and payload have been cut out."""
     head = parse(pb.TensorProto, data)
     if head.HasField("segment"):
         raise UnsupportedError("is one segment of a tensor, which ONNX itself does not load")
@@ -81,6 +84,7 @@ def parse_head(data: bytes) -> Head:
 
 
 def _take_place(head: Message, kind: DataType, shape: Shape) -> Place:
+    """Move the location of external data out of a TensorProto."""
     if kind.element.is_text:
         raise FormatError("strings cannot be external data")
     entries = {entry.key: entry.value for entry in head.external_data}
@@ -104,6 +108,8 @@ def _take_place(head: Message, kind: DataType, shape: Shape) -> Place:
 
 
 class TensorReader:
+    """Makes tensors from the stand-ins in a model's skeleton."""
+
     def __init__(self, cutter: TensorCutter, side_files: Any) -> None:
         """`side_files` is a SideFiles, or stands in for one."""
         self._locate = cutter.locate
@@ -118,7 +124,10 @@ class TensorReader:
             raise FormatError(f"the tensor name {name[:80]!r} is not UTF-8") from None
 
     def read(self, message: Message, key: str = "") -> tuple[Tensor, Message | None]:
-        """A dense or sparse tensor, and its TensorResidue. A name equal to `key` needs none."""
+        """Return a dense or sparse tensor, and its TensorResidue if it needs one.
+
+        The residue has the tensor's name only if that differs from `key`.
+        """
         if not isinstance(message, pb.SparseTensorProto):
             return self._dense(self._locate(message), key)
         values, residue = self._dense(self._locate(message.values), key)
@@ -155,7 +164,7 @@ class TensorReader:
 
         if name is not None and (not key or name != key.encode()):
             rest += wire.field_head(_NAME, len(name)) + name
-        # ONNX passes over a second payload.
+        # ONNX ignores a second payload, so it is kept as residue.
         for number in payloads.keys() - {used, _NAME}:
             rest += located.copy_of(number)
         if not rest and not encoding:

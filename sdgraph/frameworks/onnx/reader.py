@@ -6,7 +6,6 @@ Each message is taken apart: what the graph has a place for moves there, and the
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -16,6 +15,7 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
+from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf.messages import Message, find_messages
 from sdgraph.frameworks.onnx.entries import take_entries
 from sdgraph.frameworks.onnx.messages import ONNX, pb, require_text, take_text
@@ -27,6 +27,7 @@ from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:
+    """Read an ONNX model. Its weights stay views of its files."""
     model, cutter = read_skeleton(source.file)
     if not model.HasField("graph"):
         raise FormatError("has no graph; the file may be cut short")
@@ -37,15 +38,18 @@ def read(source: Source) -> Content:
 
 
 class GraphReader:
+    """Reads a ModelProto's main graph, its nested graphs and its functions."""
+
     def __init__(self, report: Report, tensors: TensorReader, writable: bool) -> None:
         self._report = report
         self._tensors = tensors
-        # Weakly, or the cycle would keep the files mapped after the graph is closed.
+        # The reference is weak, or the cycle would keep the files mapped after the graph is closed.
         reader = weakref.proxy(self)
         self._nodes = NodeReader(tensors, lambda graph: reader._nested(graph), writable)
         self._depth = 0
 
     def model(self, model: Message) -> Content:
+        """Return the model's content. The message is emptied on the way."""
         residue = pb.GraphResidue()
         content = self._graph(model.graph, residue, needs_listing=model.ir_version < 4)
         content.metadata = take_entries(model, "metadata_props")
@@ -92,7 +96,7 @@ class GraphReader:
 
     def _initializers(
         self, graph: Message, declared: Iterable[str], residues: dict[str, Message]
-    ) -> dict[str, Any]:
+    ) -> dict[str, Tensor]:
         messages = [*graph.initializer, *graph.sparse_initializer]
         names = list(map(self._tensors.name_of, messages))
         keys = names
@@ -139,7 +143,7 @@ class GraphReader:
         require_text(content.inputs + content.outputs, "the name")
         function.ClearField("input")
         function.ClearField("output")
-        infos, tensors = InfoReader(), dict[str, Any]()
+        infos, tensors = InfoReader(), dict[str, Tensor]()
         residue.extra_value_infos.extend(_repeats(infos, function))
         self._depth = 1
         content.nodes = RecordTable(self._nodes.take(function, tensors))
@@ -154,7 +158,7 @@ class GraphReader:
 
 
 def _repeats(infos: InfoReader, holder: Message) -> list[Message]:
-    """Takes the holder's value_info, and gives the entries that declare a name again."""
+    """Move the value_info list into `infos`, and return the entries that declare a name again."""
     seen, repeats = set(infos.declared), []
     for position, name in enumerate(infos.take(holder, "value_info")):
         if name in seen:
@@ -164,7 +168,10 @@ def _repeats(infos: InfoReader, holder: Message) -> list[Message]:
 
 
 def _refuse_external(holder: Message, field: str) -> None:
-    """These tensors ride along as residue, so their files would be left behind."""
+    """Refuse external tensors in a field that is kept as residue.
+
+    Their files would not be copied with the model.
+    """
     for tensor in find_messages(getattr(holder, field), pb.TensorProto):
         if tensor.data_location == pb.TensorProto.EXTERNAL:
             raise UnsupportedError(

@@ -11,7 +11,7 @@ _MODEL_FIELDS = {1: wire.VARINT, 5: wire.VARINT} | dict.fromkeys((2, 3, 4, 6, 7,
 
 
 def recognises(sample: Sample) -> bool:
-    """Whether its top-level fields are a ModelProto's. Only their tags and lengths are read."""
+    """Return whether the top-level fields are a ModelProto's. Only tags and lengths are read."""
     fields = []
     try:
         for number, wire_type, *_ in islice(wire.scan(sample, 0, sample.size), 1000):

@@ -37,7 +37,7 @@ _NEGATIVE = re.compile(rb"\xff\xff\xff\xff\x01")
 
 
 def read_typed(file: ByteSource, spans: Spans, kind: DataType, shape: Shape) -> tuple[Tensor, bool]:
-    """The tensor, and whether its bit patterns were written as negative numbers."""
+    """Return the tensor in a typed field, and whether its bits were written as negative numbers."""
     element, count = kind.element, math.prod(shape)
     if element.is_text:
         _require_count(len(spans), count, kind, shape)
@@ -82,7 +82,7 @@ def _canonical_chunks(run: Run, kind: DataType) -> Iterator[Chunk]:
 
 
 def write_typed(tensor: Tensor, kind: DataType, signed: bool) -> Pieces:
-    """A whole field of strings or varints, with its tag."""
+    """Encode a tensor as a whole field of strings or varints, with its tag."""
     number = FIELD_NUMBERS[kind.field]
     if kind.element.is_text:
         return strings_field(number, tensor)

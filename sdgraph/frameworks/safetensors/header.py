@@ -45,7 +45,7 @@ Entry = tuple[int, int, Element, Shape]
 
 
 def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
-    """The tensors and the metadata, once the tensors are known to fill the file exactly."""
+    """Return the tensors' entries and the metadata. The tensors must fill the file exactly."""
     size = int.from_bytes(file.read(0, 8), "little")
     if 8 + size > file.size:
         raise FormatError(
@@ -67,7 +67,7 @@ def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dic
         except Error as error:
             report.add(f"tensor {name!r}", error)
     if len(entries) == len(header):
-        _require_tiling(entries, 8 + size, file.size)
+        _require_contiguous(entries, 8 + size, file.size)
     return entries, metadata
 
 
@@ -87,7 +87,7 @@ def _entry(fields: Any, data_start: int) -> Entry:
 
 
 @lru_cache(256, typed=True)
-def _tensor_type(code: Any, *dims: Any) -> tuple[Element, Shape, int]:
+def _tensor_type(code: object, *dims: int) -> tuple[Element, Shape, int]:
     if type(code) is not str or not all(type(dim) is int for dim in dims):
         raise TypeError
     if code not in _ELEMENTS:
@@ -96,7 +96,8 @@ def _tensor_type(code: Any, *dims: Any) -> tuple[Element, Shape, int]:
     return _ELEMENTS[code], shape, _ELEMENTS[code].nbytes(math.prod(shape))
 
 
-def _require_tiling(entries: dict[str, Entry], end: int, file_size: int) -> None:
+def _require_contiguous(entries: dict[str, Entry], end: int, file_size: int) -> None:
+    """Raise FormatError unless the tensors fill the file, without gaps or overlaps."""
     for offset, size, name in sorted(
         [(entry[0], entry[1], name) for name, entry in entries.items()]
     ):
@@ -115,7 +116,10 @@ def _require_tiling(entries: dict[str, Entry], end: int, file_size: int) -> None
 def make_header(
     tensors: Mapping[str, Tensor], metadata: Mapping[str, str]
 ) -> tuple[bytes, list[str]]:
-    """The start of a file, and the order of its data: wide types first, so that all are aligned."""
+    """Return the start of a file, and the order of its tensors' data.
+
+    Wide types come first, so that every tensor is aligned.
+    """
     order = sorted(tensors, key=lambda name: -tensors[name].element.itemsize)
     fields, end = {}, 0
     for name in order:
@@ -128,7 +132,7 @@ def make_header(
             "shape": tensor.shape,
             "data_offsets": span,
         }
-    header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
+    header: dict[str, object] = {_METADATA: dict(metadata)} if metadata else {}
     header |= {name: fields[name] for name in tensors}
     text = encode_text(json.dumps(header, ensure_ascii=False, separators=(",", ":")))
     text += b" " * (-len(text) % 8)

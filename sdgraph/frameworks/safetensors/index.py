@@ -19,13 +19,16 @@ Json = dict[str, Any]
 
 
 class Index(NamedTuple):
+    """A parsed index file."""
+
     shard_of: dict[str, str]
-    # With JSON's types.
+    # Its values keep their JSON types.
     metadata: Json
     # The keys beside "metadata" and "weight_map".
     others: Json
 
     def text_metadata(self) -> dict[str, str]:
+        """Return the graph's metadata: the values as text, without the totals."""
         return {
             key: _as_text(value)
             for key, value in self.metadata.items()
@@ -33,7 +36,10 @@ class Index(NamedTuple):
         }
 
     def residue(self, content: Content, shard_keys: Collection[str]) -> bytes | None:
-        """What `make_index` needs to write the same keys again. `shard_keys` are the shards' own."""
+        """Return what `make_index` needs to write the same keys again.
+
+        `shard_keys` are the metadata keys that the shards have.
+        """
         if self.metadata.keys() <= {_SIZE} and not self.others:
             return None
         index_only = [key for key in self.text_metadata() if key not in shard_keys]
@@ -42,15 +48,19 @@ class Index(NamedTuple):
 
 
 class IndexResidue(NamedTuple):
+    """What an index had that the graph has no place for."""
+
     metadata: Json
     others: Json
     # The keys of the metadata that no shard had.
     index_only: list[str]
-    # Of all tensors. While it stays the same, so does total_parameters, which may count otherwise.
+    # The number of elements in all tensors. While it is the same, total_parameters is kept, since
+    # its writer may have counted differently.
     elements: int
 
 
 def index_residue(content: Content) -> IndexResidue:
+    """Return the graph's IndexResidue, which is empty if it did not come from an index."""
     empty = IndexResidue({}, {}, [], 0)
     data = residue_for(SAFETENSORS, content.residue)
     if not data:
@@ -72,6 +82,7 @@ def _element_count(content: Content) -> int:
 
 
 def read_index(file: ByteSource) -> Index:
+    """Parse an index file."""
     limits.enforce("the size of the index", file.size, limits.MAX_HEADER_BYTES)
     index = parse_json(file.view(0, file.size))
     index = index if isinstance(index, dict) else {}
@@ -87,7 +98,7 @@ def read_index(file: ByteSource) -> Index:
 def make_index(
     content: Content, kept: IndexResidue, shard_of: Mapping[str, str], total_size: int
 ) -> bytes:
-    """With the keys that the model's index had, as far as the graph still has them."""
+    """Make an index file, with those keys of the old index that the graph still has."""
     metadata: Json = {}
     for key, value in kept.metadata.items():
         if key == _SIZE:

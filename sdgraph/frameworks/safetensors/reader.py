@@ -15,6 +15,7 @@ from sdgraph.storage.tensor_views import raw_tensor
 
 
 def read(source: Source) -> Content:
+    """Read a safetensors file, or an index and its shards."""
     if is_index(source.sample):
         return _read_shards(source)
     entries, metadata = read_header(source.file, source.report)
@@ -22,7 +23,7 @@ def read(source: Source) -> Content:
 
 
 class _Tensors(Mapping[str, Tensor]):
-    """Each is made when it is first asked for."""
+    """The tensors of one file. Each is made when it is first asked for."""
 
     def __init__(self, file: ByteSource, entries: dict[str, Entry]) -> None:
         self._file = file

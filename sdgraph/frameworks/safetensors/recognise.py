@@ -12,7 +12,10 @@ _WEIGHT_MAP = re.compile(rb'"weight_map"')
 
 
 def is_index(sample: Sample) -> bool:
-    """Whether it is a JSON object with a weight_map, which may follow any amount of metadata."""
+    """Return whether the file is a JSON object with a weight_map.
+
+    Any amount of metadata may come before that key.
+    """
     return (
         is_json_object(sample)
         and not _HEADER.match(sample.head)

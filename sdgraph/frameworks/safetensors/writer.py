@@ -19,6 +19,7 @@ _INDEX_ENDING = re.compile(r"(\.safetensors)?\.index\.json$", re.IGNORECASE)
 
 
 def write(content: Content, output: Output) -> None:
+    """Write one file; or shards and their index, if the name ends in .index.json."""
     total = sum(tensor.nbytes for tensor in content.tensors.values())
     output.expect(total)
     kept = index_residue(content)
@@ -53,6 +54,7 @@ def _write_file(
 
 
 def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
+    """Divide the tensors, in order, into shards of at most SHARD_BYTES or of one tensor."""
     shards: list[dict[str, Tensor]] = [{}]
     size = 0
     for name, tensor in tensors.items():
@@ -69,7 +71,10 @@ def _shards_in(index: str) -> set[str]:
 
 
 def _shards_filled_by(index: str) -> list[str]:
-    """An index can name any file in its folder. Its own are those whose every tensor it lists."""
+    """Return the shards that belong to an index: those whose every tensor it lists.
+
+    An index can name any file in its folder, so a name alone proves nothing.
+    """
     shard_of = read_index(LocalPath(index).open()).shard_of
     return [
         shard

@@ -19,6 +19,8 @@ _UNPACKED_AS = {4: wire.FIXED32, 8: wire.FIXED64}
 
 
 class Entry(NamedTuple):
+    """One TensorData of the file, as the positions of its fields."""
+
     name: str
     file: ByteSource
     # Where the values of each kind lie, and the whole fields that hold them. None is for the unknown.
@@ -26,15 +28,18 @@ class Entry(NamedTuple):
     fields: dict[Storage | None, list[tuple[int, int]]]
 
     def run(self, storage: Storage) -> Run:
+        """Return the values that are stored in one field."""
         return Run.of(self.file, self.values.get(storage, []))
 
     def other_fields(self, storage: Storage) -> bytes:
+        """Return the bytes of all fields but the name and this one."""
         spans = sorted(
             span for kind, spans in self.fields.items() if kind != storage for span in spans
         )
         return b"".join(self.file.read(start, stop - start) for start, stop in spans)
 
     def content(self) -> list[bytes]:
+        """Return the bytes of each field but the name."""
         return [
             self.file.read(start, stop - start)
             for spans in self.fields.values()
@@ -43,7 +48,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(file: ByteSource) -> tuple[list[Entry], bytes]:
-    """The entries, and the file's unknown fields."""
+    """Return the file's entries, and its unknown fields."""
     entries, unknown, data = [], [], file.view(0, file.size)
     for number, wire_type, start, body, stop in wire.scan(data, 0, file.size):
         if (number, wire_type) == (_ENTRY, wire.DELIMITED):
@@ -78,7 +83,7 @@ def _unpacked_type(storage: Storage) -> int:
 def write_entry(
     file: OutputFile, name: bytes, tensor: Tensor, alignment: int, other_fields: bytes
 ) -> int:
-    """Gives the number of bytes written."""
+    """Write one tensor as a TensorData, and return the size of that message."""
     number = _FIELDS[storage_for(tensor.element).field].number
     size, chunks = encode_tensor(tensor, alignment)
     head = wire.field_head(_NAME, len(name)) + name if name else b""

@@ -1,4 +1,4 @@
-"""Where a topology's params file lies."""
+"""Finding the params file of a topology."""
 
 import re
 

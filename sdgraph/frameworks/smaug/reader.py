@@ -19,12 +19,13 @@ from sdgraph.frameworks.smaug.parameters import attrs_of
 from sdgraph.frameworks.smaug.paths import params_beside
 from sdgraph.frameworks.smaug.recognise import is_text
 from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE
-from sdgraph.frameworks.smaug.weights import Wanted, read_weights
+from sdgraph.frameworks.smaug.weights import TensorRequest, read_weights
 from sdgraph.storage.location import Location
 from sdgraph.storage.source import Source
 
 
 def read(source: Source) -> Content:
+    """Read a topology, binary or text, and its params file if there is one."""
     residue = pb.GraphResidue()
     if is_text(source.sample) or source.path.lower().endswith("txt"):
         text = source.file.text()
@@ -89,7 +90,7 @@ class _Topology:
             for tensor in (*node.input_tensors, *node.output_tensors)
         )
         self.declared: dict[str, Value] = {}
-        self.wanted: dict[Wanted, str] = {}
+        self.wanted: dict[TensorRequest, str] = {}
         # Each Data node's tensor, by row. These are named first, so they keep their names in a clash.
         self.stored: dict[int, str] = {}
         for row, node in enumerate(self._nodes):
@@ -110,18 +111,21 @@ class _Topology:
         ):
             raise FormatError("a Data node has no parents, one input tensor and one output tensor")
         tensor = node.input_tensors[0]
-        want = Wanted(
+        request = TensorRequest(
             tensor.name,
             enum_name(tensor, "data_type"),
             checked_shape(tensor.shape.dims),
             tensor.shape.alignment,
         )
-        if want not in self.wanted:
-            self.wanted[want] = self._declare(tensor.name, tensor)
-        return self.wanted[want]
+        if request not in self.wanted:
+            self.wanted[request] = self._declare(tensor.name, tensor)
+        return self.wanted[request]
 
     def _described(self, row: int) -> list[Message]:
-        """SMAUG takes no notice of a Data node's output description."""
+        """Return the TensorProtos that describe a node's outputs.
+
+        For a Data node these are its inputs, since SMAUG ignores the description of its output.
+        """
         node = self._nodes[row]
         return list(node.input_tensors if row in self.stored else node.output_tensors)
 
@@ -148,7 +152,7 @@ class _Topology:
             for row, node in enumerate(self._nodes)
         ]
         maker = NodeMaker(content, records)
-        renamed = {key for want, key in self.wanted.items() if key != want.name}
+        renamed = {key for request, key in self.wanted.items() if key != request.name}
         for row, (record, node) in enumerate(zip(records, self._nodes, strict=True)):
             if "" not in record.inputs or row in self.stored:
                 residue = maker.residue(

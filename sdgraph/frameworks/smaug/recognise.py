@@ -13,7 +13,7 @@ _GRAPH_FIELDS = {(1, wire.DELIMITED), (2, wire.DELIMITED), (3, wire.DELIMITED), 
 
 
 def recognises(sample: Sample) -> bool:
-    """Whether it starts with the fields of a GraphProto, as text or binary."""
+    """Return whether the file starts with the fields of a GraphProto, as text or binary."""
     if is_text(sample):
         return True
     fields = []

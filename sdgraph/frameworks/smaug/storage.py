@@ -19,11 +19,13 @@ from sdgraph.storage.tensor_views import MappedTensor
 
 
 class Storage(NamedTuple):
+    """How a TensorData stores one element type."""
+
     data_type: str
     element: Element
     # TensorData's field.
     field: str
-    # What one varint stands for; None where the values are raw bytes.
+    # The numpy dtype of one varint; None where the values are raw bytes.
     word: str | None
 
     @property
@@ -43,6 +45,7 @@ BY_DATA_TYPE: dict[str | int, Storage] = {storage.data_type: storage for storage
 
 
 def storage_for(element: Element | None) -> Storage:
+    """Return how an element type is stored, or raise UnsupportedError."""
     for storage in STORAGES:
         if storage.element is element:
             return storage
@@ -52,11 +55,12 @@ def storage_for(element: Element | None) -> Storage:
 
 
 def padded_shape(shape: Shape, alignment: int) -> Shape:
+    """Return the shape with its last dim rounded up to a multiple of the alignment."""
     return (*shape[:-1], shape[-1] + -shape[-1] % alignment) if shape and alignment > 0 else shape
 
 
 def stored_count(run: Run, storage: Storage) -> int:
-    """How many values a field holds, padding included."""
+    """Return how many values a field holds, padding included."""
     if storage.word:
         return run.varint_count() * storage.per_word
     if run.size % storage.element.itemsize:
@@ -65,6 +69,7 @@ def stored_count(run: Run, storage: Storage) -> int:
 
 
 def read_tensor(run: Run, storage: Storage, shape: Shape, alignment: int) -> Tensor:
+    """Return the tensor in a field, without its padding. Raw values stay a view of the file."""
     padded = padded_shape(shape, alignment)
     needed = math.prod(padded)
     needed += -needed % storage.per_word
@@ -104,7 +109,7 @@ def _require_zeros(padding: Array) -> None:
 
 
 class _PaddedTensor(MappedTensor):
-    """A view that steps over the alignment slots."""
+    """A view that skips the alignment padding."""
 
     __slots__ = ("_padded",)
 
@@ -126,7 +131,7 @@ class _PaddedTensor(MappedTensor):
 
 
 def encode_tensor(tensor: Tensor, alignment: int) -> tuple[int, Iterator[Chunk]]:
-    """The size and the bytes of the packed field."""
+    """Return the size and the bytes of a tensor's packed field."""
     storage = storage_for(tensor.element)
     padded = padded_shape(tensor.shape, alignment)
     size = tensor.element.nbytes(math.prod(padded))

@@ -14,8 +14,8 @@ from sdgraph.frameworks.smaug.storage import BY_DATA_TYPE, Storage, read_tensor,
 from sdgraph.storage.byte_source import ByteSource
 
 
-class Wanted(NamedTuple):
-    """What a Data node asks of the params file."""
+class TensorRequest(NamedTuple):
+    """The tensor that a Data node needs from the params file."""
 
     name: str
     data_type: str | int
@@ -25,17 +25,17 @@ class Wanted(NamedTuple):
 
 def read_weights(
     file: ByteSource,
-    wanted: dict[Wanted, str],
+    wanted: dict[TensorRequest, str],
     names: UniqueNames,
     residue: Message,
     report: Report,
 ) -> dict[str, Tensor]:
-    """The tensors in the file's order, under the names that `wanted` gives them."""
+    """Return the tensors in the file's order, under the names that `wanted` gives them."""
     with naming(file.path):
         entries, residue.params_unknown_fields = read_entries(file)
-    readers: dict[str, list[Wanted]] = {}
-    for want in wanted:
-        readers.setdefault(want.name, []).append(want)
+    readers: dict[str, list[TensorRequest]] = {}
+    for request in wanted:
+        readers.setdefault(request.name, []).append(request)
 
     tensors: dict[str, Tensor] = {}
     firsts: dict[str, tuple[Entry, int]] = {}
@@ -55,10 +55,16 @@ def read_weights(
                 "the number of shapes that it is read in", shapes, limits.MAX_SHARING_RATIO
             )
             # SMAUG reads the first entry of a name. Any other is kept as a flat tensor.
-            for want in readers.pop(entry.name, None) or [_as_stored(entry)]:
-                key = wanted[want] if first is entry and want in wanted else names.claim(entry.name)
-                storage = _storage(want)
-                tensors[key] = read_tensor(entry.run(storage), storage, want.shape, want.alignment)
+            for request in readers.pop(entry.name, None) or [_as_stored(entry)]:
+                key = (
+                    wanted[request]
+                    if first is entry and request in wanted
+                    else names.claim(entry.name)
+                )
+                storage = _storage(request)
+                tensors[key] = read_tensor(
+                    entry.run(storage), storage, request.shape, request.alignment
+                )
                 name = key if first is entry else entry.name
                 residue.entries.add(tensor=key, name=name, other_fields=entry.other_fields(storage))
         except Error as error:
@@ -74,14 +80,17 @@ def read_weights(
     return tensors
 
 
-def _storage(want: Wanted) -> Storage:
-    if want.data_type not in BY_DATA_TYPE:
+def _storage(request: TensorRequest) -> Storage:
+    if request.data_type not in BY_DATA_TYPE:
         raise FormatError(
-            f"its Data node gives it the type {want.data_type}, which cannot be stored"
+            f"its Data node gives it the type {request.data_type}, which cannot be stored"
         )
-    return BY_DATA_TYPE[want.data_type]
+    return BY_DATA_TYPE[request.data_type]
 
 
-def _as_stored(entry: Entry) -> Wanted:
+def _as_stored(entry: Entry) -> TensorRequest:
+    """Describe an entry that no Data node reads, as a flat tensor."""
     storage = next(iter(entry.values), BY_DATA_TYPE["Float32"])
-    return Wanted(entry.name, storage.data_type, (stored_count(entry.run(storage), storage),), 0)
+    return TensorRequest(
+        entry.name, storage.data_type, (stored_count(entry.run(storage), storage),), 0
+    )

@@ -127,6 +127,6 @@ def _fill_attr(message: Message, attr: Attr) -> None:
             default = attr.default if is_native or attr.default is None else str(attr.default)
             message.default_value.CopyFrom(attr_message(default, message.type))
         except UnsupportedError:
-            notes.append(f"by default {attr.default}")
+            notes.append(f"by default {attr.default!s}")
         message.default_value.SetInParent()
     message.description = "; ".join(notes)

@@ -1,10 +1,9 @@
 """Reading the nodes of a graph or of a function."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from sdgraph.core import limits
-from sdgraph.core.attributes import NO_ATTRS, Attrs
+from sdgraph.core.attributes import NO_ATTRS, Attrs, AttrValue
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import Names, NodeRecord
@@ -28,13 +27,18 @@ from sdgraph.ops.definition import OpDef
 
 
 class AttributeReader:
+    """Reads the attributes of NodeDefs. Equal attributes are converted only once."""
+
     def __init__(self, cutter: TensorCutter, functions: Mapping[str, OpDef]) -> None:
         self.cutter = cutter
         self.functions = functions
-        self._plain: dict[tuple[str, bytes], tuple[Any, bool]] = {}
+        self._plain: dict[tuple[str, bytes], tuple[AttrValue, bool]] = {}
 
     def take(self, node: Message, residue: Message) -> Attrs:
-        """Those that the writer would spell otherwise stay in the node."""
+        """Move the attributes out of a NodeDef, and return them.
+
+        One that the writer would encode differently also stays in the node, as residue.
+        """
         attrs: Attrs = {}
         op = definition(node.op, self.functions)
         for name in sorted(node.attr):
@@ -54,7 +58,7 @@ class AttributeReader:
                 del node.attr[name]
         return attrs or NO_ATTRS
 
-    def _value(self, attribute: Message, kind: str) -> tuple[Any, bool]:
+    def _value(self, attribute: Message, kind: str) -> tuple[AttrValue, bool]:
         key = kind, attribute.SerializeToString(deterministic=True)
         if key not in self._plain:
             value = attr_value(attribute)
@@ -67,7 +71,10 @@ class AttributeReader:
 
 
 class NodeReader:
-    """`arguments` are a function's inputs, and None in a graph."""
+    """Reads the NodeDefs of one graph or function.
+
+    `arguments` are a function's inputs, and None in a graph.
+    """
 
     def __init__(
         self,
@@ -106,14 +113,15 @@ class NodeReader:
             if count is None:
                 self._open[row] = {}
         self._inputs = [
-            tuple(
-                [self.value_for(spelled) for spelled in node.input if not spelled.startswith("^")]
-            )
+            tuple([self.value_for(text) for text in node.input if not text.startswith("^")])
             for node in self._nodes
         ]
 
     def value_for(self, reference: str) -> str:
-        """A reference that leads nowhere keeps its spelling, or gains `:0`."""
+        """Return the name of the value that a NodeDef's input refers to.
+
+        A reference that leads nowhere is returned as it is, or with `:0` added.
+        """
         if self._arguments is None:
             name, index = split_reference(reference)
             if (row := self._row_of.get(name, -1)) in self._open and index >= self._counts[row]:
@@ -135,15 +143,18 @@ class NodeReader:
         return f"{name}:{self._labels[row][label]}" if label in self._labels[row] else reference
 
     def records(self, tensors: dict[str, Tensor]) -> list[NodeRecord]:
-        """The payloads of Consts are added to `tensors`. Ask `value_for` all that you need first."""
+        """Return the nodes, and add the payloads of Consts to `tensors`.
+
+        Make all calls to `value_for` first, since they can add outputs to a node.
+        """
         return [self._record(row, node, tensors) for row, node in enumerate(self._nodes)]
 
     def _record(self, row: int, node: Message, tensors: dict[str, Tensor]) -> NodeRecord:
         name, op, attrs, residue = node.name, node.op, self._attrs[row], self._residues[row]
         outputs = tuple([f"{self._stems[row]}:{index}" for index in range(self._counts[row])])
-        spelled = list(node.input)
-        after = tuple([reference[1:] for reference in spelled if reference.startswith("^")])
-        data = spelled[: len(self._inputs[row])]
+        references = list(node.input)
+        after = tuple([reference[1:] for reference in references if reference.startswith("^")])
+        data = references[: len(self._inputs[row])]
         if after and any(reference.startswith("^") for reference in data):
             self._report.add_flaw(f"node {name!r}", "has a control input before a data input")
         elif self._arguments is not None or data == list(map(short_reference, self._inputs[row])):

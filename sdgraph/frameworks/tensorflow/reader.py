@@ -23,15 +23,16 @@ from sdgraph.frameworks.tensorflow.tensors import cutter_for
 from sdgraph.storage.source import Source
 
 # The tag of AttrValue.tensor.
-_TENSOR_SIGN = re.compile(rb"\x42")
+_TENSOR_PATTERN = re.compile(rb"\x42")
 
 
 def read(source: Source) -> Content:
+    """Read a GraphDef, binary or text."""
     file = source.file
     if is_text(source.sample) or source.path.lower().endswith("txt"):
         file = file.in_memory(parse_text(pb.GraphDef, file.text()).SerializeToString())
     cutter = cutter_for(file)
-    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, _TENSOR_SIGN)
+    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, _TENSOR_PATTERN)
     signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
     if len(signatures) < len(graph.library.function):
         raise FormatError("two functions of its library have one name")
@@ -61,6 +62,7 @@ def read(source: Source) -> Content:
 
 
 def type_stated_by(content: Content, placeholder: NodeRecord) -> Value:
+    """Return the type that a Placeholder of this graph states."""
     return placeholder_type(placeholder.attrs, content.opsets.get("", DEFAULT_PRODUCER))
 
 

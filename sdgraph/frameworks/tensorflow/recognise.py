@@ -23,7 +23,7 @@ _FREEZE_IT = (
 
 
 def recognises(sample: Sample) -> bool:
-    """Whether it starts as a GraphDef does, as text or binary, or is one without nodes."""
+    """Return whether the file starts as a GraphDef, text or binary, or is one without nodes."""
     if is_text(sample):
         return True
     try:

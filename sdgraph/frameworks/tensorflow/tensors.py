@@ -1,4 +1,4 @@
-"""TensorProto, in each of its encodings."""
+"""Reading and writing a TensorProto, in each of its encodings."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -42,6 +42,7 @@ _Encoding = pb.TensorResidue
 
 
 def cutter_for(file: ByteSource) -> TensorCutter:
+    """Return the TensorCutter that cuts the payloads out of this file's TensorProtos."""
     payloads = [_CONTENT, "string_val", *_RAW_LISTS, *_VARINT_LISTS]
     return TensorCutter(file, pb.TensorProto, payloads, "string_val")
 
@@ -58,7 +59,7 @@ def _plain_shape(shape: Shape) -> Message:
 
 
 def read_tensor(located: Located) -> tuple[Tensor | bytes, Message]:
-    """The tensor and its TensorResidue. A resource or a variant is no array, and stays bytes."""
+    """Return a tensor and its TensorResidue. A resource or a variant is returned as bytes."""
     file, payloads = located.file, located.payloads
     rest = parse(pb.TensorProto, located.head)
     storage = storage_of(rest.dtype)
@@ -88,6 +89,7 @@ def read_tensor(located: Located) -> tuple[Tensor | bytes, Message]:
 
 
 def _content(run: Run, element: Element, shape: Shape) -> Tensor:
+    """Return the tensor in a tensor_content field, or in another field of raw bytes."""
     if element.is_text:
         decode = partial(_content_strings, run, element, shape)
         return decoded_on_access(element, shape, decode, writable=run.file.writable)
@@ -105,7 +107,7 @@ def _content(run: Run, element: Element, shape: Shape) -> Tensor:
 
 
 def _content_strings(run: Run, element: Element, shape: Shape) -> Array:
-    """All the lengths, as varints, and then all the bytes."""
+    """Decode strings from tensor_content: all the lengths, as varints, and then all the bytes."""
     data, position, end, sizes = run.file.read(run.offset, run.size), 0, run.size, []
     for _ in range(math.prod(shape)):
         size, position = wire.read_varint(data, position, end)
@@ -131,6 +133,7 @@ def _word(element: Element) -> str:
 
 
 def _typed(file: ByteSource, spans: Spans, storage: Storage, shape: Shape) -> Tensor:
+    """Return the tensor in a typed list. If the list is short, its last value is repeated."""
     element, field = storage
     run = Run.of(file, spans[-1:] if field == "float8_val" else [] if element.is_text else spans)
     if element.is_text:
@@ -164,7 +167,7 @@ def _typed(file: ByteSource, spans: Spans, storage: Storage, shape: Shape) -> Te
 
 
 def dtype_code(tensor: Tensor, residue: Message) -> int:
-    """A quantised type stays so, for as long as the elements are the same."""
+    """Return a tensor's DataType. A quantised type is kept while the element type is the same."""
     kept = storage_of(residue.rest.dtype)
     code: int = (
         residue.rest.dtype if kept and kept.element is tensor.element else code_for(tensor.element)
@@ -173,6 +176,7 @@ def dtype_code(tensor: Tensor, residue: Message) -> int:
 
 
 def write_tensor(tensor: Tensor, residue: Message, label: str) -> Pieces:
+    """Encode a tensor as a TensorProto, in the encoding that its residue names."""
     head, code = pb.TensorProto(), dtype_code(tensor, residue)
     head.CopyFrom(residue.rest)
     if not head.dtype or tuple(dim.size for dim in head.tensor_shape.dim) != tensor.shape:
