@@ -11,7 +11,7 @@ from sdgraph.frameworks.nnvm import NnvmDialect, NnvmFormat
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from sdgraph.frameworks.nnvm.flavour import Flavour
+    from sdgraph.frameworks.nnvm.dialect_spec import Flavour
     from sdgraph.ops.definition import OpDef
     from sdgraph.storage.sample import Sample
 

@@ -5,7 +5,7 @@ import math
 
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.nnvm import geometry, shape_rules
-from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
+from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS
 from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import OPEN, Dims, Size, axes_in, axis_in, differ, replaced, require_fit

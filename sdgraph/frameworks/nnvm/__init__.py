@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sdgraph.core.problems import Report
     from sdgraph.core.value import Value
     from sdgraph.frameworks.dialect import Checker
-    from sdgraph.frameworks.nnvm.flavour import Flavour
+    from sdgraph.frameworks.nnvm.dialect_spec import Flavour
     from sdgraph.ops.definition import OpDef
     from sdgraph.storage.output import Output
     from sdgraph.storage.sample import Sample

@@ -7,8 +7,8 @@ from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.spelling import typed_attrs, untyped_value
+from sdgraph.frameworks.nnvm.attributes import typed_attrs, untyped_value
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.inference import Inference, Step
 from sdgraph.ops.signatures import Signatures, without_neutral

@@ -6,11 +6,11 @@ from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
 from sdgraph.encodings.json_text import parse_json
-from sdgraph.frameworks.nnvm.flavour import Flavour
-from sdgraph.frameworks.nnvm.notes import Json, Notes
+from sdgraph.frameworks.nnvm.dialect_spec import Flavour
 from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
 from sdgraph.frameworks.nnvm.read_json import GraphReader, variable_type, with_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
+from sdgraph.frameworks.nnvm.residue import Json, Notes
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
 from sdgraph.storage.location import LocalPath, Location

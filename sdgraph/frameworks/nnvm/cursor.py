@@ -11,7 +11,7 @@ from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import encode_text
 from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
-from sdgraph.frameworks.nnvm.notes import Json
+from sdgraph.frameworks.nnvm.residue import Json
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.tensor_views import raw_tensor
 

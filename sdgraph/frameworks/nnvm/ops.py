@@ -1,7 +1,7 @@
 """The operators of nnvm.top, and TVM's compiled call."""
 
 from sdgraph.frameworks.nnvm import nn_ops, tensor_ops
-from sdgraph.frameworks.nnvm.flavour import NNVM_FLAGS, VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import NNVM_FLAGS, VARIABLE, Flavour
 from sdgraph.ops import kinds
 from sdgraph.ops.notation import OpTable
 

@@ -7,9 +7,9 @@ from sdgraph.core.errors import FormatError, UnsupportedError, naming, warn
 from sdgraph.core.shapes import Shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_strings
-from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS
-from sdgraph.frameworks.nnvm.notes import Json, Notes, as_residue
+from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC
+from sdgraph.frameworks.nnvm.residue import Json, Notes, as_residue
 from sdgraph.storage.output import OutputFile
 
 # Era 0 has no magic number.

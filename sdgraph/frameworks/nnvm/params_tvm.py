@@ -5,8 +5,8 @@ import math
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_strings
-from sdgraph.frameworks.nnvm.notes import Notes, as_residue
 from sdgraph.frameworks.nnvm.recognise import TVM_MAGIC
+from sdgraph.frameworks.nnvm.residue import Notes, as_residue
 from sdgraph.storage.output import OutputFile
 from sdgraph.storage.tensor_views import size_error
 

@@ -16,9 +16,9 @@ from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.value import UNKNOWN, Value
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.notes import Json, Versions, as_residue, digest, implied_statistics
-from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, parse_tuple, spelled
+from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, parse_tuple, spelled
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.residue import Json, Versions, as_residue, digest, implied_statistics
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.value import Value
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
 
 
 def with_types_stated(

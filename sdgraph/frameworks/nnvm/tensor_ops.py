@@ -3,7 +3,7 @@
 import json
 
 from sdgraph.frameworks.nnvm import geometry, shape_rules
-from sdgraph.frameworks.nnvm.flavour import NNVM_FLAGS
+from sdgraph.frameworks.nnvm.dialect_spec import NNVM_FLAGS
 from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
 from sdgraph.ops.definition import Attrs

@@ -11,9 +11,9 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm import params_mxnet, params_tvm
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.notes import Json, Notes, as_residue
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
+from sdgraph.frameworks.nnvm.residue import Json, Notes, as_residue
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.output import Output, OutputFile
 

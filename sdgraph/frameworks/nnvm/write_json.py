@@ -12,9 +12,9 @@ from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import in_order
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.notes import Json, Notes, Versions, digest, implied_statistics
-from sdgraph.frameworks.nnvm.spelling import SUBGRAPHS, spelled
+from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, spelled
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.residue import Json, Notes, Versions, digest, implied_statistics
 from sdgraph.storage.omissions import warn_of_ends, warn_of_name, warn_of_opsets, warn_of_types
 
 _MXNET_VERSION = 10901

@@ -10,7 +10,7 @@ from support.nnvm_files import call, graph_of, variable, write
 from support.translation import on_onnxruntime
 
 import sdgraph
-from sdgraph.frameworks.nnvm.flavour import MXNET_FLAGS, NNVM_FLAGS
+from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS, NNVM_FLAGS
 
 LOWEST = np.finfo(float32).min
 BIG = 2**53 + 1

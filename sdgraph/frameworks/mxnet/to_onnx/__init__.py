@@ -6,7 +6,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.node_table import RecordTable
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.mxnet.to_onnx import math, nn, recurrent, shape
-from sdgraph.frameworks.nnvm.notes import Notes
+from sdgraph.frameworks.nnvm.residue import Notes
 from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.frontend import frontend_for
 from sdgraph.translation.lowering import Frontend

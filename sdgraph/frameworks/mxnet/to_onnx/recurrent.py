@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 from sdgraph.core.node import NodeRecord
 from sdgraph.frameworks.mxnet.recurrent_ops import CELLS
-from sdgraph.frameworks.nnvm.spelling import untyped_value
+from sdgraph.frameworks.nnvm.attributes import untyped_value
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref

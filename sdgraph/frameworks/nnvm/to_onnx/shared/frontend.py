@@ -10,7 +10,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm import analysis
-from sdgraph.frameworks.nnvm.flavour import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
 from sdgraph.ops.dims import dims_of, merged
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.lowering import Frontend

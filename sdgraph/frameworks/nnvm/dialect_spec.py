@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import Error
-from sdgraph.frameworks.nnvm.spelling import typed_attrs
+from sdgraph.frameworks.nnvm.attributes import typed_attrs
 from sdgraph.ops.definition import Attrs, OpDef
 
 VARIABLE = "null"
