@@ -11,7 +11,7 @@ from sdgraph.frameworks.nnvm import NnvmDialect, NnvmFormat
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from sdgraph.frameworks.nnvm.dialect_spec import Flavour
+    from sdgraph.frameworks.nnvm.dialect_spec import DialectSpec
     from sdgraph.ops.definition import OpDef
     from sdgraph.storage.sample import Sample
 
@@ -24,15 +24,15 @@ class MxnetFormat(NnvmFormat):
     examples = (("X-symbol.json", "MXNet, with X-0000.params beside it"),)
     dialects = ("mxnet",)
 
-    def flavour(self) -> Flavour:
+    def spec(self) -> DialectSpec:
         from sdgraph.frameworks.mxnet.ops import MXNET
 
         return MXNET
 
     def recognises(self, sample: Sample) -> bool:
-        from sdgraph.frameworks.nnvm.recognise import is_mxnets
+        from sdgraph.frameworks.nnvm.recognise import is_mxnet_file
 
-        return is_mxnets(sample)
+        return is_mxnet_file(sample)
 
 
 class MxnetDialect(NnvmDialect):
@@ -40,7 +40,7 @@ class MxnetDialect(NnvmDialect):
 
     name = "mxnet"
 
-    def flavour(self) -> Flavour:
+    def spec(self) -> DialectSpec:
         from sdgraph.frameworks.mxnet.ops import MXNET
 
         return MXNET

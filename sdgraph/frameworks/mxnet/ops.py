@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sdgraph.frameworks.mxnet import nn_ops, recurrent_ops, tensor_ops
-from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS, VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS, VARIABLE, DialectSpec
 from sdgraph.frameworks.nnvm.ops import TVM_OPS
 
 OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops, **recurrent_ops.ops}
@@ -62,4 +62,4 @@ ALIASES = {
 }
 OPS |= {alias: replace(OPS[name], name=alias) for alias, name in ALIASES.items()}
 
-MXNET = Flavour("mxnet", OPS, MXNET_FLAGS)
+MXNET = DialectSpec("mxnet", OPS, MXNET_FLAGS)

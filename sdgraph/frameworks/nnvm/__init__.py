@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sdgraph.core.problems import Report
     from sdgraph.core.value import Value
     from sdgraph.frameworks.dialect import Checker
-    from sdgraph.frameworks.nnvm.dialect_spec import Flavour
+    from sdgraph.frameworks.nnvm.dialect_spec import DialectSpec
     from sdgraph.ops.definition import OpDef
     from sdgraph.storage.output import Output
     from sdgraph.storage.sample import Sample
@@ -38,7 +38,8 @@ class NnvmFormat(Format):
     takes_bare_weights = True
     container = "nnvm"
 
-    def flavour(self) -> Flavour:
+    def spec(self) -> DialectSpec:
+        """Return the operators and dtype numbers that the shared code works with."""
         from sdgraph.frameworks.nnvm.ops import NNVM
 
         return NNVM
@@ -56,12 +57,12 @@ class NnvmFormat(Format):
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.nnvm.container import read_model
 
-        return read_model(source, self.flavour())
+        return read_model(source, self.spec())
 
     def write(self, content: Content, output: Output) -> None:
         from sdgraph.frameworks.nnvm.container import write_model
 
-        write_model(content, output, self.flavour())
+        write_model(content, output, self.spec())
 
 
 class NnvmDialect(Dialect):
@@ -71,7 +72,8 @@ class NnvmDialect(Dialect):
     constant_ops = ("null",)
     input_ops = ("null",)
 
-    def flavour(self) -> Flavour:
+    def spec(self) -> DialectSpec:
+        """Return the operators and dtype numbers that the shared code works with."""
         from sdgraph.frameworks.nnvm.ops import NNVM
 
         return NNVM
@@ -84,24 +86,24 @@ class NnvmDialect(Dialect):
     def checker(self, main: Content, custom: Mapping[str, OpDef]) -> Checker:
         from sdgraph.frameworks.nnvm import analysis
 
-        return analysis.Checker(self.flavour(), main, custom)
+        return analysis.Checker(self.spec(), main, custom)
 
     def infer(self, content: Content, report: Report) -> Content:
         from sdgraph.frameworks.nnvm.analysis import infer
 
-        return infer(self.flavour(), content, report)
+        return infer(self.spec(), content, report)
 
     def attrs_with_defaults(
         self, node: NodeRecord, opsets: Mapping[str, int]
     ) -> Mapping[str, object]:
         from sdgraph.frameworks.nnvm.analysis import attrs_with_defaults
 
-        return attrs_with_defaults(self.flavour(), node, opsets)
+        return attrs_with_defaults(self.spec(), node, opsets)
 
     def input_type(self, content: Content, node: NodeRecord) -> Value:
         from sdgraph.frameworks.nnvm.container import type_of_variable
 
-        return type_of_variable(content, node, self.flavour())
+        return type_of_variable(content, node, self.spec())
 
     def with_types_stated(
         self,
@@ -112,7 +114,7 @@ class NnvmDialect(Dialect):
     ) -> Content:
         from sdgraph.frameworks.nnvm.stated_types import with_types_stated
 
-        return with_types_stated(self.flavour(), content, inputs, stale_shapes, stale_dtypes)
+        return with_types_stated(self.spec(), content, inputs, stale_shapes, stale_dtypes)
 
     def to_onnx(self) -> ToOnnx | None:
         from sdgraph.frameworks.nnvm.to_onnx import frontend, rules

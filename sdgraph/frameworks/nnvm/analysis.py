@@ -8,7 +8,7 @@ from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.node import NodeColumns, NodeRecord
 from sdgraph.core.problems import Report
 from sdgraph.frameworks.nnvm.attributes import typed_attrs, untyped_value
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.inference import Inference, Step
 from sdgraph.ops.signatures import Signatures, without_neutral
@@ -27,9 +27,9 @@ def node_attrs(op: OpDef, attrs: Attrs, main: Content) -> Attrs:
 class Checker:
     """Checks nodes against their definitions, and that their shapes and dtypes fit together."""
 
-    def __init__(self, flavour: Flavour, main: Content, custom: Mapping[str, OpDef]) -> None:
+    def __init__(self, spec: DialectSpec, main: Content, custom: Mapping[str, OpDef]) -> None:
         self._main = main
-        self._ops = {**custom, **flavour.ops}
+        self._ops = {**custom, **spec.ops}
         self._signatures = Signatures(lambda op, _: self._ops.get(op), typed_attrs)
 
     def check(self, content: Content, nodes: NodeColumns, report: Report) -> Inference:
@@ -75,9 +75,9 @@ class Checker:
                     )
 
 
-def infer(flavour: Flavour, content: Content, report: Report) -> Content:
+def infer(spec: DialectSpec, content: Content, report: Report) -> Content:
     """Return the graph with every shape and dtype that can be inferred."""
-    inference = Checker(flavour, content, {}).check(content, content.nodes.all_columns(), report)
+    inference = Checker(spec, content, {}).check(content, content.nodes.all_columns(), report)
     # As in both frameworks, a variable that nothing gives a type is float32.
     for name in content.inputs:
         if inference.slot(name).element is None:
@@ -89,13 +89,13 @@ def infer(flavour: Flavour, content: Content, report: Report) -> Content:
     return content.changed(declared={**content.declared, **found})
 
 
-def attrs_with_defaults(flavour: Flavour, node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
+def attrs_with_defaults(spec: DialectSpec, node: NodeRecord, opsets: Mapping[str, int]) -> Attrs:
     """Return a node's attributes in a form to compare: typed, and with their defaults.
 
     Lists that change nothing, such as strides of 1, are left out.
     """
     attrs = {name: untyped_value(value) for name, value in node.attrs.items()}
-    if op := flavour.ops.get(node.op):
+    if op := spec.ops.get(node.op):
         typed = op.with_defaults(typed_attrs(op, node.attrs))
         attrs |= {name: value for name, value in typed.items() if name in op.attrs}
     return without_neutral(attrs, {"stride": 1, "dilate": 1, "pad": 0, "adj": 0})

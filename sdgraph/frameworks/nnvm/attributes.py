@@ -25,7 +25,7 @@ def typed_attrs(op: OpDef, attrs: Mapping[str, AttrValue]) -> dict[str, AttrValu
     typed = {}
     for name, value in attrs.items():
         if name in op.attrs and name != SUBGRAPHS:
-            typed[name] = _parse_value(op.attrs[name], spelled(value))
+            typed[name] = _parse_value(op.attrs[name], attr_string(value))
         elif op.attrs and not _HIDDEN.fullmatch(name):
             typed[name] = value
     return typed
@@ -87,14 +87,14 @@ def parse_tuple(word: str, item_type: str) -> tuple[AttrValue, ...]:
     return tuple(map(tuple, items) if item_type == "pair" else items)
 
 
-def spelled(value: object) -> str:
+def attr_string(value: object) -> str:
     """Return an attribute as the string that NNVM stores. A caller may give a plain value."""
     if isinstance(value, str):
         return value
     if isinstance(value, EmptyList):
         return "()"
     if isinstance(value, tuple):
-        return f"({', '.join(map(spelled, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(attr_string, value))}{',' * (len(value) == 1)})"
     if isinstance(value, int | float | None):
         return str(value)
     raise UnsupportedError(f"NNVM's attributes are strings, and cannot hold {value!r:.80}")

@@ -6,11 +6,11 @@ from sdgraph.core.errors import Error, FormatError, naming, some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
 from sdgraph.encodings.json_text import parse_json
-from sdgraph.frameworks.nnvm.dialect_spec import Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import DialectSpec
 from sdgraph.frameworks.nnvm.pairs import params_beside, usual_params
 from sdgraph.frameworks.nnvm.read_json import GraphReader, variable_type, with_residue
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
-from sdgraph.frameworks.nnvm.residue import Json, Notes
+from sdgraph.frameworks.nnvm.residue import Json, Residue
 from sdgraph.frameworks.nnvm.weights import add_weights, write_weights
 from sdgraph.frameworks.nnvm.write_json import GraphWriter, as_text
 from sdgraph.storage.location import LocalPath, Location
@@ -19,31 +19,31 @@ from sdgraph.storage.output import Output
 from sdgraph.storage.source import Source
 
 
-def read_model(source: Source, flavour: Flavour) -> Content:
+def read_model(source: Source, spec: DialectSpec) -> Content:
     """Read a graph's JSON with its weights, or a .params file alone."""
     file = source.file
     if source.sample.head[:8] in (MXNET_MAGIC, TVM_MAGIC):
         if source.params:
             raise Error("is itself a .params file; name the graph's JSON instead")
-        content, notes = Content(), Json()
-        add_weights(content, notes, file, flavour)
-        return with_residue(content, notes)
+        content, residue = Content(), Json()
+        add_weights(content, residue, file, spec)
+        return with_residue(content, residue)
     limits.enforce("the size of the text", file.size, limits.MAX_TEXT_BYTES)
     graph = parse_json(file.view(0, file.size))
-    content, notes = GraphReader(
-        graph, flavour, limits.OutputBudget(file.size), source.report
+    content, residue = GraphReader(
+        graph, spec, limits.OutputBudget(file.size), source.report
     ).content()
     if params := source.params or _find_params(source):
         with naming(params.path):
-            add_weights(content, notes, source.open(params), flavour)
+            add_weights(content, residue, source.open(params), spec)
         if unused := _unused_tensors(content):
             source.report.add(params.path, f"no node reads its tensor {some_of(unused)}", "warning")
-    return with_residue(content, notes)
+    return with_residue(content, residue)
 
 
-def type_of_variable(content: Content, variable: NodeRecord, flavour: Flavour) -> Value:
+def type_of_variable(content: Content, variable: NodeRecord, spec: DialectSpec) -> Value:
     """Return the type that a variable's attributes state."""
-    return variable_type(flavour, variable.attrs)
+    return variable_type(spec, variable.attrs)
 
 
 def _unused_tensors(content: Content) -> list[str]:
@@ -69,25 +69,25 @@ def _find_params(source: Source) -> Location | None:
     return found[0] if found else None
 
 
-def write_model(content: Content, output: Output, flavour: Flavour) -> None:
+def write_model(content: Content, output: Output, spec: DialectSpec) -> None:
     """Write a graph's JSON and its .params file, or the weights alone."""
     if content.dialect is None or output.path.lower().endswith(".params"):
         records = list(content.nodes.records())
-        write_weights(content, records, flavour, output.model, output)
+        write_weights(content, records, spec, output.model, output)
         if records:
             warn(f"{output.path}: holds only weights; the nodes ({len(records):,}) were left out")
         else:
             warn_of_all_but_weights(".params", content)
     else:
-        writer = GraphWriter(content, flavour)
+        writer = GraphWriter(content, spec)
         output.model.write(as_text(writer.json()))
         writer.warn_of_losses()
         beside = [params.path for params in params_beside(LocalPath(output.path))]
-        if content.tensors or ("params" in Notes(content.residue).entries):
+        if content.tensors or ("params" in Residue(content.residue).entries):
             write_weights(
                 content,
                 writer.records,
-                flavour,
+                spec,
                 output.side_file(_params_path(output, beside)),
                 output,
             )

@@ -24,7 +24,7 @@ class Stored(NamedTuple):
     # None for MXNet's null array.
     tensor: Tensor | None
     # Whatever is unusual in its header.
-    notes: Json
+    residue: Json
 
 
 class Cursor:

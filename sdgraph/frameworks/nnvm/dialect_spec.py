@@ -15,7 +15,7 @@ NNVM_FLAGS = (*_SHARED_FLAGS, "int16", "uint16", "uint32", "uint64", "bool")
 MXNET_FLAGS = (*_SHARED_FLAGS, "bool", "int16", "uint16", "uint32", "uint64", "bfloat16")
 
 
-class Flavour(NamedTuple):
+class DialectSpec(NamedTuple):
     """A dialect that is stored as NNVM's JSON: its name, operators and dtype numbers."""
 
     dialect: str

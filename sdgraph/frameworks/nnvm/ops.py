@@ -1,7 +1,7 @@
 """The operators of nnvm.top, and TVM's compiled call."""
 
 from sdgraph.frameworks.nnvm import nn_ops, tensor_ops
-from sdgraph.frameworks.nnvm.dialect_spec import NNVM_FLAGS, VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import NNVM_FLAGS, VARIABLE, DialectSpec
 from sdgraph.ops import kinds
 from sdgraph.ops.notation import OpTable
 
@@ -19,4 +19,4 @@ TVM_OPS.add(
 )
 OPS = {VARIABLE: TVM_OPS[VARIABLE], **tensor_ops.ops, **nn_ops.ops}
 
-NNVM = Flavour("nnvm", OPS | TVM_OPS, NNVM_FLAGS)
+NNVM = DialectSpec("nnvm", OPS | TVM_OPS, NNVM_FLAGS)

@@ -9,7 +9,7 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_strings
 from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC
-from sdgraph.frameworks.nnvm.residue import Json, Notes, as_residue
+from sdgraph.frameworks.nnvm.residue import Json, Residue, encode_residue
 from sdgraph.storage.output import OutputFile
 
 # Era 0 has no magic number.
@@ -44,14 +44,14 @@ def _read_array(cursor: Cursor) -> tuple[Tensor | None, Json]:
         raise FormatError(f"its storage type {storage} is unknown")
     shape = cursor.dims(rank, "q" if era else "I")
     found = {"era": era, "device": list(cursor.take("ii"))}
-    notes = {key: value for key, value in found.items() if value != _USUAL[key]}
+    residue = {key: value for key, value in found.items() if value != _USUAL[key]}
     element = _element(cursor)
     if values_shape is None:
-        return cursor.tensor(element, shape), notes
+        return cursor.tensor(element, shape), residue
     kind, count = _SPARSE[storage]
     heads = [(element, values_shape)]
     heads += [(_element(cursor), cursor.dims(cursor.number("i"))) for _ in range(count)]
-    return kind.tensor(shape, *(cursor.tensor(*head) for head in heads)), notes
+    return kind.tensor(shape, *(cursor.tensor(*head) for head in heads)), residue
 
 
 def _element(cursor: Cursor) -> Element:
@@ -64,17 +64,19 @@ def _element(cursor: Cursor) -> Element:
 def write_arrays(file: OutputFile, arrays: list[Stored], reserved: int) -> None:
     """Write a whole .params file."""
     file.write(MXNET_MAGIC + packed("QQ", reserved, len(arrays)))
-    for index, (name, tensor, notes) in enumerate(arrays):
+    for index, (name, tensor, residue) in enumerate(arrays):
         with naming(f"tensor {index if name is None else name!r}"):
-            _write_array(file, name, tensor, Notes(as_residue(notes)))
+            _write_array(file, name, tensor, Residue(encode_residue(residue)))
     file.write(packed_strings([array.name for array in arrays if array.name is not None]))
 
 
-def _write_array(file: OutputFile, name: str | None, tensor: Tensor | None, notes: Notes) -> None:
-    era = notes.get("era", _USUAL["era"])
+def _write_array(
+    file: OutputFile, name: str | None, tensor: Tensor | None, residue: Residue
+) -> None:
+    era = residue.get("era", _USUAL["era"])
     storage = next((code for code, (kind, _) in _SPARSE.items() if encoding_of(tensor) is kind), 0)
     if tensor is None:
-        storage = notes.get("storage", 0)
+        storage = residue.get("storage", 0)
     elif not tensor.shape and era != 3:
         warn(f"tensor {name!r} is a scalar, which MXNet loads only in its NumPy shape mode")
         era = 3
@@ -87,7 +89,7 @@ def _write_array(file: OutputFile, name: str | None, tensor: Tensor | None, note
     parts = parts_of(tensor) if storage else (tensor,)
     head += _shape(parts[0].shape) if storage else b""
     head += _shape(tensor.shape, "q" if era else "I")
-    head += packed("ii", *notes.get("device", _USUAL["device"])) + _flag(tensor)
+    head += packed("ii", *residue.get("device", _USUAL["device"])) + _flag(tensor)
     file.write(head + b"".join(_flag(part) + _shape(part.shape) for part in parts[1:]))
     for part in parts:
         file.write_all(part.chunks())

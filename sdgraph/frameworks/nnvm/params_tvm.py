@@ -6,7 +6,7 @@ from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored, packed, packed_strings
 from sdgraph.frameworks.nnvm.recognise import TVM_MAGIC
-from sdgraph.frameworks.nnvm.residue import Notes, as_residue
+from sdgraph.frameworks.nnvm.residue import Residue, encode_residue
 from sdgraph.storage.output import OutputFile
 from sdgraph.storage.tensor_views import size_error
 
@@ -52,17 +52,17 @@ def _read_array(cursor: Cursor, name: str) -> Stored:
 def write_arrays(file: OutputFile, arrays: list[Stored], reserved: int) -> None:
     """Write a whole .params file. MXNet's null arrays are left out."""
     present = [
-        (str(n) if name is None else name, t, notes)
-        for n, (name, t, notes) in enumerate(arrays)
+        (str(n) if name is None else name, t, residue)
+        for n, (name, t, residue) in enumerate(arrays)
         if t is not None
     ]
     names = packed_strings([name for name, _, _ in present])
     file.write(TVM_MAGIC + packed("Q", reserved) + names + packed("Q", len(present)))
-    for name, tensor, notes in present:
+    for name, tensor, residue in present:
         with naming(f"tensor {name!r}"):
             if tensor.element not in _TYPES:
                 raise UnsupportedError(f"TVM has no dtype {tensor.element}")
-            place, rank = Notes(as_residue(notes)).get("place", _USUAL), len(tensor.shape)
+            place, rank = Residue(encode_residue(residue)).get("place", _USUAL), len(tensor.shape)
             head = (
                 _ARRAY_MAGIC,
                 *place,

@@ -16,9 +16,15 @@ from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.value import UNKNOWN, Value
-from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, parse_tuple, spelled
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.residue import Json, Versions, as_residue, digest, implied_statistics
+from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, attr_string, parse_tuple
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
+from sdgraph.frameworks.nnvm.residue import (
+    Json,
+    Versions,
+    digest,
+    encode_residue,
+    implied_statistics,
+)
 
 T = TypeVar("T")
 
@@ -42,7 +48,7 @@ class GraphReader:
     def __init__(
         self,
         graph: object,
-        flavour: Flavour,
+        spec: DialectSpec,
         budget: limits.OutputBudget,
         report: Report,
         depth: int = 0,
@@ -50,7 +56,7 @@ class GraphReader:
         limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
         if not isinstance(graph, dict):
             raise FormatError("is not a JSON object")
-        self._graph, self._flavour, self._budget = graph, flavour, budget
+        self._graph, self._spec, self._budget = graph, spec, budget
         self._report, self._depth = report, depth
         self._nodes = _list_at(graph, "nodes", dict)
         limits.enforce("the number of nodes", len(self._nodes), limits.MAX_NODES)
@@ -90,7 +96,7 @@ class GraphReader:
         if nested := _list_at(node, SUBGRAPHS, dict, is_required=False):
             if SUBGRAPHS in attrs:
                 raise FormatError(f"has both {SUBGRAPHS} and an attribute of that name")
-            shared = self._flavour, self._budget, self._report, self._depth + 1
+            shared = self._spec, self._budget, self._report, self._depth + 1
             parts = (GraphReader(graph, *shared).content() for graph in nested)
             attrs[SUBGRAPHS] = tuple(graph_from(with_residue(*part)) for part in parts)
         return attrs or NO_ATTRS
@@ -107,9 +113,9 @@ class GraphReader:
             return counts
         if starts:
             self._report.add_flaw("", "its node_row_ptr does not fit its nodes")
-        counts = list(map(self._flavour.output_count, ops, self._attrs))
+        counts = list(map(self._spec.output_count, ops, self._attrs))
         for entry in chain(self._heads, *self._entries):
-            if self._is_entry(entry) and ops[entry[0]] not in self._flavour.ops:
+            if self._is_entry(entry) and ops[entry[0]] not in self._spec.ops:
                 counts[entry[0]] = max(counts[entry[0]], entry[1] + 1)
         return counts
 
@@ -133,7 +139,7 @@ class GraphReader:
             unique.claim(name)
         for row, (node, count) in enumerate(zip(self._nodes, counts, strict=True)):
             if node["op"] != VARIABLE:
-                names = self._flavour.output_names(node["name"], node["op"], count)
+                names = self._spec.output_names(node["name"], node["op"], count)
                 outputs[row] = tuple(map(unique.claim, names))
         return outputs
 
@@ -174,18 +180,18 @@ class GraphReader:
             after = tuple(
                 map(self._control_name, _list_at(node, "control_deps", int, is_required=False))
             )
-        notes: Json = {}
-        if self._flavour.is_mxnet and len(inputs) == 3 and implied_statistics(name, op):
-            inputs, notes["implied"] = inputs + implied_statistics(name, op), True
-        versions = self._versions.of_inputs(inputs, self._flavour.mutated_inputs(op))
+        residue: Json = {}
+        if self._spec.is_mxnet and len(inputs) == 3 and implied_statistics(name, op):
+            inputs, residue["implied"] = inputs + implied_statistics(name, op), True
+        versions = self._versions.of_inputs(inputs, self._spec.mutated_inputs(op))
         if tails := self._tails(entries, versions[: len(entries)]):
-            notes["tails"] = tails
+            residue["tails"] = tails
 
         maps = {key: node[key] for key in _MAPS if key in node}
         if list(maps) != ([self._map] if any(maps.values()) or self._map == "param" else []):
             # Each map's keys, with the text of any that loses to another map's.
             attrs = self._attrs[row]
-            notes["maps"] = {
+            residue["maps"] = {
                 key: {k: None if attrs[k] is text else text for k, text in entries.items()}
                 for key, entries in maps.items()
             }
@@ -196,9 +202,16 @@ class GraphReader:
         }
         rest = {key: value for key, value in node.items() if key not in modelled}
         if rest != ({"backward_source_id": -1} if self._map == "param" else {}):
-            notes["rest"] = rest
+            residue["rest"] = rest
         return NodeRecord(
-            name, op, inputs, self._outputs[row], self._attrs[row], "", after, as_residue(notes)
+            name,
+            op,
+            inputs,
+            self._outputs[row],
+            self._attrs[row],
+            "",
+            after,
+            encode_residue(residue),
         )
 
     def content(self) -> tuple[Content, Json]:
@@ -211,9 +224,7 @@ class GraphReader:
         inputs += [
             name for record in records for name in record.inputs if name and name not in produced
         ]
-        dialect = (
-            "tvm" if any(record.op == "tvm_op" for record in records) else self._flavour.dialect
-        )
+        dialect = "tvm" if any(record.op == "tvm_op" for record in records) else self._spec.dialect
         content = Content(
             "", dialect, RecordTable(records), inputs=tuple(dict.fromkeys(inputs)), outputs=outputs
         )
@@ -230,9 +241,9 @@ class GraphReader:
             content.opsets = {"": version}
         content.declared = self._declared(variables, attrs)
 
-        notes: Json = {"map": self._map, "width": self._width, "keys": list(graph)}
-        notes["digest"] = digest(records, sorted(content.declared.items()))
-        notes["rest"] = {k: v for k, v in graph.items() if k not in ("nodes", "heads")}
+        residue: Json = {"map": self._map, "width": self._width, "keys": list(graph)}
+        residue["digest"] = digest(records, sorted(content.declared.items()))
+        residue["rest"] = {k: v for k, v in graph.items() if k not in ("nodes", "heads")}
         derived = {
             "arg_nodes": [row for row, record in enumerate(records) if record.op == VARIABLE],
             "node_row_ptr": list(accumulate(map(len, self._outputs), initial=0)),
@@ -241,13 +252,13 @@ class GraphReader:
             self._report.add_flaw("", "its arg_nodes are not its variables")
         for key, value in derived.items():
             if graph.get(key) == value:
-                del notes["rest"][key]
+                del residue["rest"][key]
         if tails := self._tails(self._heads, [0] * len(outputs)):
-            notes["tails"] = tails
-        return content, notes
+            residue["tails"] = tails
+        return content, residue
 
     def _declared(self, variables: list[NodeRecord], attrs: Json) -> dict[str, Value]:
-        stated = ((r.outputs[0], variable_type(self._flavour, r.attrs)) for r in variables)
+        stated = ((r.outputs[0], variable_type(self._spec, r.attrs)) for r in variables)
         declared = dict(stated)
         names = list(chain.from_iterable(self._outputs))
         lists = (attrs.get(key, [0, None])[1] for key in ("shape", "dtype", "dltype"))
@@ -255,23 +266,25 @@ class GraphReader:
             c if type(c) is list and len(c) == len(names) else [None] * len(names) for c in lists
         ]
         for name, shape, flag, dltype in zip(names, *columns, strict=True):
-            element = ELEMENTS.get(dltype) if type(dltype) is str else self._flavour.element(flag)
+            element = ELEMENTS.get(dltype) if type(dltype) is str else self._spec.element(flag)
             with naming(f"value {name!r}"):
                 value = Value(element, _dims(shape, is_scalar=dltype is not None))
             declared[name] = declared.get(name, value) if value == UNKNOWN else value
         return {name: value for name, value in declared.items() if value != UNKNOWN}
 
 
-def variable_type(flavour: Flavour, attrs: Attrs) -> Value:
+def variable_type(spec: DialectSpec, attrs: Attrs) -> Value:
     """Return the type that a variable's attributes state.
 
     MXNet copies an operator's attributes to its variables, so there only the hidden keys count.
     """
-    bare = {} if flavour.is_mxnet else attrs
+    bare = {} if spec.is_mxnet else attrs
     shape, flag = (attrs.get(f"__{key}__", bare.get(key)) for key in ("shape", "dtype"))
     try:
-        dims = None if shape is None else _dims(list(parse_tuple(spelled(shape).strip(), "int")))
-        return Value(None if flag in (None, "") else flavour.element(int(spelled(flag))), dims)
+        dims = (
+            None if shape is None else _dims(list(parse_tuple(attr_string(shape).strip(), "int")))
+        )
+        return Value(None if flag in (None, "") else spec.element(int(attr_string(flag))), dims)
     except (ValueError, RecursionError, Error):
         return UNKNOWN
 
@@ -290,7 +303,7 @@ def _dims(shape: object, is_scalar: bool = False) -> list[int | None] | None:
     return [dim if dim > 0 else None for dim in shape]
 
 
-def with_residue(content: Content, notes: Json) -> Content:
+def with_residue(content: Content, residue: Json) -> Content:
     """Set the graph's residue, and return the graph."""
-    content.residue = as_residue(notes)
+    content.residue = encode_residue(residue)
     return content

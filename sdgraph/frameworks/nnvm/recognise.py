@@ -26,7 +26,7 @@ def _is_graph(sample: Sample) -> bool:
     return is_json_object(sample) and _contains(sample, _GRAPH_KEY)
 
 
-def is_mxnets(sample: Sample) -> bool:
+def is_mxnet_file(sample: Sample) -> bool:
     """Whether it is a symbol file or a .params file of MXNet."""
     return sample.head[:8] == MXNET_MAGIC or (
         _is_graph(sample) and _contains(sample, _MXNET_PATTERN)

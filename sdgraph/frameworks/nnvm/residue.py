@@ -14,7 +14,7 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 
-def as_residue(notes: Json) -> bytes | None:
+def encode_residue(residue: Json) -> bytes | None:
     """Encode entries as residue, or return None if there are none.
 
     A graph's residue is tagged with the layout of its .params file, so that saving keeps that
@@ -22,15 +22,15 @@ def as_residue(notes: Json) -> bytes | None:
     """
     return (
         tag_residue(
-            "mxnet" if notes.get("params") == "mxnet" else "nnvm",
-            json.dumps(notes, separators=(",", ":")).encode(),
+            "mxnet" if residue.get("params") == "mxnet" else "nnvm",
+            json.dumps(residue, separators=(",", ":")).encode(),
         )
-        if notes
+        if residue
         else None
     )
 
 
-class Notes:
+class Residue:
     """The entries of a residue. It may come from a damaged file, so each one's type is checked."""
 
     def __init__(self, residue: object) -> None:

@@ -7,11 +7,11 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.value import Value
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
 
 
 def with_types_stated(
-    flavour: Flavour,
+    spec: DialectSpec,
     content: Content,
     inputs: Collection[str],
     stale_shapes: Collection[str],
@@ -30,7 +30,7 @@ def with_types_stated(
     produced = {name for node in nodes for name in node.outputs}
     variables = [NodeRecord(name, VARIABLE, (), (name,)) for name in inputs if name not in produced]
     stated = [
-        _with_type(flavour, node, content.type_of(node.outputs[0]))
+        _with_type(spec, node, content.type_of(node.outputs[0]))
         if node.op == VARIABLE and node.outputs and node.outputs[0] in inputs
         else node
         for node in variables + nodes
@@ -38,15 +38,15 @@ def with_types_stated(
     return content.changed(nodes=RecordTable(stated))
 
 
-def _with_type(flavour: Flavour, variable: NodeRecord, value: Value) -> NodeRecord:
+def _with_type(spec: DialectSpec, variable: NodeRecord, value: Value) -> NodeRecord:
     attrs = dict(variable.attrs)
     if value.shape is not None:
         # 0 is an open dim.
         attrs["__shape__"] = str(tuple(dim if isinstance(dim, int) else 0 for dim in value.shape))
-    if value.dtype_name in flavour.flags:
-        attrs["__dtype__"] = str(flavour.flags.index(value.dtype_name))
+    if value.dtype_name in spec.flags:
+        attrs["__dtype__"] = str(spec.flags.index(value.dtype_name))
     elif value.dtype_name:
         raise UnsupportedError(
-            f"input {variable.outputs[0]!r}: {flavour.dialect} has no dtype {value.dtype_name}"
+            f"input {variable.outputs[0]!r}: {spec.dialect} has no dtype {value.dtype_name}"
         )
     return variable._replace(attrs=attrs)

@@ -11,9 +11,9 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.nnvm import params_mxnet, params_tvm
 from sdgraph.frameworks.nnvm.cursor import Cursor, Stored
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
 from sdgraph.frameworks.nnvm.recognise import MXNET_MAGIC, TVM_MAGIC
-from sdgraph.frameworks.nnvm.residue import Json, Notes, as_residue
+from sdgraph.frameworks.nnvm.residue import Json, Residue, encode_residue
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.output import Output, OutputFile
 
@@ -23,13 +23,15 @@ _PREFIXES = ("arg:", "aux:")
 class _StoredNames:
     """Gives the name under which a tensor is usually stored, such as `arg:weight`."""
 
-    def __init__(self, records: Sequence[NodeRecord], flavour: Flavour, has_prefixes: bool) -> None:
+    def __init__(
+        self, records: Sequence[NodeRecord], spec: DialectSpec, has_prefixes: bool
+    ) -> None:
         self._variables = {r.outputs[0]: r.name for r in records if r.op == VARIABLE and r.outputs}
         self._written = {
             name
             for record in records
             for index, name in enumerate(record.inputs)
-            if index in flavour.mutated_inputs(record.op)
+            if index in spec.mutated_inputs(record.op)
         }
         self._has_prefixes = has_prefixes and bool(records)
 
@@ -40,23 +42,23 @@ class _StoredNames:
         return _PREFIXES[key in self._written] * self._has_prefixes + self.bare(key)
 
 
-def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavour) -> None:
+def add_weights(content: Content, residue: Json, file: ByteSource, spec: DialectSpec) -> None:
     """Add a .params file's arrays to a graph. The variables that get one stop being inputs."""
     magic = file.read(0, 8)
     if magic not in (MXNET_MAGIC, TVM_MAGIC):
         raise FormatError("is not a .params file in MXNet's layout or in TVM's")
     cursor = Cursor(file)
-    notes["params"], notes["reserved"] = (
+    residue["params"], residue["reserved"] = (
         "mxnet" if magic == MXNET_MAGIC else "nnvm",
         cursor.take("QQ")[1],
     )
     arrays = (params_mxnet if magic == MXNET_MAGIC else params_tvm).read_arrays(cursor)
     cursor.require_end()
     if arrays and arrays[0].name is None:
-        notes["unnamed"] = True
+        residue["unnamed"] = True
 
     records = list(content.nodes.records())
-    names = _StoredNames(records, flavour, magic == MXNET_MAGIC)
+    names = _StoredNames(records, spec, magic == MXNET_MAGIC)
     # Variables of one name are given the same array.
     variables: dict[str, list[str]] = {}
     for key in content.inputs:
@@ -68,7 +70,7 @@ def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavou
     residues = {}
     for position, (name, tensor, extras) in enumerate(arrays):
         if tensor is None:
-            notes.setdefault("nulls", []).append(
+            residue.setdefault("nulls", []).append(
                 {"position": position, "name": name or "", **extras}
             )
             continue
@@ -86,7 +88,7 @@ def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavou
                 {"name": stored} if is_renamed else {"prefix": stored.removesuffix(bare)}
             )
         for key in keys:
-            tensors[key], residues[key] = tensor, as_residue(extras)
+            tensors[key], residues[key] = tensor, encode_residue(extras)
     content.tensors, content.value_residues = tensors, residues
     content.inputs = tuple(name for name in content.inputs if name not in tensors)
 
@@ -94,21 +96,19 @@ def add_weights(content: Content, notes: Json, file: ByteSource, flavour: Flavou
 def write_weights(
     content: Content,
     records: Sequence[NodeRecord],
-    flavour: Flavour,
+    spec: DialectSpec,
     file: OutputFile,
     output: Output,
 ) -> None:
     """Write the graph's tensors as a .params file, under the names that they were stored with."""
-    notes = Notes(content.residue)
-    is_mxnet_layout = (
-        notes.get("params", flavour.dialect) == "mxnet" if records else flavour.is_mxnet
-    )
-    names = _StoredNames(records, flavour, is_mxnet_layout)
+    residue = Residue(content.residue)
+    is_mxnet_layout = residue.get("params", spec.dialect) == "mxnet" if records else spec.is_mxnet
+    names = _StoredNames(records, spec, is_mxnet_layout)
     arrays: list[Stored] = []
     firsts: dict[str, Tensor] = {}
     renamed = edit_of(content).renamed
     for key, tensor in content.tensors.items():
-        extras = Notes(content.value_residues.get(key))
+        extras = Residue(content.value_residues.get(key))
         usual = (
             extras.get("prefix", "") + names.bare(key)
             if "prefix" in extras.entries
@@ -130,15 +130,15 @@ def write_weights(
         raise UnsupportedError(
             f"input {clashes[0]!r} has the name of a weight, so it would become one"
         )
-    for null in notes.get("nulls", list[Json](), dict):
-        kept = Notes(as_residue(null))
+    for null in residue.get("nulls", list[Json](), dict):
+        kept = Residue(encode_residue(null))
         arrays.insert(
             min(kept.get("position", 0), len(arrays)), Stored(kept.get("name", ""), None, null)
         )
     is_listed = all(array.name == str(n) or array.tensor is None for n, array in enumerate(arrays))
-    if notes.get("unnamed", False) and is_listed:
+    if residue.get("unnamed", False) and is_listed:
         arrays = [array._replace(name=None) for array in arrays]
     output.expect(sum(tensor.nbytes for tensor in firsts.values() if not hasattr(tensor, "parts")))
     (params_mxnet if is_mxnet_layout else params_tvm).write_arrays(
-        file, arrays, notes.get("reserved", 0)
+        file, arrays, residue.get("reserved", 0)
     )

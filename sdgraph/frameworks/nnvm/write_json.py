@@ -12,9 +12,9 @@ from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import in_order
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, spelled
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
-from sdgraph.frameworks.nnvm.residue import Json, Notes, Versions, digest, implied_statistics
+from sdgraph.frameworks.nnvm.attributes import SUBGRAPHS, attr_string
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
+from sdgraph.frameworks.nnvm.residue import Json, Residue, Versions, digest, implied_statistics
 from sdgraph.storage.omissions import warn_of_ends, warn_of_name, warn_of_opsets, warn_of_types
 
 _MXNET_VERSION = 10901
@@ -37,15 +37,15 @@ def as_text(graph: Json) -> bytes:
 class GraphWriter:
     """Makes the JSON of one graph. Inputs and weights that have no node get a variable."""
 
-    def __init__(self, content: Content, flavour: Flavour, depth: int = 0) -> None:
+    def __init__(self, content: Content, spec: DialectSpec, depth: int = 0) -> None:
         limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
         if content.functions or (depth and content.tensors):
             raise UnsupportedError("NNVM has no functions, and no weights in a nested graph")
-        self._content, self._flavour, self._depth = content, flavour, depth
-        self._notes = Notes(content.residue)
-        self._map, self._width = self._notes.get("map", "attrs"), self._notes.get("width", 3)
+        self._content, self._spec, self._depth = content, spec, depth
+        self._residue = Residue(content.residue)
+        self._map, self._width = self._residue.get("map", "attrs"), self._residue.get("width", 3)
         records = list(content.nodes.records())
-        self._is_unchanged = self._notes.get("digest", -1) == digest(
+        self._is_unchanged = self._residue.get("digest", -1) == digest(
             records, sorted(content.declared.items())
         )
         self._listed = {id(record): self._listed_inputs(record) for record in records}
@@ -71,16 +71,16 @@ class GraphWriter:
         is_implied = record.inputs[3:] == implied_statistics(record.name, record.op)
         return (
             record.inputs[:3]
-            if is_implied and Notes(record.residue).get("implied", False)
+            if is_implied and Residue(record.residue).get("implied", False)
             else record.inputs
         )
 
     def _entries_for(
-        self, values: tuple[str, ...], versions: list[int], notes: Notes
+        self, values: tuple[str, ...], versions: list[int], residue: Residue
     ) -> list[list[int]]:
         if missing := [name for name in values if name not in self._entries or not name]:
             raise UnsupportedError(f"nothing produces {some_of(missing)}, and NNVM cannot say so")
-        tails = notes.get("tails", list[list[int]](), list)
+        tails = residue.get("tails", list[list[int]](), list)
         if len(tails) != len(values):
             tails = [[version][: self._width - 2] for version in versions]
         return [self._entries[name] + tail for name, tail in zip(values, tails, strict=False)]
@@ -88,26 +88,26 @@ class GraphWriter:
     def _node(self, record: NodeRecord) -> Json:
         if record.domain:
             raise UnsupportedError("NNVM has no operator domains")
-        notes, attrs = Notes(record.residue), dict(record.attrs)
+        residue, attrs = Residue(record.residue), dict(record.attrs)
         if nested := _as_graphs(attrs.get(SUBGRAPHS)):
             del attrs[SUBGRAPHS]
-        node: Json = {"op": record.op, "name": record.name, **self._maps(attrs, notes)}
-        versions = self._versions.of_inputs(record.inputs, self._flavour.mutated_inputs(record.op))
-        node["inputs"] = self._entries_for(self._listed.get(id(record), ()), versions, notes)
-        node |= notes.get("rest", {"backward_source_id": -1} if self._map == "param" else {})
+        node: Json = {"op": record.op, "name": record.name, **self._maps(attrs, residue)}
+        versions = self._versions.of_inputs(record.inputs, self._spec.mutated_inputs(record.op))
+        node["inputs"] = self._entries_for(self._listed.get(id(record), ()), versions, residue)
+        node |= residue.get("rest", {"backward_source_id": -1} if self._map == "param" else {})
         if missing := [name for name in record.after if name not in self._rows]:
             raise UnsupportedError(f"waits for {some_of(missing)}, which does not exist")
         if record.after:
             node["control_deps"] = [self._rows[name] for name in record.after]
         if nested:
             node[SUBGRAPHS] = [
-                GraphWriter(content_of(g), self._flavour, self._depth + 1).json() for g in nested
+                GraphWriter(content_of(g), self._spec, self._depth + 1).json() for g in nested
             ]
         return node
 
-    def _maps(self, attrs: Attrs, notes: Notes) -> Json:
+    def _maps(self, attrs: Attrs, residue: Residue) -> Json:
         """Return the node's attribute maps, with each key in the map that it came from."""
-        texts = {name: spelled(value) for name, value in attrs.items()}
+        texts = {name: attr_string(value) for name, value in attrs.items()}
         usual: Json = {self._map: {}} if self._map == "param" else {}
         maps = {
             key: {
@@ -115,7 +115,7 @@ class GraphWriter:
                 for name, lost in entries.items()
                 if name in texts
             }
-            for key, entries in notes.get("maps", usual, dict).items()
+            for key, entries in residue.get("maps", usual, dict).items()
         }
         placed = set(chain.from_iterable(maps.values()))
         if fresh := {name: text for name, text in texts.items() if name not in placed}:
@@ -132,11 +132,11 @@ class GraphWriter:
             "nodes": nodes,
             "arg_nodes": [row for row, record in enumerate(self.records) if record.op == VARIABLE],
             "node_row_ptr": list(accumulate((len(r.outputs) for r in self.records), initial=0)),
-            "heads": self._entries_for(outputs, [0] * len(outputs), self._notes),
+            "heads": self._entries_for(outputs, [0] * len(outputs), self._residue),
         }
-        rest = self._notes.get("rest", Json())
+        rest = self._residue.get("rest", Json())
         graph = made | rest if self._is_unchanged else rest | made
-        graph = {key: graph[key] for key in self._notes.get("keys", _KEYS, str) if key in graph}
+        graph = {key: graph[key] for key in self._residue.get("keys", _KEYS, str) if key in graph}
         if attrs := self._attrs(graph.get("attrs", {})):
             graph["attrs"] = attrs
         elif graph.get("attrs"):
@@ -150,10 +150,10 @@ class GraphWriter:
         """
         content, edit = self._content, edit_of(self._content)
         warn_of_name("NNVM", content)
-        warn_of_opsets("NNVM", content, [""] if self._flavour.is_mxnet else [])
+        warn_of_opsets("NNVM", content, [""] if self._spec.is_mxnet else [])
         if not edit.fields:
             return
-        kept = self._notes.get("rest", Json()).get("attrs")
+        kept = self._residue.get("rest", Json()).get("attrs")
         has_shapes = isinstance(kept, dict) and "shape" in kept
         warn_of_types("NNVM", content, self._entries if has_shapes else content.inputs)
         variables = {n: None for r in self.records if r.op == VARIABLE for n in r.outputs}
@@ -164,23 +164,23 @@ class GraphWriter:
         for name in sorted(edit.renamed & self._entries.keys()):
             row, index = self._entries[name]
             node = self.records[row]
-            names = self._flavour.output_names(node.name, node.op, len(node.outputs))
+            names = self._spec.output_names(node.name, node.op, len(node.outputs))
             if (written := node.name if node.op == VARIABLE else names[index]) != name:
                 warn(f"NNVM names a value after its node, so {name!r} will be {written!r}")
 
     def _attrs(self, kept: object) -> Json:
         """Return the graph's attributes, with the version and the lists brought up to date."""
         attrs = dict(kept) if isinstance(kept, dict) else {}
-        is_new = not self._notes.entries and not self._depth
+        is_new = not self._residue.entries and not self._depth
         version = self._content.opsets.get("", _MXNET_VERSION if is_new else None)
         if (
-            self._flavour.is_mxnet
+            self._spec.is_mxnet
             and version is not None
             and attrs.get("mxnet_version", [0])[1:] != [version]
         ):
             attrs["mxnet_version"] = ["int", version]
         elif not edit_of(self._content).fields.isdisjoint(("opsets", "dialect")) and (
-            version is None or not self._flavour.is_mxnet
+            version is None or not self._spec.is_mxnet
         ):
             attrs.pop("mxnet_version", None)
         stale = [
@@ -200,7 +200,7 @@ class GraphWriter:
         values = [self._content.type_of(name) for record in self.records for name in record.outputs]
         names, flags = (
             [(e := element_in(value)) and e.name for value in values],
-            self._flavour.flags,
+            self._spec.flags,
         )
         shapes = [[dim if isinstance(dim, int) else 0 for dim in v.shape or ()] for v in values]
         lists = {

@@ -11,8 +11,8 @@ from differential.verdicts import Wrong
 
 
 class Model:
-    def __init__(self, drawn, flavour):
-        draw, self._flavour, self._call = drawn.draw, flavour, drawn
+    def __init__(self, drawn, spec):
+        draw, self._spec, self._call = drawn.draw, spec, drawn
         self.arrays, self._stored, self._variables = {}, {}, []
         # Some graphs are all constants, to try the folding.
         is_constant = draw.chance(0.08)
@@ -22,10 +22,10 @@ class Model:
             shape = array.shape if is_weight else draw.declared(array.shape, open_rank=True)
             self._variables.append(self._variable(name, array.dtype.name, shape))
             if is_constant or draw.chance(0.8 if is_weight else 0.1):
-                self._stored[f"arg:{name}" if flavour.is_mxnet else name] = array
+                self._stored[f"arg:{name}" if spec.is_mxnet else name] = array
 
     def _variable(self, name, dtype, shape):
-        attrs = {"__dtype__": str(self._flavour.flags.index(dtype))}
+        attrs = {"__dtype__": str(self._spec.flags.index(dtype))}
         if shape:
             unknown = -1 if self._call.may_be_empty else 0
             attrs["__shape__"] = str(tuple(unknown if size is None else size for size in shape))
@@ -35,8 +35,8 @@ class Model:
         drawn, row = self._call, len(self._variables)
         node = call(drawn.name, "y", range(row), **drawn.attrs)
         heads = [[row, place, 0] for place in range(drawn.output_count)]
-        graph = graph_of(*self._variables, node, heads=heads, mxnet=self._flavour.is_mxnet)
-        if self._flavour.is_mxnet:
+        graph = graph_of(*self._variables, node, heads=heads, mxnet=self._spec.is_mxnet)
+        if self._spec.is_mxnet:
             graph["attrs"]["mxnet_version"] = ["int", drawn.version]
         if drawn.may_be_empty:
             graph["attrs"]["is_np_shape"] = ["int", 1]
@@ -44,7 +44,7 @@ class Model:
 
     def translated_results(self, folder, expected):
         """Our outputs on onnxruntime. Raises Wrong if our inference contradicts `expected`."""
-        dialect = self._flavour.dialect
+        dialect = self._spec.dialect
         source, params = folder / "m.json", folder / "m.params"
         for path in folder.iterdir():
             path.unlink()

@@ -6,7 +6,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.node_table import RecordTable
 from sdgraph.frameworks.mxnet.ops import ALIASES, MXNET
 from sdgraph.frameworks.mxnet.to_onnx import math, nn, recurrent, shape
-from sdgraph.frameworks.nnvm.residue import Notes
+from sdgraph.frameworks.nnvm.residue import Residue
 from sdgraph.frameworks.nnvm.to_onnx import shared
 from sdgraph.frameworks.nnvm.to_onnx.shared.frontend import frontend_for
 from sdgraph.translation.lowering import Frontend
@@ -35,7 +35,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
         node._replace(inputs=node.inputs[:1]) if node.op in _LOSSES else node for node in nodes
     ]
     labels = labels.difference(content.outputs, *(node.inputs for node in nodes))
-    if Notes(content.residue).get("map", "") == "param":
+    if Residue(content.residue).get("map", "") == "param":
         nodes = list(map(nn.with_unstated_convention, nodes))
     nodes = list(map(nn.with_default_epsilon, nodes))
     nodes = recurrent.with_states_of_one_row(nodes, content.outputs)

@@ -10,7 +10,7 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.nnvm import analysis
-from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, Flavour
+from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
 from sdgraph.ops.dims import dims_of, merged
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.lowering import Frontend
@@ -19,10 +19,10 @@ from sdgraph.translation.rules import Rules, require, require_attribute_types
 
 
 def frontend_for(
-    flavour: Flavour, content: Content, rules: Rules, ignored: Collection[str]
+    spec: DialectSpec, content: Content, rules: Rules, ignored: Collection[str]
 ) -> Frontend:
     """Return a frontend for these rules, which may ignore the attributes in `ignored`."""
-    content = analysis.infer(flavour, content, ErrorsOnly(""))
+    content = analysis.infer(spec, content, ErrorsOnly(""))
 
     def call(node: NodeRecord) -> tuple[str, Mapping[str, object], Collection[str]]:
         require(
@@ -30,7 +30,7 @@ def frontend_for(
         )
         if node.op not in rules:
             return node.op, {}, ()
-        op = flavour.ops[node.op]
+        op = spec.ops[node.op]
         attrs = analysis.node_attrs(op, node.attrs, content)
         require_attribute_types(op, attrs)
         at_default = {
