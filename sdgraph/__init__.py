@@ -8,7 +8,6 @@ from sdgraph.core import edited_content as _edited_content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import Node
-from sdgraph.core.problems import Problem
 from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.fb.generated.enums import InputType, OpClass, OpType
@@ -16,6 +15,7 @@ from sdgraph.tools.opening import open
 from sdgraph.tools.saving import save
 
 if _typing.TYPE_CHECKING:
+    from sdgraph.core.problem_list import Problem
     from sdgraph.tools.checking import check
     from sdgraph.tools.comparing.diff import diff
     from sdgraph.tools.comparing.difference import Difference
@@ -60,6 +60,7 @@ __all__ = [
 # What opening and saving do not need is imported on first use.
 _LAZY_MODULES = {
     "Difference": "sdgraph.tools.comparing.difference",
+    "Problem": "sdgraph.core.problem_list",
     "check": "sdgraph.tools.checking",
     "convert": "sdgraph.tools.converting",
     "diff": "sdgraph.tools.comparing.diff",

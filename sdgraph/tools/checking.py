@@ -11,7 +11,8 @@ from sdgraph.core.content import Audit, Content
 from sdgraph.core.errors import Error
 from sdgraph.core.graph import Graph, content_of, nested_in_nodes, origin_of
 from sdgraph.core.node import NodeColumns, node_label
-from sdgraph.core.problems import Problem, ProblemList, Report, TooManyProblems
+from sdgraph.core.problem_list import Problem, ProblemList, TooManyProblems
+from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.dialect import Checker
 from sdgraph.frameworks.registry import dialect_named

@@ -8,7 +8,8 @@ from onnx.defs import OpSchema
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError
 from sdgraph.core.node import NodeColumns, NodeRecord, node_label
-from sdgraph.core.problems import ErrorsOnly, ProblemList, Report
+from sdgraph.core.problem_list import ProblemList
+from sdgraph.core.problems import ErrorsOnly, Report
 from sdgraph.core.value import UNKNOWN, Value, element_in
 from sdgraph.frameworks.onnx import model_faults
 from sdgraph.frameworks.onnx.bare_model import BareModel

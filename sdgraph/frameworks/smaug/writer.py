@@ -10,7 +10,7 @@ from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.payload import encode_text
-from sdgraph.core.problems import Problem, ProblemList, TooManyProblems
+from sdgraph.core.problem_list import Problem, ProblemList, TooManyProblems
 from sdgraph.core.residue import residue_for
 from sdgraph.core.topology import sink_outputs
 from sdgraph.encodings.protobuf.messages import MAX_MESSAGE_BYTES, Message, assign, parse, to_text

@@ -16,7 +16,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import UnsupportedError, some_of
 from sdgraph.core.payload import Array
-from sdgraph.core.problems import ProblemList
+from sdgraph.core.problem_list import ProblemList
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.frameworks.smaug.backends import (
     BACKENDS,
