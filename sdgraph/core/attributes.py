@@ -12,7 +12,7 @@ import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.errors import Error, UnknownName, counted, name_error
-from sdgraph.core.shapes import spell_shape
+from sdgraph.core.shapes import format_shape
 from sdgraph.core.tensors import LazyTensor, Tensor, as_tensor, public_array, same_tensor
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ def to_attr_value(value: Any, depth: int = 0) -> AttrValue:
     if isinstance(value, list | tuple | range | Mapping):
         limits.enforce("the nesting of a value", depth + 1, limits.MAX_VALUE_NESTING)
         if isinstance(value, Mapping):
-            return hold_attrs(value, depth + 1)
+            return to_attrs(value, depth + 1)
         if _PLAIN_TYPES.issuperset(map(type, value)):
             return tuple(value)
         return tuple(to_attr_value(item, depth + 1) for item in value)
@@ -100,7 +100,7 @@ def to_attr_value(value: Any, depth: int = 0) -> AttrValue:
     raise Error(f"a {type(value).__name__} is not a plain value, an array or a Graph")
 
 
-def hold_attrs(attrs: object, depth: int = 0) -> Attrs:
+def to_attrs(attrs: object, depth: int = 0) -> Attrs:
     """Convert a caller's mapping to the attributes that a node stores, or raise Error."""
     if isinstance(attrs, AttributeView):
         return attrs._attrs
@@ -183,7 +183,7 @@ def attribute_text(value: object) -> str:
     if isinstance(value, NestedGraph):
         return f"<graph of {counted(value._node_count(), 'node')}>"
     if isinstance(value, Tensor):
-        text = spell_shape(value.shape) if value.shape else _scalar_text(value.load()[()])
+        text = format_shape(value.shape) if value.shape else _scalar_text(value.load()[()])
         return f"<{value.element} {text:.80}>"
     if isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value:
         return _scalar_text(np.float32(value))
@@ -234,7 +234,7 @@ class AttributeView(Mapping[str, Any]):
         if not isinstance(other, Mapping):
             return NotImplemented
         try:
-            theirs = hold_attrs(other)
+            theirs = to_attrs(other)
         except Error:
             return False
         return self._attrs.keys() == theirs.keys() and all(

@@ -10,7 +10,7 @@ from sdgraph.core.elements import BYTES
 from sdgraph.core.encoding import EncodedTensor, Encoding
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk
-from sdgraph.core.shapes import Shape, c_strides, spell_shape
+from sdgraph.core.shapes import Shape, c_strides, format_shape
 from sdgraph.core.tensors import Tensor
 
 
@@ -29,7 +29,7 @@ class CompactEncoding(Encoding):
         are_indices = [part.element.name in ("int32", "int64") for part in parts[1:]]
         shapes = [part.shape for part in parts]
         if not parts or are_indices != [True] * self.index_count or not self._fits(shape, shapes):
-            raise FormatError(f"shape {spell_shape(shape)} cannot be made of {list(parts)}")
+            raise FormatError(f"shape {format_shape(shape)} cannot be made of {list(parts)}")
         return EncodedTensor(parts[0].element, shape, self, parts)
 
     def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
@@ -74,7 +74,7 @@ def _indices(tensor: EncodedTensor, part: int, bounds: int | Shape) -> Array:
     """Load a part's indices, and check that each is below its bound."""
     indices = tensor.parts[part].load().astype(np.int64)
     if ((indices < 0) | (indices >= bounds)).any():
-        raise FormatError(f"a sparse index lies outside shape {spell_shape(tensor.shape)}")
+        raise FormatError(f"a sparse index lies outside shape {format_shape(tensor.shape)}")
     return indices
 
 

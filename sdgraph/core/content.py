@@ -106,7 +106,7 @@ def tensor_type(tensor: Tensor) -> Value:
 class Audit(Protocol):
     """Verifies the bytes of an opened file, for a format whose reader does not read them all."""
 
-    def require_sound(self) -> None:
+    def require_intact(self) -> None:
         """Raise if the structure is damaged."""
 
     def check_structure(self, report: Report) -> bool:
@@ -143,10 +143,10 @@ class Origin:
         # The bytes of all its files, and of those in memory, which `files` leaves out.
         self.size = size
 
-    def require_sound(self) -> None:
+    def require_intact(self) -> None:
         """Raise if the structure of the files is damaged.
 
         Whatever copies the graph calls this, so that damaged data never gets a new checksum.
         """
         if self.audit:
-            self.audit().require_sound()
+            self.audit().require_intact()

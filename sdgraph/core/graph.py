@@ -181,7 +181,7 @@ class Graph(NestedGraph):
         if self._is_as_opened and self._origin and self._origin.reopen:
             return self._origin.reopen
         if self._origin:
-            self._origin.require_sound()
+            self._origin.require_intact()
         return graph_from, (self._content,)
 
     def _outer_reads(self, depth: int) -> Iterator[str]:

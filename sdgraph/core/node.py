@@ -7,9 +7,9 @@ from sdgraph.core.attributes import (
     NO_ATTRS,
     AttributeView,
     Attrs,
-    hold_attrs,
     keep_kind,
     same_value,
+    to_attrs,
 )
 from sdgraph.core.errors import Error, name_error
 
@@ -102,7 +102,7 @@ class Node:
                 checked_text("op", op),
                 checked_names("inputs", inputs),
                 checked_names("outputs", outputs),
-                NO_ATTRS if attrs is None else hold_attrs(attrs) or NO_ATTRS,
+                NO_ATTRS if attrs is None else to_attrs(attrs) or NO_ATTRS,
                 checked_text("domain", domain),
                 () if type(after) is tuple and not after else checked_names("after", after),
             )

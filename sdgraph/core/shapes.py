@@ -27,10 +27,10 @@ def checked_shape(dims: Iterable[SupportsIndex]) -> Shape:
     extent = 1
     for dim in shape:
         if dim < 0:
-            raise FormatError(f"shape {spell_shape(shape)} has a negative dim")
+            raise FormatError(f"shape {format_shape(shape)} has a negative dim")
         extent *= dim or 1
     if extent > _MAX_ELEMENTS:
-        raise FormatError(f"shape {spell_shape(shape)} is too large for any array")
+        raise FormatError(f"shape {format_shape(shape)} is too large for any array")
     return shape
 
 
@@ -43,7 +43,7 @@ def c_strides(shape: Shape) -> Shape:
     return tuple(reversed(strides))
 
 
-def spell_shape(shape: Iterable[object] | None) -> str:
+def format_shape(shape: Iterable[object] | None) -> str:
     """Format a shape for a message, such as "2x3", "batch x 3" or "scalar"."""
     if shape is None:
         return "?"

@@ -9,7 +9,7 @@ import numpy as np
 from sdgraph.core.elements import BYTES, STRING, Element, element_of
 from sdgraph.core.errors import Error
 from sdgraph.core.payload import Array, Chunk, array_chunks
-from sdgraph.core.shapes import Shape, checked_shape, spell_shape
+from sdgraph.core.shapes import Shape, checked_shape, format_shape
 
 
 class Tensor:
@@ -51,7 +51,7 @@ class Tensor:
         return ArrayTensor, (np.array(self.load()), self.element)
 
     def __repr__(self) -> str:
-        return f"<tensor {self.element} {spell_shape(self.shape)}>"
+        return f"<tensor {self.element} {format_shape(self.shape)}>"
 
 
 def read_only(array: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from sdgraph.core import limits
 from sdgraph.core.elements import Element, element_of
 from sdgraph.core.errors import Error
-from sdgraph.core.shapes import Dim, spell_shape
+from sdgraph.core.shapes import Dim, format_shape
 
 
 class Value:
@@ -60,7 +60,7 @@ class Value:
         return hash((self._element, self._shape))
 
     def __str__(self) -> str:
-        shape = "" if self._shape is None else f" {spell_shape(self._shape)}"
+        shape = "" if self._shape is None else f" {format_shape(self._shape)}"
         return (self.dtype_name or "unknown") + shape
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError
-from sdgraph.core.shapes import Shape, c_strides, checked_shape, spell_shape
+from sdgraph.core.shapes import Shape, c_strides, checked_shape, format_shape
 from sdgraph.fb.dtypes import TYPE_BITS
 
 _EMPTY = 8
@@ -43,13 +43,13 @@ def _parse(info: tuple[int, ...]) -> ArrayLayout:
     if 0 in shape:
         return ArrayLayout(shape, 0)
     if extras & _EMPTY:
-        raise FormatError(f"it is marked empty, but has shape {spell_shape(shape)}")
+        raise FormatError(f"it is marked empty, but has shape {format_shape(shape)}")
     # An axis of size 1 may have any stride.
     axes = [(stride, dim) for stride, dim in zip(strides, shape, strict=True) if dim > 1]
     count = 1
     for stride, dim in sorted(axes):
         if stride != count:
-            raise FormatError(f"strides {strides} are not dense for shape {spell_shape(shape)}")
+            raise FormatError(f"strides {strides} are not dense for shape {format_shape(shape)}")
         count *= dim
     if axes == sorted(axes, reverse=True):
         return ArrayLayout(shape, count)

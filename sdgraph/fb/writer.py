@@ -3,7 +3,7 @@
 from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import warn
-from sdgraph.encodings.flatbuffers.schema import REACH
+from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
 from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, VERSION, Header
 from sdgraph.fb.read.flat_file import SAMEDIFF
 from sdgraph.fb.samediff.writer import SameDiffLayout
@@ -17,7 +17,7 @@ def write(content: Content, output: Output) -> None:
     layout_type = SameDiffLayout if content.dialect == SAMEDIFF else Layout
     payloads = PayloadWriter()
     layout = layout_type(content, payloads)
-    while layout.structure.size + payloads.farthest_array_end >= REACH:
+    while layout.structure.size + payloads.farthest_array_end >= MAX_OFFSET:
         # The structure's size is known only now, and it pushes some payloads past 2 GiB.
         payloads.reserved, payloads.farthest_array_end = layout.structure.size, 0
         layout = layout_type(content, payloads)

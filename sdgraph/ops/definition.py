@@ -136,7 +136,7 @@ def counts_of(args: tuple[Arg, ...], attrs: Attrs) -> tuple[int, int | None]:
     return sum(least for least, _ in counts), sum(mosts) if len(mosts) == len(counts) else None
 
 
-def spread(args: tuple[Arg, ...], attrs: Attrs, total: int) -> Iterator[tuple[Arg, int]]:
+def args_by_position(args: tuple[Arg, ...], attrs: Attrs, total: int) -> Iterator[tuple[Arg, int]]:
     """Yield, for each of `total` tensors, its argument and its index within that argument.
 
     Tensors beyond the minimum go to the first arguments that can take more.

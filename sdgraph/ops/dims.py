@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from sdgraph.core.errors import Error
-from sdgraph.core.shapes import Dim, Shape, spell_shape
+from sdgraph.core.shapes import Dim, Shape, format_shape
 
 
 class Conflict(Error):
@@ -92,7 +92,7 @@ def broadcast(*shapes: Dims) -> Dims:
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
         sizes = {dim for dim in column if are_known(dim) and dim != 1}
         require_fit(
-            len(sizes) < 2, f"shapes {' and '.join(map(spell_shape, shapes))} do not broadcast"
+            len(sizes) < 2, f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast"
         )
         opens = {dim.symbol: dim for dim in column if isinstance(dim, Open)}
         if sizes:

@@ -15,9 +15,9 @@ from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import Error
 from sdgraph.core.problems import Report
-from sdgraph.core.shapes import spell_shape
+from sdgraph.core.shapes import format_shape
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
+from sdgraph.ops.definition import Arg, Attrs, OpDef, args_by_position
 from sdgraph.ops.dims import (
     Conflict,
     Dims,
@@ -60,7 +60,7 @@ class Slot:
         """Return the dims, or raise Conflict if they have another rank."""
         require_fit(
             self.rank == rank,
-            f"{self.name!r} has shape {spell_shape(self.shape)}, but needs rank {rank}",
+            f"{self.name!r} has shape {format_shape(self.shape)}, but needs rank {rank}",
         )
         return self.shape
 
@@ -72,7 +72,7 @@ class Slot:
         new = dims if self.dims is None else merged(self.dims, dims)
         if new is None:
             raise Conflict(
-                f"{self.name!r} has shape {spell_shape(self.dims)}, but needs {spell_shape(dims)}"
+                f"{self.name!r} has shape {format_shape(self.dims)}, but needs {format_shape(dims)}"
             )
         if new != self.dims:
             self.dims = new
@@ -88,7 +88,7 @@ class Slot:
         )
 
 
-def alike(*slots: Slot, **_: object) -> Dims:
+def same_shape(*slots: Slot, **_: object) -> Dims:
     """The shape rule for operators whose inputs and output all have the same shape."""
     known = next((slot for slot in slots if slot.dims is not None), slots[0]).shape
     for slot in slots:
@@ -97,7 +97,7 @@ def alike(*slots: Slot, **_: object) -> Dims:
     return known
 
 
-class Step(NamedTuple):
+class InferenceStep(NamedTuple):
     """A node to infer, which has passed the check against its definition."""
 
     label: str
@@ -110,7 +110,7 @@ class Step(NamedTuple):
 class Inference:
     """One run of inference over a graph. Conflicts go to the report."""
 
-    def __init__(self, content: Content, steps: Iterable[Step], report: Report) -> None:
+    def __init__(self, content: Content, steps: Iterable[InferenceStep], report: Report) -> None:
         self._content = content
         self._report = report
         self._steps = list(steps)
@@ -150,10 +150,13 @@ class Inference:
             if name and (slot.element or slot.dims is not None)
         }
 
-    def _apply(self, step: Step) -> None:
+    def _apply(self, step: InferenceStep) -> None:
         op, attrs = step.op, step.attrs
         inputs, outputs = ([self.slots[name] for name in names] for names in step[3:])
-        args = [*spread(op.inputs, attrs, len(inputs)), *spread(op.outputs, attrs, len(outputs))]
+        args = [
+            *args_by_position(op.inputs, attrs, len(inputs)),
+            *args_by_position(op.outputs, attrs, len(outputs)),
+        ]
         if op.type_rule:
             op.type_rule(*inputs, *outputs, **attrs)
         else:
@@ -162,8 +165,8 @@ class Inference:
             return
         try:
             result = (
-                alike(*inputs, outputs[0])
-                if op.shape_rule is alike
+                same_shape(*inputs, outputs[0])
+                if op.shape_rule is same_shape
                 else op.shape_rule(*inputs, **attrs)
             )
         except _UnknownShape:

@@ -8,7 +8,7 @@ from sdgraph.core.errors import Error, counted, some_of
 from sdgraph.core.node import NodeColumns, node_label
 from sdgraph.core.problems import Report, Severity
 from sdgraph.core.tensors import Tensor
-from sdgraph.ops.definition import Attr, Attrs, OpDef, counts_of, spread
+from sdgraph.ops.definition import Attr, Attrs, OpDef, args_by_position, counts_of
 
 Fault = tuple[str, Severity]
 
@@ -151,7 +151,7 @@ def _arity_errors(op: OpDef, attrs: Attrs, inputs: int, outputs: int) -> Iterato
     least, most = counts_of(op.inputs, attrs)
     if inputs < least or (most is not None and inputs > most):
         names = dict.fromkeys(
-            arg.name for arg, _ in spread(op.inputs, attrs, min(most or least, 99))
+            arg.name for arg, _ in args_by_position(op.inputs, attrs, min(most or least, 99))
         )
         listed = f" ({', '.join(names)})" if names else ""
         yield f"has {counted(inputs, 'input')}, but {op.name} takes {_range(least, most)}{listed}"

@@ -7,7 +7,7 @@ from sdgraph.core.elements import Element
 from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk, array_chunks, decode_payload
-from sdgraph.core.shapes import Shape, spell_shape
+from sdgraph.core.shapes import Shape, format_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.storage.byte_source import ByteSource
 
@@ -72,5 +72,5 @@ def decode_range(file: ByteSource, offset: int, size: int, element: Element, sha
 def size_error(size: int, element: Element, shape: Shape, needed: int) -> FormatError:
     """Return the error for a tensor that has the wrong number of bytes."""
     return FormatError(
-        f"has {size:,} bytes, but {element} of shape {spell_shape(shape)} needs {needed:,}"
+        f"has {size:,} bytes, but {element} of shape {format_shape(shape)} needs {needed:,}"
     )

@@ -12,7 +12,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, some_of, warn
 from sdgraph.core.node import NodeRecord, node_label
 from sdgraph.core.order import values_read
-from sdgraph.core.shapes import Dim, spell_shape
+from sdgraph.core.shapes import Dim, format_shape
 from sdgraph.core.value import Value
 from sdgraph.tools.input_types import dependents, opened_axes, with_input_types
 
@@ -135,7 +135,7 @@ def _size_dependent_nodes(before: Content, after: Content) -> Iterator[_Finding]
         if kept is None or result is None or not _are_sizes(result):
             continue
         keeps_old_batch = has_new_batch and old[:1] == kept[:1] == result[:1] != source[:1]
-        change = f"{spell_shape(source)} into {spell_shape(result)}"
+        change = f"{format_shape(source)} into {format_shape(result)}"
         if op in _SIZING and keeps_old_batch:
             yield _Finding(
                 f"{label}: keeps the first dim at {old[0]}, and would turn {change}", False

@@ -26,7 +26,7 @@ def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Ar
     origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         if origin:
-            origin.require_sound()
+            origin.require_intact()
         content = content_of(graph)
         arrays = _arrays(content, {} if feeds is None else feeds)
         if content.dialect != HUB:

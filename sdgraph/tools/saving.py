@@ -36,7 +36,7 @@ def save(
     chosen = output_format(target, format, content.dialect, format_of(content.residue))
     try:
         if origin:
-            origin.require_sound()
+            origin.require_intact()
         content.verify()
         adapted = _adapt_to_format(content, chosen)
         with Output(target, origin.files if origin else {}, progress) as output:

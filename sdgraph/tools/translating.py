@@ -28,7 +28,7 @@ def translate(
     origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
         if origin:
-            origin.require_sound()
+            origin.require_intact()
         content = translated(content_of(graph), dialect, opset, backend)
     return graph if content is content_of(graph) else graph_from(content, origin)
 

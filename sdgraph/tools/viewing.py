@@ -27,7 +27,7 @@ def view(graph: Graph, *, port: int = 0) -> Iterator[str]:
         raise Error("viewing needs Netron: install sdgraph-toolkit[view], or `pip install netron`")
     with naming(origin.path if origin else "the graph"):
         if origin:
-            origin.require_sound()
+            origin.require_intact()
         model = netron_json(Picture(content_of(graph)))
     title = os.path.basename(origin.path) if origin else graph.name
     try:

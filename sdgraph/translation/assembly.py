@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sdgraph.core import limits
-from sdgraph.core.attributes import hold_attrs
+from sdgraph.core.attributes import to_attrs
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph, graph_from
@@ -170,9 +170,7 @@ class Assembler:
                 k: self._nested(v) if isinstance(v, Body) else v for k, v in step.attrs.items()
             }
             records.append(
-                NodeRecord(
-                    self.node_name(step, outputs), step.op, reads, outputs, hold_attrs(attrs)
-                )
+                NodeRecord(self.node_name(step, outputs), step.op, reads, outputs, to_attrs(attrs))
             )
             declared |= {name: ref.type for name, ref in zip(outputs, step.outputs, strict=True)}
         first, last = (tuple(map(self.name_of, refs)) for refs in (inputs, results))

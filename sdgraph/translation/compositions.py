@@ -16,7 +16,7 @@ from sdgraph.ops.dims import Dims, Open, Size, differ
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import NeedsShape, Ref, required
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.nn import flipped
+from sdgraph.translation.vocabulary.nn import flip
 
 rules = Rules()
 rules["Softsign"] = lambda b, y, x: b.Div(x, b.Add(b.Abs(x), 1))
@@ -68,7 +68,7 @@ def _conv_transpose(
             x = b.Slice(x, [max(0, -before)], [x.size(axis) + min(0, after)], [axis])
         befores.append(max(0, before))
         afters.append(max(0, after))
-    grouped = b.Reshape(flipped(b, w, axes), [group, channels // group, filters, -1])
+    grouped = b.Reshape(flip(b, w, axes), [group, channels // group, filters, -1])
     w = b.Reshape(b.Transpose(grouped, perm=[0, 2, 1, 3]), [group * filters, -1, *kernel])
     return b.Conv(x, w, bias, group=group, pads=befores + afters, dilations=dilations)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sdgraph.core.elements import Element
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array, Chunk, array_chunks
-from sdgraph.core.shapes import Shape, spell_shape
+from sdgraph.core.shapes import Shape, format_shape
 from sdgraph.core.tensors import Tensor, read_only
 from sdgraph.core.value import UNKNOWN, Value
 from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of, static_shape
@@ -181,7 +181,7 @@ class DerivedTensor(Tensor):
     ):
         self.element, self.shape, self._compute, self._sources = element, shape, compute, sources
         if compute is np.asarray and self.size != sources[0].size:
-            raise Conflict(f"{sources[0].size:,} elements cannot have shape {spell_shape(shape)}")
+            raise Conflict(f"{sources[0].size:,} elements cannot have shape {format_shape(shape)}")
         self.depth: int = 1 + max((getattr(source, "depth", 0) for source in sources), default=0)
 
     def load(self) -> Array:

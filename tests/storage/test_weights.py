@@ -197,7 +197,7 @@ def test_tied_tensors_are_stored_once_and_stay_tied(tmp_path):
 
 def test_payloads_beyond_flatbuffers_reach_are_found_through_the_annex(tmp_path, monkeypatch):
     for module in (payload_writer, writer):
-        monkeypatch.setattr(module, "REACH", 20_000)
+        monkeypatch.setattr(module, "MAX_OFFSET", 20_000)
     weights = {"near": np.ones(100), "across": np.arange(3000.0), "far": GRID}
     graph = varied_graph().replace(tensors=weights)
     stored = through(graph, tmp_path / "m.fb")

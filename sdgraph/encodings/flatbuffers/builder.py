@@ -14,7 +14,7 @@ import numpy as np
 
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array, Chunk, encode_text
-from sdgraph.encodings.flatbuffers.schema import REACH, SIZES, Field, Schema
+from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET, SIZES, Field, Schema
 from sdgraph.encodings.flatbuffers.tables import Record
 
 K = TypeVar("K")
@@ -85,7 +85,7 @@ class Builder:
         """Place a block whose length is a multiple of 8, and return its handle."""
         self._blocks.append(block)
         self._size += block.nbytes
-        if self._size > REACH:
+        if self._size > MAX_OFFSET:
             raise UnsupportedError("the nodes and names alone exceed FlatBuffers' limit of 2 GiB")
         return self._size
 

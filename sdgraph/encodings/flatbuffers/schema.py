@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 # The bytes that each type of number takes, by its `struct` code.
 SIZES = {"?": 1, "b": 1, "B": 1, "h": 2, "H": 2, "i": 4, "I": 4, "q": 8, "Q": 8, "f": 4, "d": 8}
 # An offset is a positive int32.
-REACH = (1 << 31) - 1
+MAX_OFFSET = (1 << 31) - 1
 
 
 class Field:

@@ -12,7 +12,7 @@ from sdgraph.core.problems import Report
 from sdgraph.encodings.flatbuffers.columns import Columns
 from sdgraph.encodings.flatbuffers.region import Region, WorkLimitError
 from sdgraph.encodings.flatbuffers.rows import Rows, read_root
-from sdgraph.encodings.flatbuffers.schema import REACH, SIZES, Field
+from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET, SIZES, Field
 from sdgraph.encodings.flatbuffers.vectors import (
     Targets,
     deduplicate,
@@ -115,7 +115,7 @@ class TableVerifier:
                 raise region.outside(field.label)
             if not field.is_scalar:
                 jumps = region.gather("I", at, field.label)
-                if jumps.min() == 0 or jumps.max() > REACH:
+                if jumps.min() == 0 or jumps.max() > MAX_OFFSET:
                     raise region.damaged(f"{field.label} holds an impossible offset")
                 offsets.append((name, field, at + jumps, rows))
         # From here on nothing is raised, so no part is followed twice.

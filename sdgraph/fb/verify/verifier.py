@@ -23,7 +23,7 @@ class FlatAudit:
     def __init__(self, file: FlatFile) -> None:
         self._file = file
 
-    def require_sound(self) -> None:
+    def require_intact(self) -> None:
         """Raise if the structure is damaged. Saving checks the payloads as it copies them."""
         path = self._file.file.path
         with naming(path):

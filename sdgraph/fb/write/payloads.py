@@ -9,7 +9,7 @@ from sdgraph.core.encoding import EncodedTensor
 from sdgraph.core.errors import Error, UnsupportedError, name_error, naming
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.flatbuffers.builder import Handle
-from sdgraph.encodings.flatbuffers.schema import REACH
+from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ANNEX_CODES, dtype_code
 from sdgraph.fb.header import ALIGNMENT
@@ -83,7 +83,7 @@ class PayloadWriter:
         if _needs_no_buffer(tensor):
             return True
         payload = self.place(tensor, label)
-        return self.reserved + payload.offset + payload.size < REACH
+        return self.reserved + payload.offset + payload.size < MAX_OFFSET
 
     def flat_array(self, tensor: Tensor) -> Record:
         """Return the FlatArray record for a tensor."""

@@ -9,7 +9,7 @@ from sdgraph.frameworks.nnvm import geometry, shape_rules
 from sdgraph.frameworks.nnvm.geometry import IntTuple, per_axis, to_layout, window_count
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import Dims, Size, require_fit
-from sdgraph.ops.inference import Slot, alike
+from sdgraph.ops.inference import Slot, same_shape
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
@@ -29,7 +29,7 @@ ops.add(
     "Activation",
     "data",
     'act_type: string in ["relu", "sigmoid", "tanh", "softrelu", "softsign"]',
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.FLOATING,
 )
 ops.add(
@@ -45,7 +45,7 @@ ops.add(
     "SoftmaxActivation",
     "data",
     'mode: string in ["instance", "channel"] = "instance"',
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.NORMALISING,
 )
 ops.add(
@@ -63,7 +63,7 @@ ops.add(
     "data",
     "nsize: int >= 1; alpha: float = 1e-4; beta: float = 0.75; knorm: float = 2",
     "output, tmp_norm",
-    shape_rule=alike,
+    shape_rule=same_shape,
     visible_outputs=1,
     **kinds.NORMALISING,
 )
@@ -80,7 +80,7 @@ ops.add(
     "MakeLoss",
     "data",
     f"grad_scale: float = 1; valid_thresh: float = 0; {_NORMALIZATION}",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.UNARY,
 )
 ops.add(

@@ -9,7 +9,7 @@ from sdgraph.frameworks.nnvm.dialect_spec import MXNET_FLAGS
 from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import OPEN, Dims, Size, axes_in, axis_in, differ, replaced, require_fit
-from sdgraph.ops.inference import Slot, alike
+from sdgraph.ops.inference import Slot, same_shape
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
@@ -51,31 +51,33 @@ ops.add(
     "relu abs negative sign floor ceil trunc fix round rint square logical_not _copy BlockGrad "
     "make_loss",
     "data",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.UNARY,
 )
 ops.add(
     "sigmoid softsign tanh exp expm1 log log2 log10 log1p sqrt rsqrt reciprocal erf",
     "data",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.FLOATING,
 )
 ops.add(
     "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh",
     "data",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.FLOATING,
 )
 ops.add(
     "hard_sigmoid",
     "data",
     "alpha: float = 0.2; beta: float = 0.5",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.FLOATING,
 )
-ops.add("clip", "data", "a_min: float; a_max: float", shape_rule=alike, **kinds.UNARY)
-ops.add("Cast", "data", DTYPE, "output: dtype", shape_rule=alike, **kinds.CONVERTING)
-ops.add("zeros_like ones_like", "data", shape_rule=alike, ignored_inputs=(0,), **kinds.CONVERTING)
+ops.add("clip", "data", "a_min: float; a_max: float", shape_rule=same_shape, **kinds.UNARY)
+ops.add("Cast", "data", DTYPE, "output: dtype", shape_rule=same_shape, **kinds.CONVERTING)
+ops.add(
+    "zeros_like ones_like", "data", shape_rule=same_shape, ignored_inputs=(0,), **kinds.CONVERTING
+)
 ops.add(
     _each(
         "_{}_scalar",
@@ -93,25 +95,29 @@ ops.add(
     ),
     "data",
     "scalar: float = 1; is_int: bool = true",
-    shape_rule=alike,
+    shape_rule=same_shape,
     type_rule=_scalar_types,
     **kinds.SCALAR,
 )
 ops.add(
-    "elemwise_add elemwise_mul", "lhs, rhs", shape_rule=alike, **kinds.PAIRWISE, **kinds.COMMUTATIVE
+    "elemwise_add elemwise_mul",
+    "lhs, rhs",
+    shape_rule=same_shape,
+    **kinds.PAIRWISE,
+    **kinds.COMMUTATIVE,
 )
 ops.add(
     "elemwise_sub elemwise_div " + _each("_{}", *ARITHMETIC),
     "lhs, rhs",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.PAIRWISE,
 )
-ops.add(_each("_{}", *COMPARISONS, *LOGIC), "lhs, rhs", shape_rule=alike, **kinds.COMPARING)
+ops.add(_each("_{}", *COMPARISONS, *LOGIC), "lhs, rhs", shape_rule=same_shape, **kinds.COMPARING)
 ops.add(
     "add_n",
     "args: num_args * T",
     "num_args: int >= 1",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.PAIRWISE,
     **kinds.AGGREGATE,
 )
@@ -296,7 +302,7 @@ def _concat(*data: Slot, dim: int, **_: object) -> Dims:
 
 @ops.define("stack", "data: num_args * T", "num_args: int >= 1; axis: int = 0", **kinds.MOVING)
 def _stack(*data: Slot, axis: int, **_: object) -> Dims:
-    shape = alike(*data)
+    shape = same_shape(*data)
     axis = axis_in(axis, len(shape) + 1)
     return (*shape[:axis], len(data), *shape[axis:])
 

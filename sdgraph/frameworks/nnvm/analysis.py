@@ -10,7 +10,7 @@ from sdgraph.core.problems import Report
 from sdgraph.frameworks.nnvm.attributes import typed_attrs, untyped_value
 from sdgraph.frameworks.nnvm.dialect_spec import VARIABLE, DialectSpec
 from sdgraph.ops.definition import OpDef
-from sdgraph.ops.inference import Inference, Step
+from sdgraph.ops.inference import Inference, InferenceStep
 from sdgraph.ops.signatures import Signatures, without_neutral
 
 
@@ -40,7 +40,7 @@ class Checker:
         inference.run()
         return inference
 
-    def _steps(self, nodes: NodeColumns, faulty: Collection[int]) -> Iterator[Step]:
+    def _steps(self, nodes: NodeColumns, faulty: Collection[int]) -> Iterator[InferenceStep]:
         """Yield the nodes that inference can use: known ops that fit their definitions."""
         for row, name in enumerate(nodes.ops):
             if (
@@ -51,7 +51,7 @@ class Checker:
             ):
                 op = self._ops[name]
                 attrs = node_attrs(op, nodes.attrs[row], self._main)
-                yield Step(
+                yield InferenceStep(
                     f"node {nodes.names[row]!r}", op, attrs, nodes.inputs[row], nodes.outputs[row]
                 )
 

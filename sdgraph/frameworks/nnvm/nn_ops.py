@@ -9,7 +9,7 @@ from sdgraph.frameworks.nnvm.geometry import IntTuple, per_axis, to_layout, wind
 from sdgraph.frameworks.nnvm.tensor_ops import DTYPES
 from sdgraph.ops import kinds
 from sdgraph.ops.dims import Dims, Size, require_fit
-from sdgraph.ops.inference import Slot, alike
+from sdgraph.ops.inference import Slot, same_shape
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
@@ -37,14 +37,14 @@ ops.add(
     shape_rule=shape_rules.along_axis,
     **kinds.NORMALISING,
 )
-ops.add("leaky_relu", "data", "alpha: float >= 0 = 0.25", shape_rule=alike, **kinds.UNARY)
+ops.add("leaky_relu", "data", "alpha: float >= 0 = 0.25", shape_rule=same_shape, **kinds.UNARY)
 ops.add("prelu", "data, alpha", "axis: int = 1", shape_rule=shape_rules.per_channel, **kinds.UNARY)
 ops.add(
     "dropout",
     "data",
     "rate: float >= 0 <= 1 = 0.5",
     "output, mask",
-    shape_rule=alike,
+    shape_rule=same_shape,
     visible_outputs=1,
     **kinds.UNARY,
 )

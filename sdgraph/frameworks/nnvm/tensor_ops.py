@@ -8,7 +8,7 @@ from sdgraph.frameworks.nnvm.geometry import Bounds, IntTuple
 from sdgraph.ops import kinds
 from sdgraph.ops.definition import Attrs
 from sdgraph.ops.dims import Dims, Size, axis_in, differ, replaced, require_fit
-from sdgraph.ops.inference import Slot, alike
+from sdgraph.ops.inference import Slot, same_shape
 from sdgraph.ops.notation import OpTable
 
 ops = OpTable()
@@ -29,29 +29,35 @@ def _each(pattern: str, words: str) -> str:
 ops.add(
     "relu abs negative floor ceil trunc round copy block_grad logical_not",
     "data",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.UNARY,
 )
-ops.add("sigmoid tanh exp log sqrt", "data", shape_rule=alike, **kinds.FLOATING)
+ops.add("sigmoid tanh exp log sqrt", "data", shape_rule=same_shape, **kinds.FLOATING)
 ops.add(
-    _each("__{}_scalar__", _SCALAR_OPS), "data", "scalar: float", shape_rule=alike, **kinds.SCALAR
+    _each("__{}_scalar__", _SCALAR_OPS),
+    "data",
+    "scalar: float",
+    shape_rule=same_shape,
+    **kinds.SCALAR,
 )
-ops.add("clip", "data", "a_min: float; a_max: float", shape_rule=alike, **kinds.UNARY)
-ops.add("cast", "data", _DTYPE, "output: dtype", shape_rule=alike, **kinds.CONVERTING)
+ops.add("clip", "data", "a_min: float; a_max: float", shape_rule=same_shape, **kinds.UNARY)
+ops.add("cast", "data", _DTYPE, "output: dtype", shape_rule=same_shape, **kinds.CONVERTING)
 ops.add(
     "elemwise_add elemwise_mul logical_and logical_or",
     "lhs, rhs",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.PAIRWISE,
     **kinds.COMMUTATIVE,
 )
-ops.add(_each("elemwise_{}", "sub div mod pow"), "lhs, rhs", shape_rule=alike, **kinds.PAIRWISE)
-ops.add("greater less", "lhs, rhs", "", "output: float32", shape_rule=alike, **kinds.COMPARING)
+ops.add(
+    _each("elemwise_{}", "sub div mod pow"), "lhs, rhs", shape_rule=same_shape, **kinds.PAIRWISE
+)
+ops.add("greater less", "lhs, rhs", "", "output: float32", shape_rule=same_shape, **kinds.COMPARING)
 ops.add(
     "elemwise_sum",
     "args: num_args * T",
     "num_args: int >= 1",
-    shape_rule=alike,
+    shape_rule=same_shape,
     **kinds.PAIRWISE,
     **kinds.AGGREGATE,
 )
@@ -80,19 +86,21 @@ ops.add(
     shape_rule=shape_rules.from_attribute,
     **kinds.SOURCE,
 )
-ops.add("zeros_like ones_like", "data", shape_rule=alike, ignored_inputs=(0,), **kinds.CONVERTING)
+ops.add(
+    "zeros_like ones_like", "data", shape_rule=same_shape, ignored_inputs=(0,), **kinds.CONVERTING
+)
 ops.add(
     "full_like",
     "data",
     "fill_value: float",
-    shape_rule=alike,
+    shape_rule=same_shape,
     ignored_inputs=(0,),
     **kinds.CONVERTING,
 )
 ops.add(
     "_assign",
     "lhs, rhs",
-    shape_rule=alike,
+    shape_rule=same_shape,
     mutated_inputs=(0,),
     in_place=((1, 0),),
     **kinds.STATEFUL,

@@ -9,7 +9,7 @@ from onnx.defs import OpSchema
 
 from sdgraph.core.attributes import Attrs
 from sdgraph.core.payload import Array
-from sdgraph.core.shapes import Dim, spell_shape
+from sdgraph.core.shapes import Dim, format_shape
 from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.onnx.ops import definition_of, has_function
 from sdgraph.ops.onnx_types import schema_of
@@ -106,7 +106,7 @@ def reshape_faults(source: Value, result: Value) -> Iterator[Fault]:
         whole, part = (new, old) if old_open else (old, new)
         fits = whole % part == 0 if part else whole == 0
     if not fits:
-        shapes = spell_shape(source.shape), spell_shape(result.shape)
+        shapes = format_shape(source.shape), format_shape(result.shape)
         yield f"cannot reshape {shapes[0]} to {shapes[1]}: the numbers of elements differ", "error"
 
 

@@ -12,7 +12,7 @@ from sdgraph.core.node_table import RecordTable
 from sdgraph.core.value import UNKNOWN, Value, element_in
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
 from sdgraph.frameworks.onnx.ops import definition_of
-from sdgraph.ops.definition import spread
+from sdgraph.ops.definition import args_by_position
 from sdgraph.ops.onnx_types import schema_of
 
 _FIRST_INPUT_RANKS = {"DepthToSpace": 4, "SpaceToDepth": 4, "LSTM": 3, "GRU": 3, "RNN": 3}
@@ -58,7 +58,7 @@ def types_at_cut(content: Content, names: Collection[str]) -> dict[str, Value]:
         ties = [
             (name, arg.type or arg.type_attr)
             for values, args in ((node.inputs, op.inputs), (node.outputs, op.outputs))
-            for name, (arg, _) in zip(values, spread(args, {}, len(values)), strict=False)
+            for name, (arg, _) in zip(values, args_by_position(args, {}, len(values)), strict=False)
         ]
         bound = {
             tie: element for name, tie in ties if (element := element_in(content.type_of(name)))

@@ -16,7 +16,7 @@ from sdgraph.core.payload import (
     pack_chunks,
     text_array,
 )
-from sdgraph.core.shapes import Shape, spell_shape
+from sdgraph.core.shapes import Shape, format_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf.packed import Run
 from sdgraph.encodings.protobuf.payload_fields import (
@@ -65,7 +65,7 @@ def _require_count(found: int, needed: int, kind: DataType, shape: Shape) -> Non
     if found != needed:
         raise FormatError(
             f"has {counted(found, 'value')} in {kind.field}, but {kind.element} of shape "
-            f"{spell_shape(shape)} needs {needed:,}"
+            f"{format_shape(shape)} needs {needed:,}"
         )
 
 

@@ -12,7 +12,7 @@ from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError, UnsupportedError, counted
 from sdgraph.core.payload import Array, Chunk, regroup
-from sdgraph.core.shapes import Shape, c_strides, spell_shape
+from sdgraph.core.shapes import Shape, c_strides, format_shape
 from sdgraph.core.tensors import Tensor, drain
 from sdgraph.encodings.protobuf.packed import Run, encode_varints
 from sdgraph.storage.tensor_views import MappedTensor
@@ -78,7 +78,7 @@ def read_tensor(run: Run, storage: Storage, shape: Shape, alignment: int) -> Ten
         aligned = f" at alignment {alignment}" if alignment > 0 else ""
         raise FormatError(
             f"has {counted(count, 'value')}, but {storage.element} of shape "
-            f"{spell_shape(shape)}{aligned} needs {needed:,}"
+            f"{format_shape(shape)}{aligned} needs {needed:,}"
         )
     if storage.word:
         decode = partial(_decode, run, storage, shape, padded)

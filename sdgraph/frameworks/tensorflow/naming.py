@@ -8,7 +8,7 @@ from sdgraph.core.attributes import Attrs
 from sdgraph.core.value import Value
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.frameworks.tensorflow.ops import OPS
-from sdgraph.ops.definition import OpDef, spread
+from sdgraph.ops.definition import OpDef, args_by_position
 from sdgraph.ops.signatures import plain_attrs
 
 CONSTS = ("Const", "HostConst")
@@ -42,7 +42,7 @@ def output_count(op: OpDef | None, attrs: Attrs) -> int | None:
 
 def output_labels(op: OpDef, attrs: Attrs, count: int) -> list[str]:
     """Return the `argument:index` by which a function refers to each of a node's outputs."""
-    args = spread(op.outputs, op.with_defaults(plain_attrs(op, attrs)), count)
+    args = args_by_position(op.outputs, op.with_defaults(plain_attrs(op, attrs)), count)
     return [f"{arg.name}:{place}" for arg, place in args]
 
 

@@ -18,7 +18,7 @@ from sdgraph.frameworks.tensorflow.naming import (
     placeholder_type,
 )
 from sdgraph.frameworks.tensorflow.writer import residue_of
-from sdgraph.ops.definition import Arg, Attrs, OpDef, spread
+from sdgraph.ops.definition import Arg, Attrs, OpDef, args_by_position
 from sdgraph.ops.signatures import plain_attrs
 
 # The ranks that ops need of their first inputs.
@@ -48,7 +48,7 @@ def types_of(args: tuple[Arg, ...], attrs: Attrs, count: int) -> Iterator[str | 
 
     It is None where the caller of a function decides it.
     """
-    for arg, place in spread(args, attrs, count):
+    for arg, place in args_by_position(args, attrs, count):
         kind = arg.type or attrs.get(arg.type_attr or arg.type_list_attr)
         kind = kind[place] if arg.type_list_attr and isinstance(kind, tuple) else kind
         yield (f"{kind}_ref" if arg.is_ref else kind) if isinstance(kind, str) else None

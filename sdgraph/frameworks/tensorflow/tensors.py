@@ -12,7 +12,7 @@ from sdgraph.core.elements import Element
 from sdgraph.core.encoding import decoded_on_access, encoding_of, parts_of
 from sdgraph.core.errors import FormatError, counted
 from sdgraph.core.payload import Array, Chunk, decode_payload, pack_chunks, text_array
-from sdgraph.core.shapes import Shape, checked_shape, spell_shape
+from sdgraph.core.shapes import Shape, checked_shape, format_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import Message, parse
@@ -141,7 +141,9 @@ def _typed(file: ByteSource, spans: Spans, storage: Storage, shape: Shape) -> Te
     else:
         count = run.size // element.itemsize if field in _RAW_LISTS else run.varint_count()
     if count > math.prod(shape):
-        raise FormatError(f"has {counted(count, 'value')}, too many for shape {spell_shape(shape)}")
+        raise FormatError(
+            f"has {counted(count, 'value')}, too many for shape {format_shape(shape)}"
+        )
     listed = shape if count == math.prod(shape) else (count,)
 
     def strings() -> Array:

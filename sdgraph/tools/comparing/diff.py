@@ -48,5 +48,5 @@ def _verified_graph(model: Model) -> Graph:
     graph = model if isinstance(model, Graph) else open(model)
     if origin := origin_of(graph):
         with naming(origin.path):
-            origin.require_sound()
+            origin.require_intact()
     return graph

@@ -12,7 +12,7 @@ from sdgraph.core.errors import Error, naming, some_of, warn
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
 from sdgraph.core.order import ancestors, in_order
 from sdgraph.core.payload import Array
-from sdgraph.core.shapes import Shape, spell_shape
+from sdgraph.core.shapes import Shape, format_shape
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value
 from sdgraph.frameworks.dialect import HUB
@@ -130,7 +130,7 @@ def _feed_arrays(side: _Side, feeds: Mapping[str, object]) -> dict[str, Array]:
 
 
 def _log_open_dims(types: Mapping[str, Value], shapes: Mapping[str, Shape]) -> None:
-    if sized := [f"{n!r} as {spell_shape(s)}" for n, s in shapes.items() if types[n].shape != s]:
+    if sized := [f"{n!r} as {format_shape(s)}" for n, s in shapes.items() if types[n].shape != s]:
         logging.getLogger(__name__).info("open dims were given sizes: %s", ", ".join(sized))
 
 

@@ -13,7 +13,7 @@ from sdgraph.core.graph import content_of, nested_in_nodes
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.value import Value
 from sdgraph.frameworks.registry import dialect_named
-from sdgraph.ops.definition import spread
+from sdgraph.ops.definition import args_by_position
 from sdgraph.tools.inferring import inferred_if_possible
 
 # Netron chooses a node's colour by these names.
@@ -132,6 +132,8 @@ class Picture:
     def _argument_names(self, node: NodeRecord) -> list[str]:
         op = self._ops.get(node.op)
         # A definition's defaults give it all the arguments that it may have.
-        args = list(spread(op.inputs, op.with_defaults({}), len(node.inputs))) if op else []
+        args = (
+            list(args_by_position(op.inputs, op.with_defaults({}), len(node.inputs))) if op else []
+        )
         names = [f"{arg.name}[{place}]" if place else arg.name for arg, place in args]
         return names + [f"input[{place}]" for place in range(len(names), len(node.inputs))]

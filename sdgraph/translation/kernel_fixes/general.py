@@ -7,7 +7,7 @@ from sdgraph.translation.builder import Builder
 from sdgraph.translation.kernel_fixes.integers import divide_integers
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
-from sdgraph.translation.vocabulary.nn import ranked
+from sdgraph.translation.vocabulary.nn import with_rank
 
 rules = Rules()
 
@@ -128,7 +128,7 @@ def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
 
 def _without_diagonals(b: Builder, x: Ref, labels: str) -> tuple[Ref, str]:
     """Take the diagonal for each label that a term repeats. Return the new term and its labels."""
-    x = x if "." in labels else ranked(b, x, len(labels))
+    x = x if "." in labels else with_rank(b, x, len(labels))
     while twice := next((c for c in labels if c != "." and labels.count(c) > 1), ""):
         expanded = labels.replace("...", "." * (x.rank - len(labels) + 3))
         pair = [expanded.index(twice), expanded.rindex(twice)]

@@ -97,7 +97,7 @@ def extreme(x: Ref, sign: int, is_finite: bool = False) -> float:
     return bound
 
 
-def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims: object) -> Ref:
+def reduce_axes(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims: object) -> Ref:
     """Reduce `x` over the axes by Sum, Mean, Prod, Max or Min. With no axes, return it as it is."""
     axes = b.as_indices(axes) if isinstance(axes, Ref) else b.ints(axes)
     if axes.dims == (0,) or x.dims == ():
@@ -111,12 +111,12 @@ def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims:
     if how == "Mean":
         count = b.ReduceProd(b.Gather(b.Shape(x), axes), keepdims=0)
         if not x.is_float:
-            total = reduced(b, "Sum", b.cast(x, count), axes, keeps_dims)
+            total = reduce_axes(b, "Sum", b.cast(x, count), axes, keeps_dims)
             total = b.cast(total, "uint64") if x.element.name.startswith("u") else total
             return b.cast(b.Div(total, b.cast(b.Max(count, 1), total)), x)
         # onnxruntime's mean of no numbers is 0.
         if not count.tensor and x.element.bits >= 32:
-            return b.Div(reduced(b, "Sum", x, axes, keeps_dims), b.cast(count, x))
+            return b.Div(reduce_axes(b, "Sum", x, axes, keeps_dims), b.cast(count, x))
     # onnxruntime ignores a negative axis of an empty tensor.
     if axes.tensor and x.dims is not None:
         axes = b.ints(axis + x.rank * (axis < 0) for axis in axes.ints)
@@ -129,7 +129,7 @@ def reduced(b: Builder, how: str, x: Ref, axes: Ref | Sequence[int], keeps_dims:
     return b.cast(b.add(f"Reduce{how}", [wide, axes], attrs)[0], x)
 
 
-def swapped(b: Builder, x: Ref, is_wanted: object = True) -> Ref:
+def swap_last_axes(b: Builder, x: Ref, is_wanted: object = True) -> Ref:
     """Exchange the last two axes of `x`, if that `is_wanted`."""
     if not is_wanted or x.rank < 2:
         return x

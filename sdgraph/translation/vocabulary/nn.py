@@ -24,7 +24,7 @@ class Padding(TypedDict, total=False):
     auto_pad: str
 
 
-def ranked(b: Builder, x: Ref, rank: int) -> Ref:
+def with_rank(b: Builder, x: Ref, rank: int) -> Ref:
     """Return `x`, and record the rank that an op requires of it, if the model leaves that open.
 
     The rank is also recorded for the values before `x` that must have the same one.
@@ -41,7 +41,7 @@ def ranked(b: Builder, x: Ref, rank: int) -> Ref:
 
 def channels_first(b: Builder, x: Ref, rank: int, is_last: object = True) -> Ref:
     """Move the channels of `x` from the last axis to axis 1, if the layout `is_last`."""
-    x = ranked(b, x, rank)
+    x = with_rank(b, x, rank)
     return b.Transpose(x, perm=[0, rank - 1, *range(1, rank - 1)]) if is_last else x
 
 
@@ -75,7 +75,7 @@ def same_padding(
     return {"pads": [total // 2 for total in totals] + [total - total // 2 for total in totals]}
 
 
-def is_guarded(b: Builder, x: Ref) -> bool:
+def needs_nan_guard(b: Builder, x: Ref) -> bool:
     """Return whether a max pool or an activation of `x` needs extra nodes for NaN and -inf.
 
     Those nodes make it treat such values as the source framework does. After a convolution the
@@ -154,14 +154,14 @@ def python_slice(b: Builder, x: Ref, cuts: Sequence[slice]) -> Ref:
     return strided_slice(b, x, starts, stops, steps, [*masks, 0, 0, 0])
 
 
-def enlarged(b: Builder, image: Ref, factors: Sequence[int]) -> Ref:
+def upsample_nearest(b: Builder, image: Ref, factors: Sequence[int]) -> Ref:
     """Repeat each pixel of an image with channels first, by a factor for each spatial axis."""
     scales = b.const([1, 1, *factors], "float32")
     mode = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return b.Resize(ranked(b, image, 2 + len(factors)), None, scales, **mode)
+    return b.Resize(with_rank(b, image, 2 + len(factors)), None, scales, **mode)
 
 
-def flipped(b: Builder, x: Ref, axes: Sequence[int]) -> Ref:
+def flip(b: Builder, x: Ref, axes: Sequence[int]) -> Ref:
     """Reverse `x` along the axes."""
     count = len(axes)
     return b.Slice(x, [-1] * count, [-END] * count, list(axes), [-1] * count) if axes else x

@@ -12,7 +12,7 @@ import numpy as np
 
 from differential.draws import is_float
 from differential.verdicts import magnitude
-from sdgraph.ops.definition import spread
+from sdgraph.ops.definition import args_by_position
 
 _USUAL = ["float32"] * 4 + ["int32", "int64"]
 _FLOATS = [0, 0.125, 0.3, 0.5, 1, 2.5, -0.5]
@@ -93,7 +93,10 @@ class Call:
 
     def dtype(self, place=0):
         args = [
-            arg for arg, _ in spread(self.op.inputs, self.op.with_defaults(self.attrs), place + 1)
+            arg
+            for arg, _ in args_by_position(
+                self.op.inputs, self.op.with_defaults(self.attrs), place + 1
+            )
         ]
         arg = (args or self.op.inputs)[-1]
         return np.dtype(arg.type or self.ties.get(arg.type_attr) or self[arg.type_attr])

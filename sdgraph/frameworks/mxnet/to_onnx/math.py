@@ -194,11 +194,11 @@ def _norm(
     # MXNet's `abs` takes an integer through a double.
     sizes = b.Abs(x) if x.is_float else b.cast(b.Abs(b.cast(x, "float64")), x)
     if ord == 1:
-        return arithmetic.reduced(b, "Sum", sizes, axes, keepdims)
+        return arithmetic.reduce_axes(b, "Sum", sizes, axes, keepdims)
     require(x.is_float, "on integers MXNet rounds each term in turn, which ONNX cannot say")
-    largest = b.Max(arithmetic.reduced(b, "Max", sizes, axes, True), 0)
+    largest = b.Max(arithmetic.reduce_axes(b, "Max", sizes, axes, True), 0)
     ratios = b.Where(b.Equal(sizes, largest), 1, b.Div(sizes, largest))
-    total = arithmetic.reduced(b, "Sum", b.Mul(ratios, ratios), axes, True)
+    total = arithmetic.reduce_axes(b, "Sum", b.Mul(ratios, ratios), axes, True)
     total = b.Where(b.And(b.IsInf(largest), b.Greater(total, 1)), math.nan, total)
     result = b.Mul(largest, b.Sqrt(total))
     return result if keepdims or not axes else b.Squeeze(result, axes)
@@ -221,4 +221,6 @@ def _dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) ->
 
 @rules.op("batch_dot")
 def _batch_dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
-    return b.MatMul(arithmetic.swapped(b, x, transpose_a), arithmetic.swapped(b, y, transpose_b))
+    return b.MatMul(
+        arithmetic.swap_last_axes(b, x, transpose_a), arithmetic.swap_last_axes(b, y, transpose_b)
+    )

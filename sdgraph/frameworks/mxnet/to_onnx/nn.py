@@ -17,8 +17,8 @@ from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import reduced
-from sdgraph.translation.vocabulary.nn import along, enlarged, ranked
+from sdgraph.translation.vocabulary.arithmetic import reduce_axes
+from sdgraph.translation.vocabulary.nn import along, upsample_nearest, with_rank
 
 rules = Rules()
 # The pooling convention of a file from before there was a choice.
@@ -71,11 +71,11 @@ def _softmax(b: Builder, x: Ref, *, axis: int, temperature: float | None, dtype:
     """MXNet subtracts the maximum and divides in the input's dtype, whatever the result's is."""
     is_log, is_wider = b.node_op == "log_softmax", dtype and ELEMENTS[dtype].bits > x.element.bits
     if is_wider or temperature not in (None, 1):
-        x = b.Sub(x, reduced(b, "Max", x, [axis], True))
+        x = b.Sub(x, reduce_axes(b, "Max", x, [axis], True))
     x = x if temperature is None or temperature == 1 else b.Div(x, temperature)
     x = b.cast(x, dtype) if dtype and is_wider else x
     if temperature and temperature < 0:
-        total = reduced(b, "Sum", b.Exp(x), [axis], True)
+        total = reduce_axes(b, "Sum", b.Exp(x), [axis], True)
         return b.Sub(x, b.Log(total)) if is_log else b.Div(b.Exp(x), total)
     return b.LogSoftmax(x, axis=axis) if is_log else b.Softmax(x, axis=axis)
 
@@ -176,7 +176,7 @@ def _group_norm(b: Builder, x: Ref, gamma: Ref, beta: Ref, *, num_groups: int, e
 @rules.op("L2Normalization")
 def _l2_normalization(b: Builder, x: Ref, *, eps: float, mode: str) -> Ref:
     axes = [1] if mode == "channel" else range(1 if mode == "instance" else 2, x.rank)
-    return b.Div(x, b.Sqrt(b.Add(reduced(b, "Sum", b.Mul(x, x), axes, True), as_float32(eps))))
+    return b.Div(x, b.Sqrt(b.Add(reduce_axes(b, "Sum", b.Mul(x, x), axes, True), as_float32(eps))))
 
 
 @rules.op("Pooling")
@@ -212,7 +212,7 @@ def _pooling(
     elif pool_type == "avg":
         y = b.GlobalAveragePool(image)
     else:
-        y = reduced(b, "Sum", image, range(2, x.rank), True)
+        y = reduce_axes(b, "Sum", image, range(2, x.rank), True)
     if power > 1:
         y = b.Sqrt(y) if power == 2 else b.Mul(b.Sign(y), b.Pow(b.Abs(y), 1 / 3))
     return to_layout(b, y, window.standard, window.layout)
@@ -248,11 +248,12 @@ def _upsampling(
     if sample_type == "bilinear":
         (w,) = rest
         return b.ConvTranspose(
-            ranked(b, x, 4), w, strides=[scale] * 2, pads=[scale // 2] * 4, group=w.size(0)
+            with_rank(b, x, 4), w, strides=[scale] * 2, pads=[scale // 2] * 4, group=w.size(0)
         )
     factors = [scale, *(x.size(2) * scale // other.size(2) for other in rest)]
     parts = [
-        enlarged(b, each, [factor] * 2) for each, factor in zip((x, *rest), factors, strict=True)
+        upsample_nearest(b, each, [factor] * 2)
+        for each, factor in zip((x, *rest), factors, strict=True)
     ]
     return b.Concat(*parts, axis=1) if multi_input_mode == "concat" else reduce(b.Add, parts)
 
@@ -261,7 +262,7 @@ def _upsampling(
 def _pad(b: Builder, x: Ref, *, mode: str, pad_width: Ints, constant_value: float) -> Ref:
     pads = [*pad_width[::2], *pad_width[1::2]]
     return b.Pad(
-        ranked(b, x, len(pads) // 2),
+        with_rank(b, x, len(pads) // 2),
         pads,
         constant_value if mode == "constant" else None,
         mode=mode,
@@ -272,9 +273,11 @@ def _pad(b: Builder, x: Ref, *, mode: str, pad_width: Ints, constant_value: floa
 def _crop(
     b: Builder, x: Ref, like: Ref | None = None, *, offset: Ints, h_w: Ints, center_crop: bool
 ) -> Ref:
-    size = b.Shape(ranked(b, like, 4), start=2) if like else b.ints(h_w)
+    size = b.Shape(with_rank(b, like, 4), start=2) if like else b.ints(h_w)
     start = (
-        b.Div(b.Sub(b.Shape(ranked(b, x, 4), start=2), size), 2) if center_crop else b.ints(offset)
+        b.Div(b.Sub(b.Shape(with_rank(b, x, 4), start=2), size), 2)
+        if center_crop
+        else b.ints(offset)
     )
     return b.Slice(x, start, b.Add(start, size), [2, 3])
 

@@ -10,7 +10,7 @@ from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.nn import ranked
+from sdgraph.translation.vocabulary.nn import with_rank
 
 rules = Rules()
 _STATES = slice(2, 4)
@@ -75,7 +75,7 @@ def _rnn(
     columns, rest = divmod(weights.size(0), directions * len(gates) * state_size)
     widths.insert(0, columns - sum(widths) - num_layers * (state_size + 2))
     require(widths[0] > 0 and not rest, "its weights have the wrong length")
-    x = ranked(b, x, 3)
+    x = with_rank(b, x, 3)
     matrices = [next_parts(width, state_size) for width in widths]
     biases = [b.Reshape(b.Concat(*next_parts(1, 1), axis=1), [directions, -1]) for _ in widths]
     full = b.vector([num_layers * directions, b.dim(x, 1), state_size])

@@ -9,7 +9,7 @@ from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints, split_at
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.nn import END, flipped, python_slice, stacked
+from sdgraph.translation.vocabulary.nn import END, flip, python_slice, stacked
 
 rules = Rules()
 
@@ -18,7 +18,7 @@ rules["_zeros"] = lambda b, *, shape, dtype: filled(b, shape, b.const(0, dtype))
 rules["_ones"] = lambda b, *, shape, dtype: filled(b, shape, b.const(1, dtype))
 rules["_full"] = lambda b, *, shape, dtype, value: filled(b, shape, converted(b, value, dtype))
 rules["take"] = lambda b, x, indices, *, axis, mode: shared.take(b, x, indices, axis, mode)
-rules["reverse"] = lambda b, x, *, axis: flipped(b, x, axis)
+rules["reverse"] = lambda b, x, *, axis: flip(b, x, axis)
 rules["Concat"] = lambda b, *parts, dim: b.Concat(*parts, axis=dim)
 rules["stack"] = lambda b, *parts, axis: stacked(b, parts, axis)
 rules["depth_to_space"] = lambda b, x, *, block_size: b.DepthToSpace(x, blocksize=block_size)

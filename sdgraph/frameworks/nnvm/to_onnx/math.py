@@ -13,7 +13,6 @@ from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import (
     extreme,
-    reduced,
     shifted_left,
     shifted_right,
     truncate_mod,
@@ -66,7 +65,7 @@ def _argmax_or_argmin(
     start = extreme(x, -1 if is_max else 1, is_finite=True)
     loses = b.LessOrEqual(x, start) if is_max else b.GreaterOrEqual(x, start)
     places = shared.index_of_extreme(b, x, axes, keepdims)
-    return b.Where(reduced(b, "Min", loses, axes, keepdims), -1, places)
+    return b.Where(reduce_axes(b, "Min", loses, axes, keepdims), -1, places)
 
 
 @rules.op("max min")
@@ -74,7 +73,7 @@ def _max_or_min(
     b: Builder, x: Ref, *, axis: Ints, keepdims: bool, exclude: bool, dtype: str
 ) -> Ref:
     """The search starts from the dtype's lowest or highest finite number."""
-    y = shared.reduce_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
+    y = shared.reduce_listed_axes(b, x, axis=axis, keepdims=keepdims, exclude=exclude)
     if not x.is_float:
         return y
     is_max = b.node_op == "max"
@@ -84,7 +83,7 @@ def _max_or_min(
 @rules.op("_max_mask _min_mask")
 def _mask(b: Builder, x: Ref, *, axis: Ints, exclude: bool) -> Ref:
     axes = geometry.reduced_axes(x.rank, axis, exclude)
-    return b.Equal(x, reduced(b, b.node_op[1:4].title(), x, axes, True))
+    return b.Equal(x, reduce_axes(b, b.node_op[1:4].title(), x, axes, True))
 
 
 @rules.op("collapse_sum")
@@ -92,7 +91,7 @@ def _collapse_sum(b: Builder, x: Ref, like: Ref, **_: object) -> Ref:
     """Undo a broadcast by summing. The op ignores its attributes."""
     sizes = (1,) * (x.rank - like.rank) + like.static
     axes = [axis for axis, size in enumerate(sizes) if size == 1]
-    return b.reshape(reduced(b, "Sum", x, axes, True), like.static)
+    return b.reshape(reduce_axes(b, "Sum", x, axes, True), like.static)
 
 
 @rules.op("matmul")

@@ -13,8 +13,8 @@ from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import reduced
-from sdgraph.translation.vocabulary.nn import along, enlarged
+from sdgraph.translation.vocabulary.arithmetic import reduce_axes
+from sdgraph.translation.vocabulary.nn import along, upsample_nearest
 
 rules = Rules()
 
@@ -154,7 +154,7 @@ def _resize(
         y = b.Resize(image, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
     else:
         require(not align_corners, "NNVM has no nearest neighbours with aligned corners")
-        y = _nearest(b, image, size) if size else enlarged(b, image, [scale] * 2)
+        y = _nearest(b, image, size) if size else upsample_nearest(b, image, [scale] * 2)
     return to_layout(b, y, "NCHW", layout)
 
 
@@ -165,7 +165,9 @@ def _nearest(b: Builder, image: Ref, size: Ints) -> Ref:
     """
     sizes = zip(size, image.shape[2:], strict=True)
     if all(isinstance(old, int) and not new % old for new, old in sizes):
-        return enlarged(b, image, [new // image.size(axis) for axis, new in enumerate(size, 2)])
+        return upsample_nearest(
+            b, image, [new // image.size(axis) for axis, new in enumerate(size, 2)]
+        )
     for axis, new in enumerate(size, 2):
         places = b.Div(b.Mul(b.count_to(b.const(new)), b.dim(image, axis)), new)
         image = b.Gather(image, places, axis=axis)
@@ -192,5 +194,5 @@ def _lrn(
 def _l2_normalize(b: Builder, x: Ref, *, eps: float, axis: Ints) -> Ref:
     # The squares would soon overflow float16.
     x = b.cast(x, "float32") if x.element.name == "float16" else x
-    squares = reduced(b, "Sum", b.Mul(x, x), axis or range(x.rank), True)
+    squares = reduce_axes(b, "Sum", b.Mul(x, x), axis or range(x.rank), True)
     return b.Div(x, b.Sqrt(b.Max(squares, as_float32(eps))))

@@ -11,7 +11,7 @@ from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
-from sdgraph.translation.vocabulary.nn import flipped, python_slice
+from sdgraph.translation.vocabulary.nn import flip, python_slice
 
 rules = Rules()
 _constant = partial(converted, through="int64")
@@ -28,7 +28,7 @@ rules["full_like"] = lambda b, x, *, fill_value: b.fill(
 rules["reshape"] = lambda b, x, *, shape: shared.reshape(b, x, shape)
 rules["reshape_like"] = lambda b, x, like: b.reshape(x, [b.Shape(like)])
 rules["concatenate"] = lambda b, *parts, axis: b.Concat(*parts, axis=axis)
-rules["flip"] = lambda b, x, *, axis: flipped(b, x, [axis])
+rules["flip"] = lambda b, x, *, axis: flip(b, x, [axis])
 
 
 @rules.op("split")

@@ -14,7 +14,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.encodings.flatbuffers.schema import REACH
+from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
 from sdgraph.fb.dtypes import dtype_code
 from sdgraph.fb.read.flat_file import SAMEDIFF
 from sdgraph.ops.dims import Dims, Size, are_known, broadcast
@@ -204,6 +204,6 @@ class SameDiff(Target):
             name: value if name in content.inputs else Value(element_in(value))
             for name, value in content.declared.items()
         }
-        if sum(tensor.nbytes for tensor in content.tensors.values()) >= REACH - (64 << 20):
+        if sum(tensor.nbytes for tensor in content.tensors.values()) >= MAX_OFFSET - (64 << 20):
             raise UnsupportedError("its weights are past 2 GiB, and Java loads no larger file")
         return content

@@ -9,8 +9,8 @@ from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
-from sdgraph.translation.vocabulary.nn import is_guarded
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
+from sdgraph.translation.vocabulary.nn import needs_nan_guard
 
 Ints = tuple[int, ...]
 Pairwise = Callable[[Builder, Ref, Ref], Ref]
@@ -55,7 +55,7 @@ rules["select"] = lambda b, condition, x, y: _select(b, condition, x, y)
 def _relu6(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
     """SameDiff's relu6 gives 6 for NaN."""
     y = b.Clip(x, scalar.value.item(), 6)
-    return b.Where(b.IsNaN(x), 6, y) if is_guarded(b, x) else y
+    return b.Where(b.IsNaN(x), 6, y) if needs_nan_guard(b, x) else y
 
 
 def _as_float(b: Builder, x: Ref) -> Ref:
@@ -171,7 +171,7 @@ def _reduce(
     found = _axes(axes, dimensions)
     if found is None and x.dims is None and not bools[0]:
         x = b.Reshape(x, [-1])
-    return reduced(b, how, x, range(x.rank) if found is None else found, bools[0])
+    return reduce_axes(b, how, x, range(x.rank) if found is None else found, bools[0])
 
 
 @rules.op("argmax argmin")

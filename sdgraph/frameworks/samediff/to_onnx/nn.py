@@ -7,13 +7,13 @@ from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import extreme, swapped
+from sdgraph.translation.vocabulary.arithmetic import extreme, swap_last_axes
 from sdgraph.translation.vocabulary.nn import (
     END,
     along,
     channels_first,
     channels_last,
-    is_guarded,
+    needs_nan_guard,
     same_padding,
 )
 
@@ -100,7 +100,7 @@ def _pool(b: Builder, x: Ref, *, ints: Ints) -> Ref:
         if is_max
         else b.AveragePool(x, count_include_pad=counts_pads, **window)
     )
-    if is_max and is_guarded(b, x):
+    if is_max and needs_nan_guard(b, x):
         y = b.Clip(y, extreme(y, -1, is_finite=True), math.inf)
     return channels_last(b, y, count + 2, is_last)
 
@@ -110,15 +110,17 @@ def _matmul(b: Builder, x: Ref, y: Ref, *, ints: Ints = (), floats: Floats = ())
     transpose_x, transpose_y, transpose_result = [*ints, 0, 0, 0][:3]
     alpha, beta = [*floats, *[1.0, 0.0][len(floats) :]]
     require(not beta, "it adds to its result's old contents")
-    product = swapped(
-        b, b.MatMul(swapped(b, x, transpose_x), swapped(b, y, transpose_y)), transpose_result
+    product = swap_last_axes(
+        b,
+        b.MatMul(swap_last_axes(b, x, transpose_x), swap_last_axes(b, y, transpose_y)),
+        transpose_result,
     )
     return product if alpha == 1 else b.Mul(product, alpha)
 
 
 @rules.op("xw_plus_b")
 def _xw_plus_b(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> Ref:
-    return b.Add(b.MatMul(x, swapped(b, w, ints[0])), bias)
+    return b.Add(b.MatMul(x, swap_last_axes(b, w, ints[0])), bias)
 
 
 @rules.op("biasadd")

@@ -15,7 +15,7 @@ from sdgraph.translation.vocabulary.nn import (
     Padding,
     channels_first,
     channels_last,
-    is_guarded,
+    needs_nan_guard,
     python_slice,
     same_padding,
 )
@@ -196,7 +196,7 @@ def _add_pool(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) 
     }
     results = b.add(op, [image if image.is_float else b.cast(image, "float64")], attrs, count)
     # These two start from the lowest finite number.
-    if b.node_op in ("MaxPool", "MaxPoolV2") and is_guarded(b, image):
+    if b.node_op in ("MaxPool", "MaxPoolV2") and needs_nan_guard(b, image):
         results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (

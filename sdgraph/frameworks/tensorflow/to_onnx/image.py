@@ -9,8 +9,14 @@ from sdgraph.frameworks.tensorflow.to_onnx.convolution import Ints, Layout, taps
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduced, rounded_away
-from sdgraph.translation.vocabulary.nn import channels_first, channels_last, enlarged, ranked, split
+from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduce_axes, rounded_away
+from sdgraph.translation.vocabulary.nn import (
+    channels_first,
+    channels_last,
+    split,
+    upsample_nearest,
+    with_rank,
+)
 
 rules = Rules()
 # TensorFlow looks up bicubic weights in a table of this many steps.
@@ -25,7 +31,7 @@ def _bilinear(
 
     ONNX's Resize would spread a NaN through weights of 0.
     """
-    x, shift = b.cast(ranked(b, x, 4), "float32"), 0.5 * half_pixel_centers
+    x, shift = b.cast(with_rank(b, x, 4), "float32"), 0.5 * half_pixel_centers
     height, width = (b.vector([entry]) for entry in b.entries(b.reshape(size, [2])))
     is_copy = b.And(b.Equal(b.dim(x, 1), height), b.Equal(b.dim(x, 2), width))
     if is_copy.tensor and is_copy.value.all():
@@ -69,7 +75,7 @@ def _nearest(
             np.array_equal(pick.value, np.arange(image.size(axis)).repeat(factor))
             for axis, pick, factor in zip((2, 3), picks, factors, strict=True)
         ):
-            return channels_last(b, enlarged(b, image, factors), 4)
+            return channels_last(b, upsample_nearest(b, image, factors), 4)
     return channels_last(b, b.Gather(b.Gather(image, picks[0], axis=2), picks[1], axis=3), 4)
 
 
@@ -83,14 +89,14 @@ def _resample(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -
 
     Each pixel is summed from its own taps alone, so that a NaN spreads no further than they do.
     """
-    x = b.cast(ranked(b, x, 4), "float32")
+    x = b.cast(with_rank(b, x, 4), "float32")
     for axis, entry in zip((2, 1), reversed(b.entries(b.reshape(size, [2]))), strict=True):
         old, new = b.dim(x, axis), b.vector([entry])
         pixels = b.Unsqueeze(b.cast(b.count_to(new), x), [1])
         places, weights, counts = sampler(pixels, _scale(b, old, new, aligned), b.cast(old, x))
         values, later = _pixels(b, x, places, axis), range(2, 5 - axis)
         values = b.Where(b.Unsqueeze(counts, later), values, 0) if counts else values
-        x = reduced(b, "Sum", b.Mul(values, b.Unsqueeze(weights, later)), [axis + 1], False)
+        x = reduce_axes(b, "Sum", b.Mul(values, b.Unsqueeze(weights, later)), [axis + 1], False)
     return x
 
 
@@ -127,7 +133,7 @@ def _bicubic(
         weights = b.Where(b.LessOrEqual(far, 1), inner, outer)
         if half_pixel_centers:
             weights = b.Where(b.And(b.GreaterOrEqual(places, 0), b.Less(places, old)), weights, 0)
-            weights = b.Div(weights, reduced(b, "Sum", weights, [1], True))
+            weights = b.Div(weights, reduce_axes(b, "Sum", weights, [1], True))
         return places, weights, None
 
     return _resample(b, x, size, align_corners, sample)
@@ -146,7 +152,7 @@ def _patches(b: Builder, x: Ref, *, ksizes: Ints, strides: Ints, rates: Ints, pa
 
 @rules.op("AdjustContrastv2")
 def _contrast(b: Builder, x: Ref, factor: Ref) -> Ref:
-    mean = reduced(b, "Mean", x, [-3, -2], True)
+    mean = reduce_axes(b, "Mean", x, [-3, -2], True)
     return b.Add(b.Mul(b.Sub(x, mean), b.cast(factor, x)), mean)
 
 

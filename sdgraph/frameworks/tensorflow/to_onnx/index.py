@@ -4,7 +4,7 @@ from sdgraph.translation.builder import BOOL, INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
 from sdgraph.translation.vocabulary.nn import END
 
 rules = Rules()
@@ -108,7 +108,7 @@ def _sorted_segments(b: Builder, x: Ref, ids: Ref) -> Ref:
 
 def _largest(b: Builder, *indices: Ref) -> Ref:
     """Return the largest of the indices, or -1 if there are none."""
-    return reduced(b, "Max", b.vector([-1, *indices]), [0], True)
+    return reduce_axes(b, "Max", b.vector([-1, *indices]), [0], True)
 
 
 @rules.op("Bincount")
@@ -174,7 +174,7 @@ def _unique(b: Builder, x: Ref) -> list[Ref]:
 @rules.op("ListDiff")
 def _difference(b: Builder, x: Ref, y: Ref) -> list[Ref]:
     matches = b.cast(b.Equal(b.Unsqueeze(x, [1]), y), INT64)
-    places = b.as_indices(b.NonZero(b.Equal(reduced(b, "Sum", matches, [1], False), 0)))
+    places = b.as_indices(b.NonZero(b.Equal(reduce_axes(b, "Sum", matches, [1], False), 0)))
     return [b.Gather(x, places), places]
 
 
@@ -197,8 +197,8 @@ def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
     """A target that is no class is never in the top."""
     is_class = b.And(b.GreaterOrEqual(targets, 0), b.Less(b.cast(targets, INT64), b.dim(x, 1)))
     own = b.GatherElements(x, b.Unsqueeze(b.Where(is_class, targets, 0), [1]), axis=1)
-    above = reduced(b, "Sum", b.cast(b.Greater(x, own), count), [1], False)
-    are_finite = reduced(b, "Min", b.Less(b.Abs(x), extreme(x, 1)), [1], False)
+    above = reduce_axes(b, "Sum", b.cast(b.Greater(x, own), count), [1], False)
+    are_finite = reduce_axes(b, "Min", b.Less(b.Abs(x), extreme(x, 1)), [1], False)
     return b.And(b.And(b.Less(above, count), are_finite), is_class)
 
 

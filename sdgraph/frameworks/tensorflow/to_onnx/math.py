@@ -13,12 +13,12 @@ from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary import arithmetic
 from sdgraph.translation.vocabulary.arithmetic import (
     floor_mod,
-    reduced,
-    swapped,
+    reduce_axes,
+    swap_last_axes,
     truncate_mod,
     truncated,
 )
-from sdgraph.translation.vocabulary.nn import flipped, python_slice, split
+from sdgraph.translation.vocabulary.nn import flip, python_slice, split
 
 rules = Rules()
 _BITCAST_OPSET = 26
@@ -125,12 +125,12 @@ _REDUCTIONS |= {"All": "Min", "Any": "Max"}
 
 @rules.op(" ".join(_REDUCTIONS))
 def _reduce(b: Builder, x: Ref, axes: Ref, *, keep_dims: bool) -> Ref:
-    return reduced(b, _REDUCTIONS[b.node_op], x, axes, keep_dims)
+    return reduce_axes(b, _REDUCTIONS[b.node_op], x, axes, keep_dims)
 
 
 @rules.op("EuclideanNorm")
 def _norm(b: Builder, x: Ref, axes: Ref, *, keep_dims: bool) -> Ref:
-    return b.Sqrt(reduced(b, "Sum", b.Mul(x, x), axes, keep_dims))
+    return b.Sqrt(reduce_axes(b, "Sum", b.Mul(x, x), axes, keep_dims))
 
 
 @rules.op("ArgMax ArgMin")
@@ -153,11 +153,11 @@ def _cumprod(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -
         kept = python_slice(b, y, [slice(None)] * along + [slice(-by)])
         return b.Pad(kept, [by * (n == along) for n in range(2 * x.rank)], 1)
 
-    x = flipped(b, x, [along] * reverse)
+    x = flip(b, x, [along] * reverse)
     x = delayed(x, 1) if exclusive and x.size(along) else x
     for power in range(max(0, x.size(along) - 1).bit_length()):
         x = b.Mul(x, delayed(x, 1 << power))
-    return flipped(b, x, [along] * reverse)
+    return flip(b, x, [along] * reverse)
 
 
 @rules.op("MatMul")
@@ -181,7 +181,7 @@ def _batch_matmul(
     Tout: str | None = None,
 ) -> Ref:
     x, y = (b.cast(each, element_named(Tout) or each) for each in (x, y))
-    return b.MatMul(swapped(b, x, adj_x), swapped(b, y, adj_y))
+    return b.MatMul(swap_last_axes(b, x, adj_x), swap_last_axes(b, y, adj_y))
 
 
 @rules.op("Einsum")

@@ -6,7 +6,7 @@ from sdgraph.frameworks.tensorflow.to_onnx.convolution import Layout
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
-from sdgraph.translation.vocabulary.arithmetic import reduced, rounded_away
+from sdgraph.translation.vocabulary.arithmetic import reduce_axes, rounded_away
 from sdgraph.translation.vocabulary.nn import (
     along,
     channels_first,
@@ -44,9 +44,9 @@ def _batch_norm(
     image, running = b.cast(layout.to_onnx(b, x), gamma), [mean, variance]
     if is_training:
         axes, factor = [0, *range(2, layout.rank)], exponential_avg_factor
-        centre = reduced(b, "Mean", image, axes, True)
+        centre = reduce_axes(b, "Mean", image, axes, True)
         mean = b.reshape(centre, [-1])
-        variance = reduced(b, "Mean", b.Mul(*[b.Sub(image, centre)] * 2), axes, False)
+        variance = reduce_axes(b, "Mean", b.Mul(*[b.Sub(image, centre)] * 2), axes, False)
         count = b.cast(b.Div(b.Size(image), b.Size(gamma)), gamma)
         new = [mean, b.Mul(variance, b.Div(count, b.Max(b.Sub(count, 1), 1)))]
         pairs = zip(running, new, strict=True)
@@ -69,7 +69,7 @@ def _lrn(b: Builder, x: Ref, *, depth_radius: int, bias: float, alpha: float, be
 
 @rules.op("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(b: Builder, x: Ref, labels: Ref) -> list[Ref]:
-    loss = b.Neg(reduced(b, "Sum", b.Mul(labels, b.LogSoftmax(x)), [-1], False))
+    loss = b.Neg(reduce_axes(b, "Sum", b.Mul(labels, b.LogSoftmax(x)), [-1], False))
     return [loss, b.Sub(b.Softmax(x), labels)]
 
 

@@ -13,7 +13,7 @@ from sdgraph.translation.vocabulary.nn import (
     Index,
     channels_first,
     channels_last,
-    flipped,
+    flip,
     split,
     stacked,
     strided_slice,
@@ -37,7 +37,7 @@ rules["Reshape"] = lambda b, x, shape: b.reshape(x, [shape])
 rules["ExpandDims"] = lambda b, x, axis: b.Unsqueeze(x, b.as_indices(axis))
 rules["Squeeze"] = lambda b, x, *, squeeze_dims: b.Squeeze(x, sorted(set(squeeze_dims)) or None)
 rules["Tile"] = lambda b, x, counts: x if x.dims == () else b.Tile(x, b.as_indices(counts))
-rules["ReverseV2"] = lambda b, x, axes: flipped(b, x, axes.ints)
+rules["ReverseV2"] = lambda b, x, axes: flip(b, x, axes.ints)
 rules["Pack"] = lambda b, *parts, axis: stacked(b, parts, axis)
 rules["ParallelConcat"] = lambda b, *parts, shape: b.Concat(*parts, axis=0)
 rules["Split"] = lambda b, axis, x, *, num_split: split(b, x, num_split, axis.ints[0])

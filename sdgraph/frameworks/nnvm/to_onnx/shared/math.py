@@ -7,7 +7,7 @@ from sdgraph.frameworks.nnvm.to_onnx.shared.shape import Ints
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
-from sdgraph.translation.vocabulary.arithmetic import reduced, rounded_away, truncated
+from sdgraph.translation.vocabulary.arithmetic import reduce_axes, rounded_away, truncated
 from sdgraph.translation.vocabulary.nn import along
 
 rules = Rules()
@@ -44,7 +44,7 @@ def _where(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
 
 
 @rules.op("sum mean prod max min")
-def reduce_axes(
+def reduce_listed_axes(
     b: Builder,
     x: Ref,
     *,
@@ -58,16 +58,16 @@ def reduce_axes(
         geometry.reduced_axes(x.rank, axis, exclude),
     )
     if x.element is BOOL:
-        return reduced(b, "Min" if how in ("Min", "Prod") else "Max", x, axes, keepdims)
+        return reduce_axes(b, "Min" if how in ("Min", "Prod") else "Max", x, axes, keepdims)
     if how == "Mean" and not x.is_float:
         return integer_mean(b, x, axes, keepdims)
-    return reduced(b, how, x, axes, keepdims)
+    return reduce_axes(b, how, x, axes, keepdims)
 
 
 def integer_mean(b: Builder, x: Ref, axes: Ints, keepdims: bool) -> Ref:
     """Average integers. The sum and the count are in the tensor's dtype, and wrap around."""
     count = b.cast(b.ReduceProd(b.Gather(b.Shape(x), list(axes)), keepdims=0), x) if axes else None
-    total = reduced(b, "Sum", x, axes, keepdims)
+    total = reduce_axes(b, "Sum", x, axes, keepdims)
     return b.Div(total, count) if count else total
 
 
@@ -85,7 +85,7 @@ def index_of_extreme(
     places = (b.ArgMax if b.node_op == "argmax" else b.ArgMin)(rows, axis=-1, keepdims=0)
     if finds_nan and x.is_float:
         nans = b.cast(b.IsNaN(rows), "uint8")
-        has_nan = b.cast(reduced(b, "Max", nans, [len(kept)], False), BOOL)
+        has_nan = b.cast(reduce_axes(b, "Max", nans, [len(kept)], False), BOOL)
         places = b.Where(has_nan, b.ArgMax(nans, axis=-1, keepdims=0), places)
     return b.Unsqueeze(places, list(axes)) if keepdims and axes else places
 

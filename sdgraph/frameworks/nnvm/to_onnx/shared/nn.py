@@ -9,8 +9,8 @@ from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import require
-from sdgraph.translation.vocabulary.arithmetic import extreme, reduced
-from sdgraph.translation.vocabulary.nn import is_guarded, ranked
+from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
+from sdgraph.translation.vocabulary.nn import needs_nan_guard, with_rank
 
 
 def dense(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
@@ -26,7 +26,9 @@ def to_layout(b: Builder, x: Ref, layout: str, target: str) -> Ref:
         layout.isalpha() and sorted(layout) == sorted(target),
         f"layouts {layout} and {target} are not supported together",
     )
-    return b.Transpose(ranked(b, x, len(layout)), perm=[layout.index(letter) for letter in target])
+    return b.Transpose(
+        with_rank(b, x, len(layout)), perm=[layout.index(letter) for letter in target]
+    )
 
 
 def on_second_axis(b: Builder, x: Ref, axis: int, work: Callable[[Ref], Ref]) -> Ref:
@@ -70,7 +72,7 @@ def _padded(b: Builder, x: Ref, pads: Ints, value: float) -> Ref:
 
 def _clamp_to_lowest(b: Builder, x: Ref) -> Ref:
     """Replace NaN and -inf by the lowest finite number, from which a max pool starts."""
-    if not is_guarded(b, x):
+    if not needs_nan_guard(b, x):
         return x
     lowest = extreme(x, -1, is_finite=True)
     return b.Where(b.Greater(x, lowest), x, lowest)
@@ -80,7 +82,7 @@ def global_max_pool(b: Builder, x: Ref) -> Ref:
     return (
         b.GlobalMaxPool(_clamp_to_lowest(b, x))
         if x.is_float
-        else reduced(b, "Max", x, range(2, x.rank), True)
+        else reduce_axes(b, "Max", x, range(2, x.rank), True)
     )
 
 
