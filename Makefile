@@ -85,6 +85,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python scripts/import_cycles.py
 
 generate: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC)

@@ -6,7 +6,7 @@ import click
 
 import sdgraph
 from sdgraph.frameworks.registry import DIALECTS, FORMATS
-from sdgraph.tools.detect import written_formats
+from sdgraph.tools.output_formats import written_formats
 
 
 class _LazyChoice(click.Choice[str]):

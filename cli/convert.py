@@ -43,7 +43,10 @@ class _Convert(click.Command):
 @click.argument("dst", type=PATH)
 @reading_options
 @single_option(
-    "--to", "to_format", type=OUTPUT_FORMAT, help="The output's format. By default its name tells."
+    "--to",
+    "to_format",
+    type=OUTPUT_FORMAT,
+    help="The output's format. By default the name chooses.",
 )
 @single_option("--ops", type=DIALECT, help="Translate to this dialect, where the format holds any.")
 @shape_option

@@ -49,7 +49,7 @@ def reading_options(command: Command) -> Command:
         "--from",
         "from_format",
         type=FORMAT,
-        help="The input's format. By default its content tells.",
+        help="The input's format. By default it is detected from the content.",
     )(command)
 
 

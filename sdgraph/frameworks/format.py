@@ -68,6 +68,10 @@ class Format:
         """Write a graph that is in one of `dialects`. The files appear only if this returns."""
         raise NotImplementedError
 
+    def holds_only_weights(self, path: str) -> bool:
+        """Whether a file of this name gets no graph."""
+        return self.dialects is not None and not self.dialects
+
     def advice(self, dialect: str) -> str | None:
         """Return a note for a user who has stored `dialect` in this format without giving --ops."""
         return None

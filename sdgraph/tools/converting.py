@@ -12,7 +12,6 @@ from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
-from sdgraph.tools.detect import output_format
 from sdgraph.tools.extracting import extract, extracted
 from sdgraph.tools.inferring import inferred_if_possible, inferred_with
 from sdgraph.tools.input_types import (
@@ -27,6 +26,7 @@ from sdgraph.tools.input_types import (
 )
 from sdgraph.tools.locating import FileLike, Openable, PathLike, location_of, path_text
 from sdgraph.tools.opening import open
+from sdgraph.tools.output_formats import output_format
 from sdgraph.tools.ranks import warn_of_unknown_ranks
 from sdgraph.tools.saving import save
 from sdgraph.tools.translating import require_dialect, require_options, translate
@@ -69,7 +69,7 @@ def convert(
             dialect = _dialect_for(chosen, whole.dialect, ops)
             require_options(dialect, opset, backend)
             is_translated = dialect != whole.dialect or backend is not None
-            has_no_graph = _holds_only_weights(chosen, target) and not is_translated
+            has_no_graph = chosen.holds_only_weights(target) and not is_translated
             if has_no_graph:
                 _refuse_graph_options(shapes, dtypes, opset)
 
@@ -99,10 +99,6 @@ def _dialect_for(chosen: Format, source: str | None, ops: str | None) -> str | N
         raise Error(f"the format {chosen.name} cannot hold {ops} operators")
     dialects = chosen.dialects or (source,)
     return ops or (source if source in (*dialects, None) else dialects[0])
-
-
-def _holds_only_weights(chosen: Format, path: str) -> bool:
-    return chosen.dialects == () or (chosen.takes_params and path.lower().endswith(".params"))
 
 
 def _refuse_graph_options(shapes: Shapes, dtypes: Dtypes, opset: int | None) -> None:

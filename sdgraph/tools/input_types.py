@@ -142,7 +142,7 @@ def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Va
         return refined(new, old) or new
     if dialect_named(content.dialect).data_ops:
         raise UnsupportedError(
-            f"is {old}, and SMAUG's dtypes and shapes are fixed; translate it to ONNX first"
+            f"is {old}, and {content.dialect}'s dtypes and shapes are fixed; translate it to ONNX first"
         )
     if name in content.tensors:
         raise UnsupportedError(f"has a stored value, which is {old}; replace that tensor first")

@@ -9,8 +9,8 @@ from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, orig
 from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.frameworks.format import Format
-from sdgraph.tools.detect import output_format
 from sdgraph.tools.locating import PathLike, path_text
+from sdgraph.tools.output_formats import output_format
 from sdgraph.tools.translating import translated
 
 

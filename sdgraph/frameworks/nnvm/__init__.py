@@ -44,6 +44,9 @@ class NnvmFormat(Format):
 
         return NNVM
 
+    def holds_only_weights(self, path: str) -> bool:
+        return path.lower().endswith(".params")
+
     def recognises(self, sample: Sample) -> bool:
         from sdgraph.frameworks.nnvm.recognise import recognises
 

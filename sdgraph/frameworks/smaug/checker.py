@@ -10,10 +10,9 @@ from sdgraph.core.problems import Report
 from sdgraph.core.value import refined
 from sdgraph.frameworks.smaug.backends import BACKENDS, faults_of
 from sdgraph.frameworks.smaug.calls import calls_of
-from sdgraph.frameworks.smaug.nodes import DATA, NodeMaker
+from sdgraph.frameworks.smaug.nodes import DATA, NodeMaker, backend_of
 from sdgraph.frameworks.smaug.ops import OPS
 from sdgraph.frameworks.smaug.shapes import require_shapes
-from sdgraph.frameworks.smaug.writer import backend_of
 from sdgraph.ops.definition import OpDef
 from sdgraph.ops.signatures import Signatures
 

@@ -155,3 +155,9 @@ def _for_output(setting: AttrValue, index: int, field: str) -> AttrValue:
     if isinstance(setting, tuple) and index >= len(setting):
         raise UnsupportedError(f"attribute {field!r} has no entry for output {index}")
     return setting[index] if isinstance(setting, tuple) else setting
+
+
+def backend_of(content: Content) -> str:
+    """Return the graph's backend: from its metadata, or else SMV if any tensor is aligned."""
+    aligned = (node.attrs.get("alignment") for node in content.nodes.records() if node.op == DATA)
+    return content.metadata.get("backend", "SMV" if any(aligned) else "Reference")

@@ -14,7 +14,7 @@ from sdgraph.core.problem_list import Problem, ProblemList, TooManyProblems
 from sdgraph.core.residue import residue_for
 from sdgraph.core.topology import sink_outputs
 from sdgraph.encodings.protobuf.messages import MAX_MESSAGE_BYTES, Message, assign, parse, to_text
-from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, pb
+from sdgraph.frameworks.smaug.nodes import DATA, SMAUG, NodeMaker, backend_of, pb
 from sdgraph.frameworks.smaug.params_file import write_entry
 from sdgraph.frameworks.smaug.paths import params_beside
 from sdgraph.storage.location import LocalPath
@@ -73,12 +73,6 @@ def _inputs_first(content: Content, records: list[NodeRecord]) -> list[NodeRecor
     return sorted(
         records, key=lambda r: places.get(r.inputs if r.op == DATA else ("", ""), len(places))
     )
-
-
-def backend_of(content: Content) -> str:
-    """Return the graph's backend: from its metadata, or else SMV if any tensor is aligned."""
-    aligned = (node.attrs.get("alignment") for node in content.nodes.records() if node.op == DATA)
-    return content.metadata.get("backend", "SMV" if any(aligned) else "Reference")
 
 
 def _set_backend(graph: Message, content: Content) -> None:

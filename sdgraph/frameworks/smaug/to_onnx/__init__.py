@@ -16,11 +16,11 @@ from sdgraph.frameworks.smaug.backends import (
     is_short_softmax,
 )
 from sdgraph.frameworks.smaug.calls import Call, calls_of
+from sdgraph.frameworks.smaug.nodes import backend_of
 from sdgraph.frameworks.smaug.ops import OPS
 from sdgraph.frameworks.smaug.shapes import require_shapes
 from sdgraph.frameworks.smaug.tiling import ABORTS
 from sdgraph.frameworks.smaug.to_onnx import math, nn, shape
-from sdgraph.frameworks.smaug.writer import backend_of
 from sdgraph.ops.signatures import attribute_errors
 from sdgraph.translation.lowering import Frontend
 from sdgraph.translation.rules import Rules, require

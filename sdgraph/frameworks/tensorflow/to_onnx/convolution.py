@@ -52,8 +52,13 @@ class Layout:
             return [0] * 2 * (self.rank - 2)
         return self.spatial(self._explicit[::2], 0) + self.spatial(self._explicit[1::2], 0)
 
-    def pads(self, image: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Padding:
+    def pads(self, b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints) -> Padding:
         if self.padding == "SAME":
+            if len(kernel) == 3 and any(s > k + 1 for k, s in zip(kernel, strides, strict=True)):
+                b.warn(
+                    "its stride passes its kernel, where TensorFlow's plain CPU kernel may skip the "
+                    "first planes; the translation follows oneDNN and XLA"
+                )
             return same_padding(image, kernel, strides, dilations)
         return {"pads": self.explicit_pads()}
 
@@ -109,7 +114,7 @@ def _conv(
         b.warn("its input's channels are open, so it has one group and will fail on more channels")
         groups = 1
     kernel = [w.size(axis) for axis in range(w.rank - 2)]
-    pads = layout.pads(image, kernel, steps, rates)
+    pads = layout.pads(b, image, kernel, steps, rates)
     counts = _window_counts(b, image, kernel, steps, rates, pads)
     if counts and 0 in b.entries(counts):
         return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), b.dim(w, -1), counts]), 0, x))
@@ -174,9 +179,9 @@ class _Window(NamedTuple):
     padding: Padding
 
 
-def _window(layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> _Window:
+def _window(b: Builder, layout: Layout, image: Ref, ksize: Ints, strides: Ints) -> _Window:
     kernel, steps = layout.spatial(ksize), layout.spatial(strides)
-    return _Window(kernel, steps, layout.pads(image, kernel, steps, [1] * len(kernel)))
+    return _Window(kernel, steps, layout.pads(b, image, kernel, steps, [1] * len(kernel)))
 
 
 def _add_pool(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) -> list[Ref]:
@@ -240,7 +245,9 @@ def _pool(
 ) -> Ref:
     layout = Layout(data_format, padding, explicit_paddings)
     image, op = layout.to_onnx(b, x), "MaxPool" if b.node_op.startswith("Max") else "AveragePool"
-    return layout.from_onnx(b, _add_pool(b, op, image, _window(layout, image, ksize, strides))[0])
+    return layout.from_onnx(
+        b, _add_pool(b, op, image, _window(b, layout, image, ksize, strides))[0]
+    )
 
 
 @rules.op("MaxPoolV2")
@@ -257,7 +264,7 @@ def _pool_with_argmax(
 ) -> list[Ref]:
     layout = Layout("NHWC", padding)
     image = layout.to_onnx(b, x)
-    results = _add_pool(b, "MaxPool", image, _window(layout, image, ksize, strides), 2)
+    results = _add_pool(b, "MaxPool", image, _window(b, layout, image, ksize, strides), 2)
     y, places = (layout.from_onnx(b, result) for result in results)
     area, channels = b.Mul(b.dim(x, 1), b.dim(x, 2)), b.dim(x, 3)
     within = b.Add(b.Mul(b.Mod(places, area), channels), b.count_to(channels))

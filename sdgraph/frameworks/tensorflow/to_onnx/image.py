@@ -143,7 +143,7 @@ def _bicubic(
 def _patches(b: Builder, x: Ref, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Ref:
     layout = Layout("NHWC", padding)
     kernel, steps, dilations = map(layout.spatial, (ksizes, strides, rates))
-    pads = layout.pads(channels_first(b, x, 4), kernel, steps, dilations).get("pads")
+    pads = layout.pads(b, channels_first(b, x, 4), kernel, steps, dilations).get("pads")
     if pads is None:
         raise NeedsShape
     x = b.Pad(x, [0, *pads[:2], 0, 0, *pads[2:], 0])
