@@ -13,6 +13,7 @@ from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import (
     extreme,
+    reduce_axes,
     shifted_left,
     shifted_right,
     truncate_mod,
