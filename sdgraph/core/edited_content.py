@@ -1,4 +1,8 @@
-"""The result of `Graph.replace`: a content, and a record of what the edit changed."""
+"""The result of `Graph.replace`: a content, and a record of what the edit changed.
+
+Outdated types are inferred again on first use, by tools/retyping.py. That needs the dialects, which
+core cannot import, so sdgraph/__init__.py registers it here.
+"""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -4,7 +4,7 @@ Each function takes a Content and returns a new one, and reads no tensor's data.
 what to change, and the editor decides what follows from it:
 
 - Types. `replace_fields` records the edit, and the types that it outdates are inferred again on
-  first use (see edited_content.py). A renamed value keeps its type, and so does a tensor that
+  first use, by tools/retyping.py. A renamed value keeps its type, and so does a tensor that
   becomes an input. A removed value loses its type.
 - Residue. A node's is a field of its record, and goes where the record goes. A renamed value's is
   copied to its new name. That of a removed value stays, and writers ignore it.

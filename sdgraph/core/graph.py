@@ -161,7 +161,8 @@ class Graph(NestedGraph):
     def replace(self, **changes: object) -> "Graph":
         """Return a copy with some of the constructor's arguments changed. It copies no weights.
 
-        Types in `values` that the changes outdate are inferred again, or dropped.
+        Types in `values` that the changes outdate are inferred again. Where inference fails, as
+        for a weight that does not fit, their shapes become unknown, and `check` gives the cause.
         """
         return graph_from(replace_fields(self._content, checked_fields(changes)), self._origin)
 

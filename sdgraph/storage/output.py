@@ -159,7 +159,7 @@ class Output:
                 "another name"
             )
 
-    def side_file(self, path: str) -> OutputFile:
+    def add_side_file(self, path: str) -> OutputFile:
         """Start another file of the model."""
         file = OutputFile(path, self._count)
         # The weights of a private model stay private under a new name.

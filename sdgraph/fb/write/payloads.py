@@ -102,7 +102,10 @@ class PayloadWriter:
         return {"shape": info, "dtype": code, "buffer": Handle(4 - payload.offset)}
 
     def write(self, file: OutputFile) -> list[int]:
-        """Write all the payloads, and return their checksums."""
+        """Write all the payloads, and return their checksums.
+
+        Damage gets no new checksum: `chunks` raises at its end if a tensor does not match its old one.
+        """
         checksums, end = [], 0
         with closing(HashingWriter(file, self.end)) as writer:
             for _, offset, size, tensor, label, text in self._by_identity.values():

@@ -88,7 +88,7 @@ def write_model(content: Content, output: Output, spec: DialectSpec) -> None:
                 content,
                 writer.records,
                 spec,
-                output.side_file(_params_path(output, beside)),
+                output.add_side_file(_params_path(output, beside)),
                 output,
             )
         elif beside:

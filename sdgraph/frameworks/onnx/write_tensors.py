@@ -193,7 +193,7 @@ class _DataFile:
     def write(self) -> None:
         if not self._placed:
             return
-        file, end = self._output.side_file(self._path), 0
+        file, end = self._output.add_side_file(self._path), 0
         file.reserve(self.size)
         for offset, slot in self._placed.values():
             file.write(bytes(offset - end))

@@ -34,7 +34,7 @@ def write(content: Content, output: Output) -> None:
     shard_of: dict[str, str] = {}
     metadata = {key: text for key, text in content.metadata.items() if key not in kept.index_only}
     for path, tensors in zip(paths, shards, strict=True):
-        _write_file(output.side_file(path), tensors, metadata)
+        _write_file(output.add_side_file(path), tensors, metadata)
         shard_of |= dict.fromkeys(tensors, LocalPath(path).name)
     if not content.tensors and metadata:
         warn(f"an index without tensors names no shard; {some_of(list(metadata))} was left out")

@@ -104,7 +104,7 @@ def _write_params(
     entries = [(e.tensor, e.name, e.other_fields) for e in residue.entries if e.tensor in tensors]
     listed = {key for key, _, _ in entries}
     entries += [(key, key, b"") for key in tensors if key not in listed]
-    file = output.side_file(path)
+    file = output.add_side_file(path)
     output.expect(sum(tensors[key].nbytes for key, _, _ in entries))
     size = 0
     for key, name, other_fields in entries:
