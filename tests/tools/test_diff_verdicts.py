@@ -201,3 +201,11 @@ def test_samediffs_sequences_are_compared(tmp_path):
     (tmp_path / "b.fb").write_bytes(samediff_files.build(root))
     found = diff(tmp_path / "a.fb", tmp_path / "b.fb")
     assert [(d.kind, d.name, d.count) for d in found] == [("tensor", "history[1]", 1)]
+
+
+def test_open_dims_that_no_guess_fits_ask_for_a_shape():
+    node = sdgraph.Node("y", "Reshape", ["x", "shape"], ["y"])
+    values, tensors = {"x": sdgraph.Value("float32", [None])}, {"shape": np.int64([101])}
+    graph = sdgraph.Graph([node], tensors, ["x"], ["y"], values, dialect="onnx", opsets={"": 18})
+    with pytest.raises(sdgraph.Error, match="open dims of 'x' were guessed; give --shape"):
+        sdgraph.diff(graph, graph, run=True)

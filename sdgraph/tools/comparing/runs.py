@@ -111,6 +111,8 @@ def differences(
                 if len(choices) > 1 and shapes is choices[-1]:
                     warn("neither model runs with open dims above 1; to try others, give --shape")
             return outcomes[-1].differences
+    if guessed := [name for name, shape in choices[0].items() if types[name].shape != shape]:
+        errors[0].details += (f"the open dims of {some_of(guessed)} were guessed; give --shape",)
     raise errors[0]
 
 
