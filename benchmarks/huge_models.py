@@ -34,7 +34,8 @@ def measure(folder: Path, table: Table) -> None:
     table.start("6 GiB, with one tensor of 4.5 GiB")
     graph, stored = model_of(6 << 30), folder / "huge.fb"
 
-    (weights,) = sdgraph.save(graph.replace(nodes=[]), folder / "huge.safetensors")
+    bare = graph.replace(nodes=[], inputs=[], outputs=[], values={}, opsets={}, dialect=None)
+    (weights,) = sdgraph.save(bare, folder / "huge.safetensors")
     table.memory(
         "Peak memory, safetensors to .fb", command_memory("convert", weights, stored), LIMIT
     )

@@ -1,6 +1,6 @@
 """Writing a graph at another opset, one opset at a time.
 
-A change of an op's definition is crossed by its step in up.py or down.py, or else only if changes.py
+A change of an op's definition is crossed by its step in up.py or in down, or else only if changes.py
 finds that it keeps the meaning. Every other is refused.
 """
 
