@@ -1,5 +1,6 @@
 """`view` in headless Chromium. Screenshots are left in build/screenshots."""
 
+import re
 import shutil
 
 import pytest
@@ -58,7 +59,9 @@ def test_nodes_show_and_a_click_gives_their_attributes(page, tmp_path, dialect, 
     with sdgraph.view(sdgraph.open(path)) as url:
         page.goto(url)
         for op in ops:
-            expect(page.locator(".node-item-type").filter(has_text=op)).to_be_visible()
+            # The text goes on with the node's name, which may hold another op's.
+            heads = page.locator(".node-item-type").filter(has_text=re.compile(f"^{op}"))
+            expect(heads).to_be_visible()
         sidebar = click_node(page, ops[0])
         row = sidebar.locator(".sidebar-item").filter(
             has=page.locator(f"input[value={attribute[0]}]")

@@ -1,10 +1,11 @@
 """Integer arithmetic that is exact and wraps around, where onnxruntime's goes through a double."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from sdgraph.ops.dims import OPEN, are_known, replaced
 from sdgraph.translation.builder import INT64, Builder
-from sdgraph.translation.control import for_loop, while_loop
+from sdgraph.translation.control import for_loop, if_else, while_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 
@@ -38,10 +39,22 @@ def _reduce_prod(
     """Multiply the two halves of each axis, until one element is left."""
     if x.is_float or x.is_size:
         return y
+    if axes and axes.tensor is None:
+        return b.reshape(_product_along_any(b, x, axes), [b.Shape(y)])
     listed = [axis % x.rank for axis in axes.ints] if axes else list(range(x.rank))
     for axis in listed:
         x = _product_along(b, x, axis)
     return x if keepdims else b.Squeeze(x, listed)
+
+
+def _product_along_any(b: Builder, x: Ref, axes: Ref) -> Ref:
+    """Multiply along the axes that are named at run time. Each keeps a size of 1."""
+
+    def along(x: Ref, axis: int) -> Ref:
+        count = b.ReduceSum(b.cast(b.Equal(b.Mod(axes, x.rank), axis), INT64), keepdims=0)
+        return if_else(b, b.Greater(count, 0), lambda: [_product_along(b, x, axis)], lambda: [x])[0]
+
+    return reduce(along, range(x.rank), x)
 
 
 def _product_along(b: Builder, x: Ref, axis: int) -> Ref:

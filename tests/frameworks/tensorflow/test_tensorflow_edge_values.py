@@ -133,6 +133,13 @@ def test_an_empty_list_stacks_to_its_declared_shape(tmp_path):
     assert y.shape == (0, 2, 3)
 
 
+@pytest.mark.filterwarnings("ignore:.*has no known rank")
+def test_a_product_of_integers_takes_its_axes_at_run_time(tmp_path):
+    nodes = [Node("y", "Prod", ["x:0", "axes:0"], ["y:0"], {"T": "int64"})]
+    feeds = {"x:0": np.int64([[3**20, 3**19], [2, 5]]), "axes:0": np.int32([-1])}
+    assert results(tmp_path, nodes, feeds, {}, ["y:0"], False)[0].tolist() == [3**39, 10]
+
+
 def test_sizes_keep_the_plain_integer_ops():
     nodes = [
         Node("s", "Shape", ["x:0"], ["s:0"], {"T": "float32"}),
