@@ -173,7 +173,9 @@ def _array(rule, feeder):
     if rule != "TensorArrayReadV3":
         at = items.number(draw.ints(draw.size(most=20) * bool(size), 0, max(0, size - 1)))
         shape = draw.choice([None, items.declared, items.shape])
-        outputs.append(raw.TensorArrayGatherV3(indices=at, element_shape=shape, **common))
+        # A gather tells the array its shape, which a read would see or not, by the order of the two.
+        with tf.control_dependencies(outputs):
+            outputs.append(raw.TensorArrayGatherV3(indices=at, element_shape=shape, **common))
     with tf.control_dependencies(outputs):
         closed = [raw.TensorArrayCloseV3(handle=handle)] * (rule == "TensorArrayCloseV3")
     with tf.control_dependencies(closed):

@@ -45,6 +45,7 @@ CASES = [
     ("MaxPool", [image(2**60, 2**60 + 1, dtype="int64")], WINDOW, [[[[[2**60 + 1]]]]]),
     ("MaxPool", [image(-inf, -inf)], WINDOW, [image(np.finfo("f").min)]),
     ("Mean", [np.uint64([2**63, 2]), [0]], {}, [2**62 + 1]),
+    ("HistogramFixedWidth", [np.float32([nan, 1]), np.float32([0, 2]), 1], {}, [[2]]),
     ("SegmentMax", [np.float32([-inf, 1]), [0, 2]], {}, [[-inf, 0, 1]]),
     ("MaxPool", [image(1)], WINDOW, [np.zeros((1, 1, 0, 1))]),
     ("Max", [np.float32([[1, nan, 2], [3, 4, -inf]]), [1]], {}, [[nan, 4]]),

@@ -125,6 +125,8 @@ def _histogram(b: Builder, x: Ref, limits: Ref, count: Ref) -> Ref:
     bins = b.cast(count, "float64")
     width = b.Div(b.cast(b.Sub(high, low), bins), bins)
     ids = b.Min(b.Div(b.cast(b.Sub(b.Max(x, low), low), bins), width), b.Sub(bins, 1))
+    # With one bin, TensorFlow counts a NaN too. With more, it stops.
+    ids = b.Max(b.cast(ids, INT64), 0)
     return _segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
 
 
