@@ -4,8 +4,9 @@ An argument is `name: type`, where the type is T unless it is given:
 
     x: float32       a dtype                   x?           it may be left out
     x: U             an attribute or variable  x...         one or more
-    x: N * T         N of them                 x: ref T     a reference
-    x: any           any dtype                 x if b=true  only with that attribute
+    x: N * T         N of them                 x*           any number
+    x: any           any dtype                 x: ref T     a reference
+                                               x if b=true  only with that attribute
 
 An attribute is `name: type >= 1 <= 9 in ["a", "b"] = "a"`, with values in JSON. Without a default
 it is required. A type that ends in `?` allows None. Arguments are separated by commas, and
@@ -22,9 +23,9 @@ from sdgraph.ops.definition import Arg, Attr, OpDef, ShapeRule
 
 Rule = TypeVar("Rule", bound=ShapeRule)
 
-_ARG = re.compile(r"(\w+)(\?|\.\.\.)?(?:: (ref )?(?:(\w+) \* )?(\w+))?(?: if (\w+)=(.+))?")
+_ARG = re.compile(r"(\w+)(\?|\.\.\.|\*)?(?:: (ref )?(?:(\w+) \* )?(\w+))?(?: if (\w+)=(.+))?")
 _ATTR = re.compile(r"(\w+): (\S+)(?: >= (\S+))?(?: <= (\S+))?(?: in (\[.*?\]))?(?: = (.+))?")
-_COUNTS = {None: (1, 1), "?": (0, 1), "...": (1, None)}
+_COUNTS = {None: (1, 1), "?": (0, 1), "...": (1, None), "*": (0, None)}
 
 
 def _bytes_or_dict(members: dict[str, object]) -> object:

@@ -1,6 +1,6 @@
 """Turns steps into a graph: orders them, nests them and names them. Unused steps are dropped."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import to_attrs
@@ -10,8 +10,10 @@ from sdgraph.core.graph import Graph, graph_from
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
-from sdgraph.core.tensors import Tensor
+from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.translation.refs import CHOOSE, Body, Guard, Ref, Step
+
+_COMPARED_BYTES = 1 << 15
 
 
 def _bodies(step: Step) -> Iterator[Body]:
@@ -101,13 +103,27 @@ def schedule(results: Sequence[Ref], most_steps: int) -> list[Step]:
     return _Scheduler(most_steps).steps(results, frozenset(), None)[0]
 
 
+def _constant_key(tensor: Tensor) -> Hashable:
+    """Return a key that is equal for small arrays of the same bytes, and for tied tensors."""
+    if (
+        type(tensor) is ArrayTensor
+        and tensor.nbytes <= _COMPARED_BYTES
+        and not tensor.element.is_text
+    ):
+        return tensor.element, tensor.shape, tensor.load().dtype, tensor.load().tobytes()
+    return tensor.identity
+
+
 class Assembler:
     """Names the values, and makes the nodes. All constants become tensors of the main graph.
 
     `copy_op` is the dialect's identity op. A name in `reserved` goes only to the Ref that has it.
+    With `shares_constants`, equal constants that have no name of the source become one tensor.
     """
 
-    def __init__(self, dialect: str, copy_op: str, reserved: Iterable[str]) -> None:
+    def __init__(
+        self, dialect: str, copy_op: str, reserved: Iterable[str], shares_constants: bool = False
+    ) -> None:
         self._dialect, self._copy_op = dialect, copy_op
         self._values, self._nodes = UniqueNames(), UniqueNames()
         self._taken = set(reserved)
@@ -116,11 +132,15 @@ class Assembler:
         self._names: dict[Ref, str] = {}
         self._owners: set[str] = set()
         self.tensors: dict[str, Tensor] = {}
+        self._shares_constants = shares_constants
+        self._constants: dict[Hashable, Ref] = {}
 
     def name_of(self, ref: Ref | None) -> str:
         """Return the value's unique name. The first call chooses it, and stores a constant's tensor."""
         if ref is None:
             return ""
+        if self._shares_constants and ref.tensor is not None and not ref.name:
+            ref = self._constants.setdefault(_constant_key(ref.tensor), ref)
         if ref not in self._names:
             if ref.step:
                 stem = f"{ref.step.name}/{ref.step.op}"

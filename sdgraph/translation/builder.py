@@ -25,6 +25,7 @@ A rule can write the plainest form of its op, because `add` does the rest for ea
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 from onnx.defs import OpSchema
@@ -37,9 +38,15 @@ from sdgraph.core.value import Value, element_in
 from sdgraph.ops.dims import OPEN, Dims, Open, broadcast, dims_of, merged, require_fit
 from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, type_code
 from sdgraph.ops.runtime_types import computing_type
-from sdgraph.translation.folding import fold_constants, fold_shape_items, mark_sizes, range_length
+from sdgraph.translation.folding import (
+    RESHAPES,
+    fold_constants,
+    fold_shape_items,
+    mark_sizes,
+    range_length,
+)
 from sdgraph.translation.operands import AddNode, Data, DType, OnnxAttr, Operand
-from sdgraph.translation.refs import Body, Guard, Ref, Step
+from sdgraph.translation.refs import Body, Guard, Ref, Step, require_real
 from sdgraph.translation.rewrites import rewrite
 from sdgraph.translation.rules import Rules
 
@@ -180,6 +187,7 @@ class Builder:
         inputs = self._as_refs(given, type_params)
         if any(ref and ref.is_list for ref in inputs):
             raise UnsupportedError("it treats a list of tensors as a tensor")
+        require_real(inputs)
         self.opset_needed = max(self.opset_needed, opset)
         attrs = {
             k: ArrayTensor(v) if isinstance(v, np.ndarray) else v
@@ -191,6 +199,8 @@ class Builder:
         if (
             self.is_portable
             and op != "Cast"
+            and not opset
+            and not (op in (*RESHAPES, "Transpose") and inputs[0] and inputs[0].tensor)
             and (widened := self._add_widened(schema, inputs, type_params, attrs, count))
         ):
             return widened
@@ -238,6 +248,8 @@ class Builder:
         attrs: Mapping[str, OnnxAttr | Body],
     ) -> Step:
         """Add a node exactly as given, without inference or folding. The caller makes the outputs."""
+        bodies = (value for value in attrs.values() if isinstance(value, Body))
+        require_real(chain(inputs, *(body.results for body in bodies)))
         step = Step(op, inputs, outputs, dict(attrs), self.node_name, self.node_op, self.guard)
         for output in outputs:
             output.step = step

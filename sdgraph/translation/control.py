@@ -3,7 +3,7 @@
 If one part is tainted the other is still tried, so that all failures are reported at once.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from sdgraph.ops.dims import OPEN
@@ -82,6 +82,49 @@ def while_loop(
     return b.step("Loop", [None, first, *starts], widened, {"body": body}).outputs
 
 
+def loop_with_invariants(
+    b: Builder,
+    initial: Sequence[Ref],
+    invariants: Container[int],
+    holds: Callable[..., Ref],
+    step: Callable[..., Sequence[Ref]],
+) -> list[Ref]:
+    """Do what `while_loop` does, for a body that only passes on the variables at some indices.
+
+    Those stay outside the loop, so that a constant stays one.
+    """
+    changing = [place for place in range(len(initial)) if place not in invariants]
+
+    def all_variables(values: Sequence[Ref]) -> list[Ref]:
+        return list((dict(enumerate(initial)) | dict(zip(changing, values, strict=True))).values())
+
+    def changed(*values: Ref) -> list[Ref]:
+        following = step(*all_variables(values))
+        return [following[place] for place in changing]
+
+    require(changing, "its body changes nothing")
+    starts = [initial[place] for place in changing]
+    return all_variables(while_loop(b, starts, lambda *v: holds(*all_variables(v)), changed))
+
+
+def scan_loop(
+    b: Builder, count: Ref, initial: Sequence[Ref], step: Callable[..., Sequence[Ref]]
+) -> list[Ref]:
+    """Run `*variables, row = step(index, *variables)` `count` times, which must be above 0.
+
+    Return the variables, which keep their types, and then the rows, stacked.
+    """
+    index, goes_on, variables = Ref(INT64, ()), Ref(BOOL, ()), [ref.new_like() for ref in initial]
+    with _in_body(b) as condition:
+        *following, found = step(index, *variables)
+    count = b.reshape(count, [])
+    size = count.ints[0] if count.tensor else OPEN
+    rows = Ref(found.element, None if found.dims is None else (size, *found.dims))
+    body = Body(condition, [index, goes_on, *variables], [goes_on, *following, found])
+    results = [*(ref.new_like() for ref in initial), rows]
+    return b.step("Loop", [count, b.const(True), *initial], results, {"body": body}).outputs
+
+
 def _type_key(ref: Ref) -> object:
     return repr(ref.dims), ref.is_blank, ref.has_gaps
 
@@ -113,14 +156,7 @@ def for_loop(
 
 def stack_loop(b: Builder, count: Ref, row: Callable[[Ref], Ref]) -> Ref:
     """Return `[row(index) for index in range(count)]`, stacked. The count must be above 0."""
-    index, goes_on = Ref(INT64, ()), Ref(BOOL, ())
-    with _in_body(b) as condition:
-        found = row(index)
-    count = b.reshape(count, [])
-    size = count.ints[0] if count.tensor else OPEN
-    rows = Ref(found.element, None if found.dims is None else (size, *found.dims))
-    body = Body(condition, [index, goes_on], [goes_on, found])
-    return b.step("Loop", [count, b.const(True)], [rows], {"body": body}).outputs[0]
+    return scan_loop(b, count, [], lambda index: [row(index)])[0]
 
 
 def if_else(

@@ -165,6 +165,9 @@ def fold_constants(step: Step, schema: OpSchema, everything: bool) -> list[Ref] 
     if any(getattr(ref.tensor, "depth", 0) > _MAX_LAZY_DEPTH for ref in inputs):
         return None
     is_small = all(math.prod(ref.static) <= _MAX_SMALL for ref in (*inputs, *step.outputs))
+    if step.op == "Cast" and inputs[0].element.name == "float16" and first.is_float:
+        # Weights that are stored in half the bits stay so.
+        is_small = math.prod(first.static) <= MAX_SHAPE_ITEMS
     is_simple = (
         step.op in _ON_NUMBERS
         and len(inputs) == len(step.inputs)

@@ -29,12 +29,13 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, some_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
-from sdgraph.core.value import element_in
+from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import Value, element_in
 from sdgraph.ops.dims import dims_of
 from sdgraph.translation.builder import BOOL, Builder, constant
 from sdgraph.translation.control import common_value, while_loop
 from sdgraph.translation.frames import LOOP, PASS, Loop, collapse_loops
-from sdgraph.translation.refs import CHOOSE, Guard, Ref, required
+from sdgraph.translation.refs import CHOOSE, Guard, Ref, require_real, required
 from sdgraph.translation.rules import Failures, Rules, Tainted, require, rule_errors, shape_hints
 from sdgraph.translation.targets import Target
 
@@ -62,6 +63,25 @@ class Frontend:
     merge_takes_first: bool = True
     # Set by the Lowering, for rules that inline a call.
     lowering: "Lowering" = field(init=False)
+    # The inputs that the frontend has added for state, with the initial values that it has found.
+    defaults: dict[str, Tensor] = field(default_factory=dict, init=False)
+    # The values that are only the frontend's own, or whose Refs are stand-ins. Inference skips them.
+    internal: set[str] = field(default_factory=set, init=False)
+
+    def needed(self, nodes: list[NodeRecord], given: Collection[str]) -> list[NodeRecord]:
+        """Return the main graph's nodes that must be translated."""
+        return ancestors(nodes, self.content.outputs, given)
+
+    def apply(
+        self,
+        b: Builder,
+        node: NodeRecord,
+        rule: str,
+        inputs: list[Ref | None],
+        keywords: dict[str, object],
+    ) -> list[Ref]:
+        """Run a node's rule. A subclass can convert what goes in and what comes out."""
+        return self.rules.apply(rule, b, inputs, keywords)
 
 
 class Binding(NamedTuple):
@@ -141,6 +161,7 @@ class Lowering:
             if one_sided
             else "it has no outputs",
         )
+        require_real(outputs.values())
         self.b.node_name = ""
         if lists:
             self.b.warn(f"output {some_of(lists)} is a list of tensors, and was left out")
@@ -157,7 +178,22 @@ class Lowering:
         # A constant may wait for a branch or a loop, which places it there.
         waiting = {name for node in nodes if node.after for name in node.outputs}
         given = {*content.inputs, *content.tensors.keys() - waiting}
-        return self.values(ancestors(nodes, content.outputs, given))
+        return self.values(self._frontend.needed(nodes, given))
+
+    def types(self) -> dict[str, Value]:
+        """Translate every node that can be, and return the values' types. Raise if shapes conflict."""
+        frontend = self._frontend
+        scope = self.values(list(frontend.content.nodes.records()))
+        self.failures.raise_conflicts()
+        return {
+            name: bound.ref.type
+            for name, bound in scope.items()
+            if bound.ref and name[:1] != "^" and name not in frontend.internal
+        }
+
+    @property
+    def defaults(self) -> Mapping[str, Tensor]:
+        return self._frontend.defaults
 
     def values(self, nodes: list[NodeRecord]) -> Scope:
         """Translate these nodes of the main graph, and return the scope. Failures are only recorded."""
@@ -273,9 +309,8 @@ class Lowering:
     ) -> list[Binding]:
         b, frontend = self.b, self._frontend
         b.output_count = len(node.outputs)
-        refs = frontend.rules.apply(
-            rule, b, [scope[n].ref if n else None for n in node.inputs], keywords
-        )
+        inputs = [scope[name].ref if name else None for name in node.inputs]
+        refs = frontend.apply(b, node, rule, inputs, keywords)
         return [
             state._replace(ref=ref and frontend.finish(b, ref, node, index))
             for index, ref in enumerate(refs[: len(node.outputs)])

@@ -1,8 +1,9 @@
 """The values (Ref) and the nodes (Step) of a graph that is being built."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ class Ref:
     has_gaps: bool = False
     # Integers that are dims, indices or flags, and so neither negative nor large.
     is_size: bool = False
+    # The real and the imaginary part of complex numbers. See vocabulary/complex_numbers.py.
+    parts: "tuple[Ref, Ref] | None" = None
 
     @property
     def shape(self) -> Dims:
@@ -164,6 +167,12 @@ def required(ref: Ref | None) -> Ref:
     return ref
 
 
+def require_real(refs: Iterable[Ref | None]) -> None:
+    """Refuse the values that exist only as the two parts of complex numbers."""
+    if any(ref and ref.parts for ref in refs):
+        raise UnsupportedError("ONNX runtimes have no complex numbers")
+
+
 def checked_array(tensor: Tensor) -> Array:
     """Return a tensor's array in native byte order, after verifying its checksum."""
     tensor.verify()
@@ -183,6 +192,16 @@ class DerivedTensor(Tensor):
         if compute is np.asarray and self.size != sources[0].size:
             raise Conflict(f"{sources[0].size:,} elements cannot have shape {format_shape(shape)}")
         self.depth: int = 1 + max((getattr(source, "depth", 0) for source in sources), default=0)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for tensors that one function, with the same arguments, computes from tied ones."""
+        compute = self._compute
+        if len(self._sources) != 1:
+            return id(self)
+        is_order = isinstance(compute, partial) and compute.func is _reordered
+        key = compute.args if isinstance(compute, partial) and is_order else compute
+        return key, self.element, self.shape, self._sources[0].identity
 
     def load(self) -> Array:
         with np.errstate(all="ignore"):
@@ -228,4 +247,8 @@ def reshaped(constant: Ref, *shape: int) -> Ref:
 def transposed(constant: Ref, *order: int) -> Ref:
     """Return a constant with its axes in another order, without reading it."""
     shape = [constant.static[axis] for axis in order]
-    return derived(constant.element, shape, lambda array: array.transpose(order), constant)
+    return derived(constant.element, shape, partial(_reordered, order), constant)
+
+
+def _reordered(order: tuple[int, ...], array: Array) -> Array:
+    return array.transpose(order)

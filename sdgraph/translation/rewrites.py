@@ -16,6 +16,7 @@ ELEMENTWISE = frozenset(
     """Abs Add Cast Clip Div Elu Erf Exp HardSigmoid HardSwish LeakyRelu Log Max Min Mul Neg Pow PRelu
     Reciprocal Relu Selu Sigmoid Softplus Softsign Sqrt Sub Sum Tanh Floor Greater Less Where""".split()  # noqa: SIM905
 )
+_SCALING = ("DequantizeLinear", "QuantizeLinear")
 
 
 class NodeAdder(Protocol):
@@ -26,7 +27,7 @@ class NodeAdder(Protocol):
     def __getattr__(self, op: str) -> AddNode: ...
 
     def add(
-        self, op: str, given: Sequence[Operand], attrs: Mapping[str, OnnxAttr]
+        self, op: str, given: Sequence[Operand], attrs: Mapping[str, OnnxAttr], *, opset: int = 0
     ) -> list[Ref]: ...
 
 
@@ -39,6 +40,8 @@ def rewrite(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, An
         return first
     if op == "Transpose" and (perm := attrs.get("perm")):
         require_fit(sorted(perm) == list(range(len(perm))), f"{perm} is no order of axes")
+    if op in ("Reshape", "Transpose", "Unsqueeze") and (moved := _on_weight(b, op, inputs, attrs)):
+        return moved
     if op == "Transpose" and first.dims is not None:
         return _transpose(b, first, list(attrs.get("perm", range(first.rank)[::-1])))
     if (
@@ -51,11 +54,52 @@ def rewrite(b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, An
         return first
     if op == "Where" and not b.is_portable and _restores_nan(*inputs):
         return inputs[2]
+    # A layer's quantisation stays beside it, inside the transposes to and from channels first.
+    is_per_tensor = op in _SCALING and all(ref and ref.dims == () for ref in inputs[1:])
+    if is_per_tensor and first.step and (perm := image_perm(first)) and perm[-1] == 1:
+        return b.Transpose(_again(b, op, [first.step.inputs[0], *inputs[1:]], attrs), perm=perm)
     if op in ELEMENTWISE or op == "Concat":
         return _before_transpose(b, op, inputs, attrs)
     if first.step and (perm := image_perm(first)):
         return _along_other_axes(b, op, [first.step.inputs[0], *inputs[1:]], attrs, perm)
     return None
+
+
+def scaling_opset(*refs: Ref | None) -> int:
+    """Return the opset that a QuantizeLinear or a DequantizeLinear needs for its inputs, or 0."""
+    return 21 * any(ref and ref.element.bits in (4, 16) and not ref.is_float for ref in refs)
+
+
+def _again(
+    b: NodeAdder, op: str, inputs: Sequence[Ref | None], attrs: Mapping[str, OnnxAttr]
+) -> Ref:
+    return b.add(op, inputs, attrs, opset=scaling_opset(*inputs) * (op in _SCALING))[0]
+
+
+def _decoding(x: Ref) -> Step | None:
+    """Return the step that makes `x` by dequantising a constant, or by widening one of float16."""
+    step = x.made_by("DequantizeLinear") or x.made_by("Cast")
+    if step is None or any(ref is None or ref.tensor is None for ref in step.inputs):
+        return None
+    return step if step.op != "Cast" or step.input(0).element.name == "float16" else None
+
+
+def _on_weight(
+    b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]
+) -> Ref | None:
+    """Move the elements of a weight before it is decoded, so that the file has it in its new layout."""
+    step = _decoding(required(inputs[0]))
+    if step is None or any(ref and ref.tensor is None for ref in inputs[1:]):
+        return None
+    moved = dict(step.attrs)
+    if "axis" in moved:
+        if op != "Transpose" or "perm" not in attrs:
+            return None
+        moved["axis"] = list(attrs["perm"]).index(moved["axis"] % len(attrs["perm"]))
+    elif any(ref and ref.dims != () for ref in step.inputs[1:]):
+        return None
+    stored = b.add(op, [step.inputs[0], *inputs[1:]], attrs)[0]
+    return _again(b, step.op, [stored, *step.inputs[1:]], moved)
 
 
 def _restores_nan(condition: Ref | None, nan: Ref | None, extreme: Ref | None) -> bool:
@@ -127,6 +171,11 @@ def _transpose(b: NodeAdder, x: Ref, perm: list[int]) -> Ref | None:
         and sorted(perm) == list(range(x.rank))
     ):
         return b.Transpose(earlier.inputs[0], perm=[earlier.attrs["perm"][axis] for axis in perm])
+    scaling = x.made_by("DequantizeLinear")
+    if scaling and not scaling.attrs and x.rank >= 4 and perm[-1] != 1:
+        return _again(
+            b, scaling.op, [b.Transpose(scaling.inputs[0], perm=perm), *scaling.inputs[1:]], {}
+        )
     # Where only dims of 1 move, as in a squeeze-and-excite block, a Reshape before it can do the work.
     moved = [axis for axis in perm if x.shape[axis] != 1]
     if (earlier := x.made_by("Reshape")) and moved == sorted(moved):
@@ -164,7 +213,9 @@ def _before_transpose(
     b: NodeAdder, op: str, inputs: list[Ref | None], attrs: dict[str, Any]
 ) -> Ref | None:
     """Move an elementwise op or a Concat in front of the Transpose that its inputs share."""
-    orders = [image_perm(ref) for ref in inputs if ref is not None and ref.tensor is None]
+    orders = [
+        image_perm(ref) for ref in inputs if ref and ref.tensor is None and not _decoding(ref)
+    ]
     if not orders or not (perm := orders[0]) or any(order != perm for order in orders):
         return None
     if any(ref is not None and (ref.dims is None or ref.rank > len(perm)) for ref in inputs):

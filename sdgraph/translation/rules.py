@@ -172,7 +172,8 @@ class Failures:
 
     def __init__(self, source: str, target: str, total: int, open_inputs: Iterable[str]) -> None:
         self._total, self._direction = total, f"from {source} to {target}"
-        self._conflict = ""
+        # The first node whose shapes do not fit, and why.
+        self.conflict = ""
         # Counts a node again each time that a call or a loop unfolds it.
         self.count = 0
         self._open_inputs = list(open_inputs)
@@ -180,8 +181,8 @@ class Failures:
 
     def raise_conflicts(self) -> None:
         """Raise FormatError if some node's shapes did not fit, which is the model's own fault."""
-        if self._conflict:
-            raise FormatError(self._conflict)
+        if self.conflict:
+            raise FormatError(self.conflict)
 
     def __bool__(self) -> bool:
         return bool(self._nodes)
@@ -192,8 +193,8 @@ class Failures:
             raise name_error(error, f"{op} {node!r}")
         reason = str(error)
         self.count += 1
-        if isinstance(error, Conflict) and not self._conflict:
-            self._conflict = f"node {node!r}: {reason}"
+        if isinstance(error, Conflict) and not self.conflict:
+            self.conflict = f"node {node!r}: {reason}"
         if isinstance(error, NeedsShape) and self._open_inputs:
             reason += f"; give {' '.join(f'--shape {text}' for text in self._open_inputs[:3])}"
         self._nodes.setdefault((op, reason), {})[node] = None

@@ -2,6 +2,7 @@
 
 import math
 
+from sdgraph.ops.onnx_types import type_code
 from sdgraph.translation import compositions
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.kernel_fixes.integers import divide_integers
@@ -61,9 +62,45 @@ def _matmul(b: Builder, y: Ref, x: Ref, other: Ref) -> Ref:
 
     The optimiser fuses a Transpose into the product, which then goes wrong with a vector.
     """
+    if weights := _unfused_weights(b, x, other):
+        return b.MatMul(x, weights)
     if other.dims is None or other.rank != 1 or len(x.dims or ()) == 1:
         return y
     return b.Squeeze(b.MatMul(x, b.Unsqueeze(other, [1])), [-1])
+
+
+@rules.op("Gemm")
+def _gemm(b: Builder, y: Ref, x: Ref, other: Ref, *bias: Ref, **attrs: float) -> Ref:
+    weights = _unfused_weights(b, x, other)
+    return b.Gemm(x, weights, *bias, **attrs) if weights else y
+
+
+def _unfused_weights(b: Builder, x: Ref, w: Ref) -> Ref | None:
+    """Return a dequantised matrix without its DequantizeLinear, unless `x` has one too.
+
+    The optimiser would make the product one that also rounds `x` to 8 bits.
+    """
+    step = w.made_by("DequantizeLinear")
+    if not (step and step.input(0).tensor and w.rank == 2) or x.made_by("DequantizeLinear"):
+        return None
+    stored, scale, zero = (step.input(index) for index in range(3))
+    # Added as it is, since folding it would store floats.
+    (steps,) = b.step("Cast", [stored], [w.new_like()], {"to": type_code(w.element)}).outputs
+    shape = [-1, 1] if step.attrs.get("axis") == 0 else [-1]
+    if zero.value.any():
+        steps = b.Sub(steps, b.const(zero.value.reshape(shape), w))
+    return b.Mul(steps, b.const(scale.value.reshape(shape)))
+
+
+@rules.op("Reshape Squeeze Unsqueeze")
+def _reshape(b: Builder, y: Ref, x: Ref, operand: Ref | None = None, **attrs: int) -> Ref:
+    """Keep a shape or axes that are reshaped themselves apart with a Max.
+
+    The optimiser joins a chain of these ops, and then takes that operand for the data.
+    """
+    if not (operand and operand.step and operand.step.op in ("Reshape", "Squeeze", "Unsqueeze")):
+        return y
+    return b.unfixed(_op(y), x, b.Max(operand, operand), **attrs)
 
 
 @rules.op("Range")

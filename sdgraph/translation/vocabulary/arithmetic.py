@@ -134,3 +134,18 @@ def swap_last_axes(b: Builder, x: Ref, is_wanted: object = True) -> Ref:
     if not is_wanted or x.rank < 2:
         return x
     return b.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+def floor_div(b: Builder, x: Ref, y: Ref) -> Ref:
+    """Divide, and round down."""
+    if x.is_float:
+        return b.Floor(b.Div(x, y))
+    is_rounded_up = b.Not(b.Equal(truncate_mod(b, x, y), floor_mod(b, x, y)))
+    return b.Sub(b.Div(x, y), b.cast(is_rounded_up, x))
+
+
+def select_rows(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
+    """Choose elementwise, except that a condition of rank 1 chooses whole rows."""
+    if condition.rank == 1 and (rank := (y if x.dims is None else x).rank) > 1:
+        condition = b.Unsqueeze(condition, range(1, rank))
+    return b.Where(condition, x, y)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdgraph.frameworks.tensorflow.naming import CONSTS, PLACEHOLDERS
 from sdgraph.translation.builder import BOOL, Builder
-from sdgraph.translation.control import if_else, while_loop
+from sdgraph.translation.control import if_else, loop_with_invariants
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 
@@ -75,19 +75,8 @@ def _case(b: Builder, index: Ref, *inputs: Ref, branches: Sequence[Function]) ->
 
 @rules.op("While StatelessWhile")
 def _while(b: Builder, *inputs: Ref, cond: Function, body: Function) -> list[Ref]:
-    """Keep a variable that the body only passes on outside the loop, so that a constant stays one."""
-    changing = [place for place in range(len(inputs)) if place not in body.passed_through]
-
-    def all_variables(values: Sequence[Ref]) -> list[Ref]:
-        return list((dict(enumerate(inputs)) | dict(zip(changing, values, strict=True))).values())
-
     def holds(*values: Ref) -> Ref:
-        (result,) = cond.inline(*all_variables(values))
+        (result,) = cond.inline(*values)
         return _as_bool(b, result)
 
-    def step(*values: Ref) -> list[Ref]:
-        following = body.inline(*all_variables(values))
-        return [following[place] for place in changing]
-
-    require(changing, "its body changes nothing")
-    return all_variables(while_loop(b, [inputs[place] for place in changing], holds, step))
+    return loop_with_invariants(b, inputs, body.passed_through, holds, body.inline)

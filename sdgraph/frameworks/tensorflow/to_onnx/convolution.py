@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple, TypeVar
 
-from sdgraph.ops.dims import Open, are_known
+from sdgraph.ops.dims import are_known
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme
+from sdgraph.translation.vocabulary.images import conv_transposed, window_counts
 from sdgraph.translation.vocabulary.nn import (
     Padding,
     channels_first,
@@ -69,25 +70,6 @@ class Layout:
         return channels_last(b, x, self.rank, self.is_last)
 
 
-def _window_counts(
-    b: Builder, image: Ref, kernel: Ints, strides: Ints, dilations: Ints, padding: Padding
-) -> Ref | None:
-    """Return how many windows fit along each axis, or None if at least one is sure to fit."""
-    if "pads" not in padding:
-        return None
-    before, after = padding["pads"][: len(kernel)], padding["pads"][len(kernel) :]
-    needed = [
-        (size - 1) * gap + 1 - first - last
-        for size, gap, first, last in zip(kernel, dilations, before, after, strict=True)
-    ]
-    least = [1 if isinstance(size, Open) else size for size in (image.dims or ())[2:]] or [1] * len(
-        kernel
-    )
-    if all(size >= wanted for size, wanted in zip(least, needed, strict=True)):
-        return None
-    return b.Div(b.Add(b.Sub(b.Shape(image, start=2), needed), strides), strides)
-
-
 def _filters_first(b: Builder, w: Ref) -> Ref:
     return b.Transpose(w, perm=[w.rank - 1, w.rank - 2, *range(w.rank - 2)])
 
@@ -115,7 +97,7 @@ def _conv(
         groups = 1
     kernel = [w.size(axis) for axis in range(w.rank - 2)]
     pads = layout.pads(b, image, kernel, steps, rates)
-    counts = _window_counts(b, image, kernel, steps, rates, pads)
+    counts = window_counts(b, image, kernel, steps, rates, pads)
     if counts and 0 in b.entries(counts):
         return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), b.dim(w, -1), counts]), 0, x))
     y = b.Conv(
@@ -143,31 +125,14 @@ def _conv_transpose(
     dilations: Ints,
     explicit_paddings: Ints = (),
 ) -> Ref:
-    """Compute all that the windows cover, then crop or pad it to the requested size."""
     layout = Layout(data_format, padding, explicit_paddings)
     image, steps, rates = layout.to_onnx(b, x), layout.spatial(strides), layout.spatial(dilations)
     wanted, groups = b.entries(shape), 1
     if len(wanted) == layout.rank:
         channels, wanted = wanted[-1 if layout.is_last else 1], layout.spatial(wanted, None)
         groups = channels // w.size(-2) if isinstance(channels, int) else 1
-    if 0 in (image.dims or ())[2:]:
-        channels = b.Mul(b.dim(w, -2), groups)
-        return layout.from_onnx(b, b.fill(b.vector([b.dim(image, 0), channels, *wanted]), 0, x))
-    reach = [(w.size(axis) - 1) * gap + 1 for axis, gap in enumerate(rates)]
-    covered = b.Add(b.Mul(b.Sub(b.Shape(image, start=2), 1), steps), reach)
-    excess = b.Sub(covered, b.vector(wanted))
-    before = (
-        b.Div(b.Max(excess, 0), 2)
-        if padding == "SAME"
-        else b.ints(layout.explicit_pads()[: len(steps)])
-    )
-    after = b.Sub(excess, before)
-    attrs: dict[str, OnnxAttr] = {"strides": steps, "dilations": rates, "group": groups}
-    if after.tensor:
-        attrs["pads"] = before.ints + [max(0, n) for n in after.ints]
-        attrs["output_padding"] = [max(0, -n) for n in after.ints]
-    y = b.ConvTranspose(image, _filters_first(b, w), **attrs)
-    y = y if after.tensor else b.Pad(y, b.Neg(b.vector([0, 0, before, 0, 0, after])))
+    before = None if padding == "SAME" else layout.explicit_pads()[: len(steps)]
+    y = conv_transposed(b, image, _filters_first(b, w), wanted, steps, rates, before, groups)
     return layout.from_onnx(b, y)
 
 
@@ -205,7 +170,7 @@ def _add_pool(b: Builder, op: str, image: Ref, window: _Window, count: int = 1) 
         results[0] = b.Clip(results[0], extreme(image, -1, is_finite=True), math.inf)
     # Where no window fits, onnxruntime still takes one.
     if max(strides) > 1 and (
-        counts := _window_counts(b, image, kernel, strides, [1] * len(kernel), padding)
+        counts := window_counts(b, image, kernel, strides, [1] * len(kernel), padding)
     ):
         axes = range(2, 2 + len(kernel))
         return [b.Slice(y, [0] * len(kernel), counts, axes) for y in results]

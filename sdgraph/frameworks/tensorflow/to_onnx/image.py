@@ -3,18 +3,15 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from sdgraph.frameworks.tensorflow.to_onnx.convolution import Ints, Layout, taps
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import NeedsShape, Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduce_axes, rounded_away
+from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduce_axes
+from sdgraph.translation.vocabulary.images import resize_nearest, resize_scale
 from sdgraph.translation.vocabulary.nn import (
     channels_first,
-    channels_last,
     split,
-    upsample_nearest,
     with_rank,
 )
 
@@ -38,7 +35,7 @@ def _bilinear(
         return x
     for axis, new in ((2, width), (1, height)):
         old, pixels = b.dim(x, axis), b.Add(b.cast(b.count_to(new), x), shift)
-        centres = b.Sub(b.Mul(pixels, _scale(b, old, new, align_corners)), shift)
+        centres = b.Sub(b.Mul(pixels, resize_scale(b, old, new, align_corners)), shift)
         before, after = (_pixels(b, x, side(centres), axis) for side in (b.Floor, b.Ceil))
         share = b.Unsqueeze(b.Sub(centres, b.Floor(centres)), range(1, 4 - axis))
         blend = b.Add(before, b.Mul(b.Sub(after, before), share))
@@ -52,31 +49,7 @@ def _pixels(b: Builder, x: Ref, places: Ref, axis: int) -> Ref:
     return b.Gather(x, inside, axis=axis)
 
 
-def _scale(b: Builder, old: Ref, new: Ref, align_corners: bool) -> Ref:
-    less = b.cast(b.Greater(b.Min(old, new), 1), INT64) if align_corners else b.ints([0])
-    return b.Div(*(b.cast(b.Sub(size, less), "float32") for size in (old, new)))
-
-
-@rules.op("ResizeNearestNeighbor")
-def _nearest(
-    b: Builder, x: Ref, size: Ref, *, align_corners: bool, half_pixel_centers: bool
-) -> Ref:
-    """Find the nearest pixels in the same steps as TensorFlow, since rounding can decide them."""
-    image, picks = channels_first(b, x, 4), []
-    for axis, entry in enumerate(b.entries(b.reshape(size, [2])), 2):
-        old, new = b.dim(image, axis), b.vector([entry])
-        centres = b.Add(b.cast(b.count_to(new), "float32"), 0.5 * half_pixel_centers)
-        places = b.Mul(centres, _scale(b, old, new, align_corners))
-        nearest = rounded_away(b, places) if align_corners else b.Floor(places)
-        picks.append(b.Min(b.cast(nearest, INT64), b.Sub(old, 1)))
-    if x.element.name == "float32" and all(pick.tensor for pick in picks):
-        factors = [pick.size(0) // image.size(axis) for axis, pick in enumerate(picks, 2)]
-        if all(
-            np.array_equal(pick.value, np.arange(image.size(axis)).repeat(factor))
-            for axis, pick, factor in zip((2, 3), picks, factors, strict=True)
-        ):
-            return channels_last(b, upsample_nearest(b, image, factors), 4)
-    return channels_last(b, b.Gather(b.Gather(image, picks[0], axis=2), picks[1], axis=3), 4)
+rules["ResizeNearestNeighbor"] = resize_nearest
 
 
 # Gets the result's pixels as a column of floats, the scale and the old size. Gives, for each of those
@@ -93,7 +66,9 @@ def _resample(b: Builder, x: Ref, size: Ref, aligned: bool, sampler: _Sampler) -
     for axis, entry in zip((2, 1), reversed(b.entries(b.reshape(size, [2]))), strict=True):
         old, new = b.dim(x, axis), b.vector([entry])
         pixels = b.Unsqueeze(b.cast(b.count_to(new), x), [1])
-        places, weights, counts = sampler(pixels, _scale(b, old, new, aligned), b.cast(old, x))
+        places, weights, counts = sampler(
+            pixels, resize_scale(b, old, new, aligned), b.cast(old, x)
+        )
         values, later = _pixels(b, x, places, axis), range(2, 5 - axis)
         values = b.Where(b.Unsqueeze(counts, later), values, 0) if counts else values
         x = reduce_axes(b, "Sum", b.Mul(values, b.Unsqueeze(weights, later)), [axis + 1], False)

@@ -1,120 +1,69 @@
 """TensorFlow's ops that take indices: gathers, scatters, segments, selections and diagonals."""
 
-from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
+from sdgraph.translation.vocabulary.indexing import (
+    COMBINATIONS,
+    diagonal_offsets,
+    gather,
+    gather_nd,
+    largest,
+    one_hot,
+    scatter,
+    scatter_rows,
+    segments,
+    true_places,
+    with_diagonal,
+)
 from sdgraph.translation.vocabulary.nn import END
 
 rules = Rules()
-_COMBINATIONS = {
-    "Sum": "add",
-    "Mean": "add",
-    "Add": "add",
-    "Prod": "mul",
-    "Max": "max",
-    "Min": "min",
-}
 
 
-@rules.op("GatherV2")
-def _gather(b: Builder, x: Ref, indices: Ref, axis: Ref, *, batch_dims: int = 0) -> Ref:
-    indices = indices if indices.element.bits >= 32 else b.cast(indices, INT64)
-    if not batch_dims:
-        return b.Gather(x, indices, axis=axis.ints[0])
-    along, batch = axis.ints[0] % x.rank, batch_dims + indices.rank * (batch_dims < 0)
-    front = b.Transpose(
-        x, perm=[*range(batch), along, *range(batch, along), *range(along + 1, x.rank)]
-    )
-    y = b.GatherND(front, b.Unsqueeze(b.cast(indices, INT64), [-1]), batch_dims=batch)
-    between = range(indices.rank, indices.rank + along - batch)
-    rest = range(between.stop, x.rank - 1 + indices.rank - batch)
-    return b.Transpose(y, perm=[*range(batch), *between, *range(batch, indices.rank), *rest])
+rules["GatherV2"] = gather
 
 
-rules["Gather"] = lambda b, x, at, *, validate_indices: _gather(b, x, at, b.const(0))
+rules["Gather"] = lambda b, x, at, *, validate_indices: gather(b, x, at, b.const(0))
 
 
-@rules.op("GatherNd")
-def _gather_nd(b: Builder, x: Ref, indices: Ref) -> Ref:
-    if indices.dims and indices.dims[-1] == 0:
-        return b.Expand(x, b.vector([b.Shape(indices, end=-1), b.Shape(x)]))
-    return b.GatherND(x, b.cast(indices, INT64))
-
-
-def _scatter_rows(b: Builder, table: Ref, rows: Ref, updates: Ref, how: str) -> Ref:
-    """Combine the updates into the table's rows, with ScatterElements.
-
-    ScatterND would be simpler, but onnxruntime's threads then race where a row repeats.
-    """
-    rows = b.as_indices(rows)
-    shape = b.vector([b.Shape(rows), b.Shape(table, start=1)])
-    places = b.Expand(b.Unsqueeze(rows, range(1, table.rank)) if table.rank > 1 else rows, shape)
-    if 0 in places.shape:
-        return table
-    wide = "float32" if table.is_float and table.element.bits < 32 else table
-    updates = b.cast(b.reshape(updates, [shape]), wide)
-    return b.cast(b.ScatterElements(b.cast(table, wide), places, updates, reduction=how), table)
+rules["GatherNd"] = gather_nd
 
 
 @rules.op("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin")
-def _scatter(b: Builder, x: Ref, indices: Ref, updates: Ref) -> Ref:
+def _combine(b: Builder, x: Ref, indices: Ref, updates: Ref) -> Ref:
     kind = b.node_op.removeprefix("TensorScatter")
-    how = "none" if kind == "Update" else _COMBINATIONS.get(kind, "add")
-    indices = b.cast(indices if indices.rank > 1 else b.Unsqueeze(indices, [1]), INT64)
-    rows, count = b.const(0, INT64), b.ints([1])
-    for axis in reversed(range(indices.size(-1))):
-        rows = b.Add(rows, b.Mul(b.Gather(indices, b.const(axis), axis=-1), count))
-        count = b.Mul(count, b.dim(x, axis))
-    table = b.reshape(x, [count, b.Shape(x, start=indices.size(-1))])
-    table = _scatter_rows(b, table, rows, b.Neg(updates) if kind == "Sub" else updates, how)
-    return b.reshape(table, [b.Shape(x)])
+    how = "none" if kind == "Update" else COMBINATIONS.get(kind, "add")
+    return scatter(b, x, indices, b.Neg(updates) if kind == "Sub" else updates, how)
 
 
-rules["ScatterNd"] = lambda b, at, x, shape: _scatter(b, b.fill(b.as_indices(shape), 0, x), at, x)
-rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: _scatter(b, x, at, values)
-
-
-def _segments(b: Builder, how: str, x: Ref, ids: Ref, count: Ref) -> Ref:
-    """Reduce the rows of `x` that have the same id.
-
-    A negative id leaves its data out. Here that data goes to an extra row, which is then cut off.
-    """
-    ids, count = b.cast(ids, INT64), b.as_indices(count)
-    low, high = (extreme(x, sign, b.node_op.startswith("Unsorted")) for sign in (-1, 1))
-    start = {"Prod": 1, "Max": low, "Min": high}.get(how, 0)
-    table = b.fill(b.vector([b.Add(count, 1), b.Shape(x, start=ids.rank)]), start, x)
-    rows = b.Where(b.Less(ids, 0), count, ids)
-    return b.Slice(_scatter_rows(b, table, rows, x, _COMBINATIONS[how]), [0], count, [0])
+rules["ScatterNd"] = lambda b, at, x, shape: scatter(b, b.fill(b.as_indices(shape), 0, x), at, x)
+rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: scatter(b, x, at, values)
 
 
 @rules.op("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin")
 def _unsorted_segments(b: Builder, x: Ref, ids: Ref, count: Ref) -> Ref:
-    return _segments(b, b.node_op.removeprefix("UnsortedSegment"), x, ids, count)
+    return segments(b, b.node_op.removeprefix("UnsortedSegment"), x, ids, count, is_finite=True)
 
 
 @rules.op("SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin")
 def _sorted_segments(b: Builder, x: Ref, ids: Ref) -> Ref:
     """Reduce sorted segments. One without data gives 0, or 1 for a product."""
-    how, count = b.node_op.removeprefix("Segment"), b.Add(_largest(b, ids), 1)
-    result = _segments(b, how, x, ids, count)
+    how, count = b.node_op.removeprefix("Segment"), b.Add(largest(b, ids), 1)
+    result = segments(b, how, x, ids, count)
     if how in ("Sum", "Prod"):
         return result
-    sizes = _segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
+    sizes = segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
     result = b.Div(result, b.cast(b.Max(sizes, 1), x)) if how == "Mean" else result
     return b.Where(b.Equal(sizes, 0), 0, result)
-
-
-def _largest(b: Builder, *indices: Ref) -> Ref:
-    """Return the largest of the indices, or -1 if there are none."""
-    return reduce_axes(b, "Max", b.vector([-1, *indices]), [0], True)
 
 
 @rules.op("Bincount")
 def _bincount(b: Builder, x: Ref, size: Ref, weights: Ref) -> Ref:
     weights = b.fill(b.Shape(x), 1, weights) if 0 in weights.static else weights
-    return _segments(b, "Sum", weights, b.Min(x, size), size)
+    return segments(b, "Sum", weights, b.Min(x, size), size)
 
 
 @rules.op("HistogramFixedWidth")
@@ -127,7 +76,7 @@ def _histogram(b: Builder, x: Ref, limits: Ref, count: Ref) -> Ref:
     ids = b.Min(b.Div(b.cast(b.Sub(b.Max(x, low), low), bins), width), b.Sub(bins, 1))
     # With one bin, TensorFlow counts a NaN too. With more, it stops.
     ids = b.Max(b.cast(ids, INT64), 0)
-    return _segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
+    return segments(b, "Sum", b.fill(b.Shape(x), 1, INT64), ids, count)
 
 
 @rules.op("DynamicPartition")
@@ -139,9 +88,9 @@ def _partition(b: Builder, x: Ref, ids: Ref, *, num_partitions: int) -> list[Ref
 @rules.op("DynamicStitch ParallelDynamicStitch")
 def _stitch(b: Builder, *inputs: Ref, N: int) -> Ref:
     rest = b.Shape(inputs[N], start=inputs[0].rank)
-    table = b.fill(b.vector([b.Add(_largest(b, *inputs[:N]), 1), rest]), 0, inputs[N])
+    table = b.fill(b.vector([b.Add(largest(b, *inputs[:N]), 1), rest]), 0, inputs[N])
     for indices, x in zip(inputs[:N], inputs[N:], strict=True):
-        table = _scatter_rows(b, table, indices, x, "none")
+        table = scatter_rows(b, table, indices, x, "none")
     return table
 
 
@@ -152,19 +101,10 @@ def _invert(b: Builder, x: Ref) -> Ref:
     return b.ScatterElements(x, x, b.cast(b.count_to(b.Size(x)), x))
 
 
-@rules.op("OneHot")
-def _one_hot(b: Builder, indices: Ref, depth: Ref, on: Ref, off: Ref, *, axis: int) -> Ref:
-    """An index out of range gives a row of `off`."""
-    classes = b.count_to(depth)
-    if axis != -1 and indices.rank > axis:
-        classes = b.Unsqueeze(classes, range(1, indices.rank - axis + 1))
-    return b.Where(b.Equal(b.Unsqueeze(b.cast(indices, INT64), [axis]), classes), on, off)
+rules["OneHot"] = one_hot
 
 
-@rules.op("Where")
-def _where(b: Builder, x: Ref) -> Ref:
-    require(x.rank, "a scalar is not supported")
-    return b.Transpose(b.NonZero(b.cast(x, BOOL)), perm=[1, 0])
+rules["Where"] = true_places
 
 
 @rules.op("Unique UniqueWithCounts")
@@ -204,11 +144,6 @@ def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
     return b.And(b.And(b.Less(above, count), are_finite), is_class)
 
 
-def _offsets(b: Builder, rows: Ref, columns: Ref) -> Ref:
-    """Return how far each element of a matrix is above the diagonal."""
-    return b.Sub(b.count_to(columns), b.Unsqueeze(b.count_to(rows), [1]))
-
-
 def _one_diagonal(k: Ref | None) -> int:
     require(k is None or len(set(k.ints)) == 1, "a band of diagonals is not supported")
     return k.ints[0] if k else 0
@@ -218,11 +153,7 @@ def _one_diagonal(k: Ref | None) -> int:
 def _set_diagonal(
     b: Builder, x: Ref, diagonal: Ref, k: Ref | None = None, *, align: str = ""
 ) -> Ref:
-    offset, rows, columns = _one_diagonal(k), b.dim(x, -2), b.dim(x, -1)
-    before = max(0, offset)
-    after = b.Sub(b.Sub(columns, before), b.dim(diagonal, -1))
-    spread = b.Unsqueeze(b.Pad(diagonal, b.vector([before, after]), None, [-1]), [-2])
-    return b.Where(b.Equal(_offsets(b, rows, columns), offset), spread, x)
+    return with_diagonal(b, x, diagonal, _one_diagonal(k))
 
 
 @rules.op("MatrixDiag MatrixDiagV2 MatrixDiagV3")
@@ -264,6 +195,6 @@ def _diag_part(b: Builder, x: Ref) -> Ref:
 @rules.op("MatrixBandPart")
 def _band(b: Builder, x: Ref, below: Ref, above: Ref) -> Ref:
     """Keep a band around the diagonal. A negative count keeps that whole side."""
-    offsets = b.cast(_offsets(b, b.dim(x, -2), b.dim(x, -1)), below)
+    offsets = b.cast(diagonal_offsets(b, b.dim(x, -2), b.dim(x, -1)), below)
     sides = ((below, b.Neg(offsets)), (above, offsets))
     return b.Where(b.And(*(b.Or(b.Less(n, 0), b.LessOrEqual(far, n)) for n, far in sides)), x, 0)

@@ -3,25 +3,25 @@
 import math
 from functools import reduce
 
-from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.frameworks.tensorflow.messages import element_named
-from sdgraph.ops.onnx_types import type_code
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary import arithmetic
 from sdgraph.translation.vocabulary.arithmetic import (
+    floor_div,
     floor_mod,
     reduce_axes,
+    select_rows,
     swap_last_axes,
     truncate_mod,
     truncated,
 )
-from sdgraph.translation.vocabulary.nn import flip, python_slice, split
+from sdgraph.translation.vocabulary.bits import bitcast
+from sdgraph.translation.vocabulary.nn import flip, python_slice
 
 rules = Rules()
-_BITCAST_OPSET = 26
 _UNIFORM_LEVELS = {"float16": 1 << 10, "bfloat16": 1 << 7}
 
 rules.same_as(
@@ -69,20 +69,10 @@ def _equal(b: Builder, x: Ref, y: Ref, *, incompatible_shape_error: bool) -> Ref
     return b.Equal(x, y) if b.node_op == "Equal" else b.Not(b.Equal(x, y))
 
 
-@rules.op("FloorDiv")
-def _floor_div(b: Builder, x: Ref, y: Ref) -> Ref:
-    if x.is_float:
-        return b.Floor(b.Div(x, y))
-    is_rounded_up = b.Not(b.Equal(truncate_mod(b, x, y), floor_mod(b, x, y)))
-    return b.Sub(b.Div(x, y), b.cast(is_rounded_up, x))
+rules["FloorDiv"] = floor_div
 
 
-@rules.op("Select")
-def _select(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
-    """Choose elementwise, except that a condition of rank 1 chooses whole rows."""
-    if condition.rank == 1 and (rank := (y if x.dims is None else x).rank) > 1:
-        condition = b.Unsqueeze(condition, range(1, rank))
-    return b.Where(condition, x, y)
+rules["Select"] = select_rows
 
 
 @rules.op("Cast")
@@ -93,30 +83,12 @@ def _cast(b: Builder, x: Ref, *, DstT: str) -> Ref:
     return b.cast(x, element)
 
 
-def _with_bits(b: Builder, x: Ref, element: Element) -> Ref:
-    """Reinterpret the bits of `x` as another dtype of the same width."""
-    if x.element is element or not (x.is_float or "float" in element.name):
-        return b.cast(x, element)
-    return b.add("BitCast", [x], {"to": type_code(element)}, opset=_BITCAST_OPSET)[0]
-
-
 @rules.op("Bitcast")
 def _bitcast(b: Builder, x: Ref, *, type: str) -> Ref:
-    """Reinterpret the bits, little-endian. If the widths differ, a last axis is added or removed."""
     element = element_named(type)
     if element is None or "complex" in f"{type}{x.element}":
         raise UnsupportedError(f"ONNX runtimes cannot take {x.element} as {type}")
-    old, new = x.element.bits, element.bits
-    if old != new:
-        bits = b.cast(_with_bits(b, x, ELEMENTS[f"uint{old}"]), "uint64")
-        shifts = b.const(range(0, max(old, new), min(old, new)), "uint64")
-        if old > new:
-            bits = b.BitShift(b.Unsqueeze(bits, [-1]), shifts, direction="RIGHT")
-        else:
-            parts = split(b, b.BitShift(bits, shifts, direction="LEFT"), new // old, -1)
-            bits = b.Squeeze(reduce(b.BitwiseOr, parts), [-1])
-        x = b.cast(bits, f"uint{new}")
-    return _with_bits(b, x, element)
+    return bitcast(b, x, element)
 
 
 _REDUCTIONS = {"Sum": "Sum", "Mean": "Mean", "Prod": "Prod", "Max": "Max", "Min": "Min"}
