@@ -81,7 +81,7 @@ def _indices(tensor: EncodedTensor, part: int, bounds: int | Shape) -> Array:
 class _Sparse(CompactEncoding):
     """Zeros, except for the values at the indices: flat positions, or a row of coordinates each."""
 
-    kind, index_count = "SPARSE_TENSOR", 1
+    name, kind, index_count = "sparse", "SPARSE_TENSOR", 1
 
     def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
         values, indices = parts
@@ -114,7 +114,7 @@ class _Repeated(CompactEncoding):
 class _RowSparse(CompactEncoding):
     """Zeros, except for some slices along the first axis."""
 
-    kind, index_count = "ROW_SPARSE_TENSOR", 1
+    name, kind, index_count = "sparse", "ROW_SPARSE_TENSOR", 1
 
     def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
         values, rows = parts
@@ -130,7 +130,7 @@ class _RowSparse(CompactEncoding):
 class _Csr(CompactEncoding):
     """A matrix as its values, where each row starts among them, and their columns."""
 
-    kind, index_count = "CSR_TENSOR", 2
+    name, kind, index_count = "sparse", "CSR_TENSOR", 2
 
     def _fits(self, shape: Shape, parts: list[Shape]) -> bool:
         values, starts, columns = parts

@@ -5,11 +5,12 @@ from itertools import chain
 from typing import Any, Protocol, TypedDict, Unpack
 
 from sdgraph.core.attributes import NestedGraph
+from sdgraph.core.encoding import encoding_of
 from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.node_table import NodeTable, RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
-from sdgraph.core.value import UNKNOWN, Value
+from sdgraph.core.value import UNKNOWN, Value, quantization_in
 
 
 class Fields(TypedDict, total=False):
@@ -37,6 +38,9 @@ class Content:
 
     A reader may subclass it, to decode each field on first use.
     """
+
+    # False if no declared type has a quantisation, which saves looking a tensor's up.
+    may_quantize = True
 
     def __init__(
         self,
@@ -84,9 +88,13 @@ class Content:
 
     def type_of(self, name: str) -> Value:
         """Return a value's type, or UNKNOWN. A tensor's own type comes before a declared one."""
-        if name in self.tensors:
-            return tensor_type(self.tensors[name])
-        return self.declared.get(name, UNKNOWN)
+        if name not in self.tensors:
+            return self.declared.get(name, UNKNOWN)
+        tensor = self.tensors[name]
+        encoding = quantization_in(self.declared.get(name, UNKNOWN)) if self.may_quantize else None
+        if not encoding and (layout := encoding_of(tensor)) and layout.name:
+            return Value(tensor.element, tensor.shape, layout)
+        return Value(tensor.element, tensor.shape, encoding)
 
     def stored_names(self) -> Iterable[str]:
         """Return the values whose data the model stores: tensors, and sequences in the residue."""

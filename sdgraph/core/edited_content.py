@@ -12,6 +12,7 @@ from sdgraph.core.attributes import Attrs, NestedGraph, find_nested, same_value
 from sdgraph.core.content import FIELD_NAMES, Content
 from sdgraph.core.node import Names, NodeColumns
 from sdgraph.core.node_table import NodeTable
+from sdgraph.core.value import Value
 
 _RENEWED = ("declared", "nodes", "functions")
 
@@ -100,6 +101,10 @@ class EditedContent(Content):
             return given
         old = _input_attrs(edit.old_nodes.all_columns(), given.inputs)
         return given if same_value(stated, old) else self._renewed
+
+    def type_of(self, name: str) -> Value:
+        # No inference changes a tensor's type.
+        return self.as_given.type_of(name) if name in self.tensors else super().type_of(name)
 
     def verify(self) -> None:
         self.as_given.verify()

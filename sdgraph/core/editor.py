@@ -6,6 +6,7 @@ what to change, and the editor decides what follows from it:
 - Types. `replace_fields` records the edit, and the types that it outdates are inferred again on
   first use, by tools/retyping.py. A renamed value keeps its type, and so does a tensor that
   becomes an input. A removed value loses its type.
+- Quantisation. It is part of a value's type. New integers for a tensor keep it, and floats drop it.
 - Residue. A node's is a field of its record, and goes where the record goes. A renamed value's is
   copied to its new name. That of a removed value stays, and writers ignore it.
 - Checksums. The source's structure is verified before any of it is copied, so that damage never
@@ -26,7 +27,7 @@ from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
 from sdgraph.core.renames import renamed_values
 from sdgraph.core.tensors import Tensor
-from sdgraph.core.value import UNKNOWN, Value, is_incomplete, refined
+from sdgraph.core.value import UNKNOWN, Value, element_in, is_incomplete, quantization_in, refined
 
 # A tensor of at most this many elements may be a shape, a list of axes or pads, or some scales.
 _MAX_SHAPE_INTEGERS, _MAX_SHAPE_FLOATS = 64, 8
@@ -87,15 +88,21 @@ def replace_fields(old: Content, fields: Fields) -> EditedContent:
 
 
 def remove_unneeded(
-    content: Content, nodes: list[NodeRecord], inputs: Names, outputs: Names, cut: Collection[str]
+    content: Content,
+    nodes: list[NodeRecord],
+    inputs: Names,
+    outputs: Names,
+    cut: Collection[str],
+    needed: list[NodeRecord] | None = None,
 ) -> Content:
     """Remove the nodes, tensors, types and inputs that `outputs` do not need.
 
     `nodes` are the content's own, as records. `inputs` come first among the new inputs, needed or not.
     The values of `cut` are no longer computed: a node that must stay for its other outputs gets a new
-    name for such a value.
+    name for such a value. `needed` are the nodes to keep, where the edges alone do not tell.
     """
-    kept = ancestors(_without_control_edges(nodes, cut) if cut else nodes, outputs, cut)
+    if (kept := needed) is None:
+        kept = ancestors(_without_control_edges(nodes, cut) if cut else nodes, outputs, cut)
     if cut:
         names = UniqueNames(chain(content.declared, *(node.outputs for node in nodes)))
         for name in cut:
@@ -192,7 +199,7 @@ def _fitted_to_tensors(
     declared = dict(values)
     for name in declared.keys() & tensors.keys():
         value, tensor = declared[name], tensors[name]
-        if name in old.tensors and value == old.type_of(name):
+        if name in old.tensors and value == old.type_of(name) and not quantization_in(value):
             # `graph.values` came back with a tensor's own type, which declares nothing new.
             if name not in old.declared:
                 del declared[name]
@@ -201,5 +208,21 @@ def _fitted_to_tensors(
         if tensor is not old.tensors.get(name) and not refined(value, tensor_type(tensor)):
             if values is not old.declared and value != old.declared.get(name):
                 raise Error(f"values[{name!r}] is {value}, but its tensor is {tensor}")
-            declared[name] = tensor_type(tensor)
+            declared[name] = _type_for_new_tensor(name, value, tensor)
+    for name, value in declared.items() if values is not old.declared else ():
+        fault = (scales := quantization_in(value)) and scales.fault(element_in(value), value.shape)
+        if fault and value != old.declared.get(name):
+            raise Error(f"values[{name!r}]: {fault}")
     return declared
+
+
+def _type_for_new_tensor(name: str, old: Value, tensor: Tensor) -> Value:
+    """Return the type of a tensor that replaces one of another type, with its scales if they fit."""
+    scales = quantization_in(old)
+    if not scales or "int" not in tensor.element.name:
+        return tensor_type(tensor)
+    if tensor.element is not element_in(old) or scales.fault(tensor.element, tensor.shape):
+        raise Error(
+            f"tensor {name!r} was {old}, and is now {tensor}; give its new scales in values"
+        )
+    return Value(tensor.element, tensor.shape, scales)

@@ -31,6 +31,19 @@ class Encoding:
 
     __slots__ = ()
 
+    # What listings call it. If it has a name, `graph.values` shows it as a tensor's `encoding`.
+    name = ""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<encoding {self.name!r}>"
+
+    def stored(self, tensor: "EncodedTensor") -> Array:
+        """Return the stored bytes. This default gives those of the first part."""
+        return tensor.parts[0].stored()
+
     def decode(self, tensor: "EncodedTensor") -> Array:
         """Return a new array of the tensor's element type and shape. It is called on each access."""
         raise NotImplementedError
@@ -94,6 +107,9 @@ class EncodedTensor(Tensor):
         self.encoding.verify(self)
         return array_chunks(self._kept, self.element)
 
+    def stored(self) -> Array:
+        return self.encoding.stored(self) if self._kept is None else super().stored()
+
     def verify(self) -> None:
         if self._kept is None:
             self.encoding.verify(self)
@@ -126,25 +142,35 @@ def decoded_on_access(
     stream: Callable[[], Iterator[Chunk]] | None = None,
     writable: bool = False,
     identity: Hashable = None,
+    stored: Callable[[], Chunk] | None = None,
 ) -> EncodedTensor:
     """Make a tensor that a reader's own functions decode: packed bits, strings, varints or deflate.
 
-    `decode` returns the array, and `stream` yields its canonical bytes in bounded memory. The tensor
-    has no parts, so writers and pickling get only the decoded elements.
+    `decode` returns the array, `stream` yields its canonical bytes in bounded memory, and `stored`
+    returns a view of the file's bytes. The tensor has no parts, so writers and pickling get only the
+    decoded elements.
     """
-    return EncodedTensor(element, shape, _ReaderEncoding(decode, stream), (), writable, identity)
+    encoding = _ReaderEncoding(decode, stream, stored)
+    return EncodedTensor(element, shape, encoding, (), writable, identity)
 
 
 class _ReaderEncoding(Encoding):
     """The one encoding that holds its data, in the functions of `decoded_on_access`."""
 
-    __slots__ = ("_decode", "_stream")
+    __slots__ = ("_decode", "_stored", "_stream")
 
     def __init__(
-        self, decode: Callable[[], Array], stream: Callable[[], Iterator[Chunk]] | None
+        self,
+        decode: Callable[[], Array],
+        stream: Callable[[], Iterator[Chunk]] | None,
+        stored: Callable[[], Chunk] | None,
     ) -> None:
         self._decode = decode
         self._stream = stream
+        self._stored = stored
+
+    def stored(self, tensor: EncodedTensor) -> Array:
+        return np.frombuffer(self._stored(), np.uint8) if self._stored else Tensor.stored(tensor)
 
     def decode(self, tensor: EncodedTensor) -> Array:
         return self._decode()

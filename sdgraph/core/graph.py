@@ -106,9 +106,19 @@ class Graph(NestedGraph):
         """Read-only arrays: views of the mapped file, wherever it holds raw bytes."""
         return TensorView(self._content, self._origin.path if self._origin else None)
 
+    def stored(self, name: str) -> Array:
+        """Return a tensor's bytes as they are stored, as a vector of uint8. It is a view if it can be.
+
+        These are packed bits for a sub-byte type, and only the kept values of a sparse tensor.
+        """
+        tensors = self._content.tensors
+        if not isinstance(name, str) or name not in tensors:
+            raise UnknownName(f"no tensor is named {name!r}", name, tensors)
+        return tensors[name].stored()
+
     @property
     def values(self) -> Mapping[str, Value]:
-        """The dtype and shape of each tensor and each declared value. Reads no tensor's data."""
+        """The dtype, shape and encoding of each tensor and declared value. It reads no data."""
         return ValueView(self._content)
 
     @property

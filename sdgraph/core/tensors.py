@@ -28,6 +28,12 @@ class Tensor:
         """Yield the canonical bytes (see payload.py) in bounded memory, verifying any checksum."""
         return array_chunks(self.load(), self.element)
 
+    def stored(self) -> Array:
+        """Return the bytes as a vector of uint8: a view if they lie in one piece, else canonical."""
+        if self.element.bits >= 8 and (array := self.load()).flags.c_contiguous:
+            return array.reshape(-1).view(np.uint8)
+        return np.frombuffer(b"".join(self.chunks()), np.uint8)
+
     def verify(self) -> None:
         """Raise if the stored data is damaged. It reads only data in which damage can be found."""
 

@@ -145,3 +145,55 @@ def _locate_member(file: ByteSource, info: zipfile.ZipInfo) -> Member:
     return Member(
         info.orig_filename, file, offset, info.compress_size, info.file_size, is_deflated, info.CRC
     )
+
+
+def moved_archive(data: bytes, old_start: int, new_start: int) -> bytes:
+    """Return an archive that was appended to a file at `old_start`, for another place in a file.
+
+    Its offsets count from the start of the file. Where they count from its own start instead, which
+    readers also take, or `data` is no archive, it stays as it is.
+    """
+    fields = _offset_fields(data, old_start)
+    shift = new_start - old_start
+    if any(value + shift >= (1 << 8 * size) - 1 for _, size, value in fields):
+        shift = -old_start
+    moved = bytearray(data)
+    for position, size, value in fields:
+        moved[position : position + size] = (value + shift).to_bytes(size, "little")
+    return bytes(moved)
+
+
+def _offset_fields(data: bytes, start: int) -> list[tuple[int, int, int]]:
+    """Return the position, size and value of each offset that counts from `start` bytes before."""
+    fields = []
+
+    def number(position: int, size: int) -> int:
+        return int.from_bytes(data[max(0, position) : position + size], "little")
+
+    def note(position: int, size: int) -> int:
+        # All ones say that a ZIP64 record has the value.
+        if (value := number(position, size)) != (1 << 8 * size) - 1:
+            fields.append((position, size, value))
+        return value
+
+    if (end := data.rfind(b"PK\x05\x06")) < 0:
+        return []
+    directory = note(end + 16, 4) - start
+    if end >= 76 and data.startswith(b"PK\x06\x07", end - 20):
+        note(end - 12, 8)
+        directory = note(end - 28, 8) - start
+    if directory < 0 or not data.startswith((b"PK\x01\x02", b"PK\x05\x06"), directory):
+        return []
+    while data.startswith(b"PK\x01\x02", directory):
+        name, extra, comment = (number(directory + place, 2) for place in (28, 30, 32))
+        block = directory + 46 + name
+        if note(directory + 42, 4) == 0xFFFFFFFF:
+            while number(block, 2) != 1 and block < directory + 46 + name + extra:
+                block += 4 + number(block + 2, 2)
+            wide_sizes = sum(number(directory + place, 4) == 0xFFFFFFFF for place in (20, 24))
+            note(block + 4 + 8 * wide_sizes, 8)
+        directory += 46 + name + extra + comment
+    is_sound = all(
+        at + size <= len(data) and 0 <= value - start < len(data) for at, size, value in fields
+    )
+    return fields if is_sound else []

@@ -9,7 +9,9 @@ from sdgraph.storage.byte_source import ByteSource
 
 IDENTIFIER = b"SDGR"
 ANNEX_IDENTIFIER = b"SDGA"
-VERSION = 1
+# The newest that is read. A file gets the lowest that holds its graph; docs/format.md lists them.
+VERSION = 2
+QUANTIZED_VERSION = 2
 ALIGNMENT = 64
 
 _LAYOUT = struct.Struct("<I4sQQQQQ")

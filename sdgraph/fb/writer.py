@@ -4,7 +4,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.edited_content import edit_of
 from sdgraph.core.errors import warn
 from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
-from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, VERSION, Header
+from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, IDENTIFIER, Header
 from sdgraph.fb.read.flat_file import SAMEDIFF
 from sdgraph.fb.samediff.writer import SameDiffLayout
 from sdgraph.fb.write.graphs import Layout
@@ -33,7 +33,12 @@ def write(content: Content, output: Output) -> None:
     file.write(bytes(annex_offset - end))
     file.write(annex)
     header = Header(
-        layout.positions.item(0), IDENTIFIER, VERSION, annex_offset, len(annex), structure.size
+        layout.positions.item(0),
+        IDENTIFIER,
+        layout.version,
+        annex_offset,
+        len(annex),
+        structure.size,
     )
     file.seek(0)
     file.write(header._replace(checksum=header.checksum_of(*structure.body, annex)).pack())

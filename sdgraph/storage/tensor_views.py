@@ -60,7 +60,10 @@ def raw_tensor(file: ByteSource, offset: int, size: int, element: Element, shape
     if element.is_text or element.is_packed:
         decode = partial(decode_range, file, offset, size, element, shape)
         stream = partial(file.chunks, offset, size) if element.is_packed else None
-        tensor = decoded_on_access(element, shape, decode, stream, file.writable, tensor.identity)
+        view = partial(file.view, offset, size)
+        tensor = decoded_on_access(
+            element, shape, decode, stream, file.writable, tensor.identity, view
+        )
     return tensor
 
 

@@ -269,13 +269,13 @@ class Builder:
         blocks = [block.reshape(-1).view(np.uint8).data for block in reversed(self._blocks)]
         return BuiltBuffer([bytes(padding), *blocks], header_size + padding + self._size)
 
-    def to_bytes(self, kind: str, root: int) -> bytes:
+    def to_bytes(self, kind: str, root: int, alignment: int = 8) -> bytes:
         """Return the whole buffer, with the handle `root` as its root table, of type `kind`.
 
         The header has the file identifier, if the schema gives that type one.
         """
         identifier = self._schema[kind].identifier
-        built = self.finish(4 + len(identifier), 8)
+        built = self.finish(4 + len(identifier), alignment)
         return b"".join([(built.size - root).to_bytes(4, "little"), identifier, *built.body])
 
 

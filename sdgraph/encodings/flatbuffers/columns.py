@@ -67,6 +67,11 @@ class Columns(Tables):
         rows = np.flatnonzero(offsets)
         return self.positions[rows] + offsets[rows], rows
 
+    def has(self, name: str) -> Array:
+        """Return whether each table stores the field."""
+        at, rows = self.locate(name)
+        return self._spread(np.ones(len(at), bool), rows)
+
     def follow(self, name: str) -> tuple[Array, Array | None]:
         """Return the positions that the field points at, and the rows as `locate` does."""
         at, rows = self.locate(name)
@@ -190,6 +195,34 @@ class Columns(Tables):
         tables = deduplicate(positions, use_counts, merge=not region.schema[field.kind].is_leaf)
         decoded = decode(Columns(region, field.kind, tables.positions, tables.use_counts))
         return split_groups(tables.expand(decoded), counts)
+
+    def vector_extents(self, name: str) -> tuple[Array, Array]:
+        """Return where each table's vector of numbers starts, and its length. Absent is empty."""
+        field = self.fields[name]
+        positions, rows = self.follow(name)
+        # Tables may share a vector, which `vector_lengths` would call an overlap.
+        counts = self.region.gather("I", positions, field.label).astype(np.int64)
+        if (positions + counts * SIZES[field.kind]).max(initial=0) + 4 > self.region.size:
+            raise self.region.outside(field.label)
+        return self._spread(positions + 4, rows), self._spread(counts, rows)
+
+    def flat_numbers(self, name: str) -> tuple[Array, Array]:
+        """Return the numbers of all the tables' vectors, end to end, and each vector's length."""
+        field = self.fields[name]
+        starts, counts = self.vector_extents(name)
+        self.region.check_size(int(counts.sum()) * SIZES[field.kind], field.label)
+        items = item_positions(starts - 4, counts, SIZES[field.kind])
+        return self.region.gather(field.kind, items, field.label), counts
+
+    def flat_children(self, name: str) -> tuple["Columns", Array]:
+        """Return the items of all the tables' vectors of tables, and each vector's length."""
+        field, region = self.fields[name], self.region
+        positions, rows = self.follow(name)
+        counts = region.gather("I", positions, field.label).astype(np.int64)
+        region.check_size(int(counts.sum()) * 4, field.label)
+        items = item_positions(positions, counts, 4)
+        tables = Columns(region, field.kind, items + region.gather("I", items, field.label))
+        return tables, self._spread(counts, rows)
 
     def union_members(self, name: str) -> Iterator[tuple[str | None, Targets, Array]]:
         """Yield each member of a union that occurs: its type, its tables, and the rows that have it.

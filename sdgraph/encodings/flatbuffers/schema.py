@@ -21,6 +21,7 @@ class Field:
     __slots__ = (
         "alignment",
         "default",
+        "enum",
         "holds_numbers",
         "is_scalar",
         "is_vector",
@@ -40,6 +41,7 @@ class Field:
         default: float = 0,
         alignment: int = 0,
         members: Mapping[int, str] | None = None,
+        enum: str = "",
     ) -> None:
         # "Table.field", as messages name it.
         self.label = label
@@ -60,6 +62,8 @@ class Field:
         self.alignment = alignment
         # A union's tables, by number. None for any other field.
         self.members = members
+        # The enum that names its numbers, if there is one.
+        self.enum = enum
 
 
 class TableType:

@@ -48,6 +48,8 @@ class TableVerifier:
         self._external = external
         self._splits = 0
         self.is_valid = True
+        # Where the last of the objects ends. What follows is padding, or is no part of the buffer.
+        self.end = 0
         # The types of the tables that have a field or a union member that the schema lacks.
         self.unknown_fields: set[str] = set()
         # The labels of the deprecated fields that some table has. Their contents are not checked.
@@ -111,8 +113,7 @@ class TableVerifier:
             if not len(at):
                 continue
             self._check_alignment(at, field.width, field.label)
-            if at.max() + field.width > region.size:
-                raise region.outside(field.label)
+            self._reach(int(at.max()) + field.width, field.label)
             if not field.is_scalar:
                 jumps = region.gather("I", at, field.label)
                 if jumps.min() == 0 or jumps.max() > MAX_OFFSET:
@@ -151,6 +152,7 @@ class TableVerifier:
         sizes = region.gather("H", vtables, kind).astype(np.int64)
         if (sizes % 2).any() or sizes.min() < 4 or (vtables + sizes).max() > region.size:
             raise region.damaged(f"the vtable of {kind} has an impossible size")
+        self._reach(max(int((vtables + sizes).max()), int(columns.positions.max()) + 4), kind)
         for field in region.schema[kind].deprecated:
             if region.gather("H", vtables[sizes > field.slot] + field.slot, kind).any():
                 self.deprecated_fields.add(field.label)
@@ -172,9 +174,13 @@ class TableVerifier:
     def _check_vectors(self, field: Field, depth: int, vectors: Targets, name_of: Namer) -> None:
         self._check_alignment(vectors.positions, 4, field.label)
         if field.holds_numbers:
-            vector_lengths(self._region, vectors, SIZES[field.kind], field.label)
+            counts = vector_lengths(self._region, vectors, SIZES[field.kind], field.label)
+            self._reach(
+                int((vectors.positions + counts * SIZES[field.kind]).max()) + 4, field.label
+            )
             return
         positions, use_counts, counts = follow_vectors(self._region, vectors, field.label)
+        self._reach(int((vectors.positions + counts * 4).max()) + 4, field.label)
         items = deduplicate(
             positions, use_counts, merge=not self._region.schema.is_leaf(field.kind)
         )
@@ -186,9 +192,15 @@ class TableVerifier:
         ends = strings.positions + 4 + vector_lengths(region, strings, 1, label)
         if region.gather("B", ends, label).any():
             raise region.damaged(f"{label} does not end in a zero byte")
+        self._reach(int(ends.max()) + 1, label)
         around = np.frombuffer(region.data[strings.positions[0] : ends.max()], np.int8)
         if around.min() < 0:
             read_strings(region, strings, label)
+
+    def _reach(self, end: int, label: str) -> None:
+        if end > self._region.size:
+            raise self._region.outside(label)
+        self.end = max(self.end, end)
 
     def _check_alignment(self, positions: Array, alignment: int, label: str) -> None:
         if int(np.bitwise_or.reduce(positions)) % alignment:

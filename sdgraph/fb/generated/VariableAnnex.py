@@ -104,8 +104,20 @@ class VariableAnnex(object):
             return obj
         return None
 
+    # Part of the declared type.
+    # VariableAnnex
+    def Quantization(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            x = self._tab.Indirect(o + self._tab.Pos)
+            from sdgraph.fb.generated.Quantization import Quantization
+            obj = Quantization()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
 def VariableAnnexStart(builder):
-    builder.StartObject(5)
+    builder.StartObject(6)
 
 def Start(builder):
     VariableAnnexStart(builder)
@@ -151,6 +163,12 @@ def VariableAnnexAddTensor(builder, tensor):
 
 def AddTensor(builder, tensor):
     VariableAnnexAddTensor(builder, tensor)
+
+def VariableAnnexAddQuantization(builder, quantization):
+    builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(quantization), 0)
+
+def AddQuantization(builder, quantization):
+    VariableAnnexAddQuantization(builder, quantization)
 
 def VariableAnnexEnd(builder):
     return builder.EndObject()

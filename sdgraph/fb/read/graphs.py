@@ -10,6 +10,7 @@ from sdgraph.core.node import Names
 from sdgraph.core.node_table import NodeTable
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import Value
+from sdgraph.fb.header import QUANTIZED_VERSION
 from sdgraph.fb.read.flat_file import SAMEDIFF, GraphTables
 from sdgraph.fb.read.nodes import StoredNodes
 from sdgraph.fb.read.variables import VariableMap, Variables
@@ -25,6 +26,8 @@ class StoredContent(Content):
     def __init__(self, tables: GraphTables) -> None:
         self._tables = tables
         self.dialect = tables.dialect
+        header = tables.file.header
+        self.may_quantize = header is not None and header.version >= QUANTIZED_VERSION
 
     def verify(self) -> None:
         self._tables.file.verify()

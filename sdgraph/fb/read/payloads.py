@@ -75,8 +75,9 @@ class PayloadTable:
         stream = (
             partial(self._text_chunks, row, count) if element.is_text else partial(self.chunks, row)
         )
+        view = partial(self.file.view, offset, size)
         return decoded_on_access(
-            element, shape, decode, stream, self.file.writable, (id(self), row)
+            element, shape, decode, stream, self.file.writable, (id(self), row), view
         )
 
     def _text_chunks(self, row: int, count: int) -> Iterator[Chunk]:

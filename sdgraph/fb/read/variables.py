@@ -9,10 +9,11 @@ import numpy as np
 
 from sdgraph.core.errors import Error, name_error
 from sdgraph.core.payload import Array
+from sdgraph.core.quantization import OpaqueQuantization, Quantization
 from sdgraph.core.tensors import Tensor
-from sdgraph.core.value import Value
+from sdgraph.core.value import Value, element_in
 from sdgraph.encodings.flatbuffers.columns import Columns
-from sdgraph.encodings.flatbuffers.tables import Tables, all_present, or_default
+from sdgraph.encodings.flatbuffers.tables import Record, Tables, all_present, or_default
 from sdgraph.fb.dtypes import ELEMENT_OF_ANNEX, ELEMENT_OF_DTYPE
 from sdgraph.fb.name_index import NameIndex
 from sdgraph.fb.read.arrays import EmptyTensor
@@ -168,6 +169,7 @@ class Variables:
             variables.numbers("shape"),
             annexes.scalars("element") if annexes else [0] * count,
             annexes.string_lists("symbols") if annexes else [None] * count,
+            annexes.child("quantization", Tables.records) if annexes else [None] * count,
             strict=True,
         )
         return [
@@ -182,10 +184,21 @@ class Variables:
 
 
 def _value(
-    code: int, dims: tuple[int, ...] | None, element: int, symbols: tuple[str, ...] | None
+    code: int,
+    dims: tuple[int, ...] | None,
+    element: int,
+    symbols: tuple[str, ...] | None,
+    scales: Record | None,
 ) -> Value | Error:
     try:
-        return _shared_value(code, dims, element, symbols)
+        value = _shared_value(code, dims, element, symbols)
+        if scales is None:
+            return value
+        if scales["opaque"] is not None:
+            return Value(element_in(value), value.shape, OpaqueQuantization(scales["opaque"]))
+        axis = None if scales["axis"] == -1 else scales["axis"]
+        affine = Quantization(scales["scale"] or (), scales["zero_point"], axis)
+        return Value(element_in(value), value.shape, affine)
     except Error as error:
         return error.with_traceback(None)
 

@@ -23,7 +23,7 @@ from sdgraph.encodings.flatbuffers.builder import (
 )
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.generated.enums import OpType
-from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES
+from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, QUANTIZED_VERSION
 from sdgraph.fb.name_index import build_indexes
 from sdgraph.fb.read.flat_file import SAMEDIFF, op_prefix
 from sdgraph.fb.schema import SCHEMA
@@ -88,6 +88,11 @@ class Layout:
         handles = self._build_graphs()
         self.structure = self._builder.finish(HEADER_BYTES, ALIGNMENT)
         self.positions = self.structure.size - handles
+
+    @property
+    def version(self) -> int:
+        """The lowest format version that holds the graph."""
+        return QUANTIZED_VERSION if self._variables.has_quantization else 1
 
     def _add_graph(self, graph: Graph) -> int:
         """Queue a nested graph, and return its index."""

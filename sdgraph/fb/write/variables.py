@@ -7,8 +7,9 @@ import numpy as np
 
 from sdgraph.core.content import Content, tensor_type
 from sdgraph.core.payload import Array
+from sdgraph.core.quantization import Quantization, ValueEncoding
 from sdgraph.core.tensors import Tensor
-from sdgraph.core.value import UNKNOWN, Value, element_in
+from sdgraph.core.value import UNKNOWN, Value, element_in, quantization_in
 from sdgraph.encodings.flatbuffers.builder import SHARED_BYTES, Builder, Column, Numbering, integers
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.dtypes import ANNEX_CODES, ELEMENT_OF_DTYPE, dtype_code
@@ -41,6 +42,7 @@ class VariableWriter:
         self.annexes: list[Record] = [{}]
         self._shared_annexes: dict[tuple[Value | None, bytes | None], int] = {}
         self.annex_numbers: list[Array] = []
+        self.has_quantization = False
 
     def add(self, content: Content, wiring: Wiring) -> VariableOrders:
         """Collect the next graph's variables, and place their tensors."""
@@ -100,6 +102,10 @@ class VariableWriter:
             if any(symbols):
                 annex["symbols"] = symbols
                 size += sum(map(len, symbols))
+            if scales := quantization_in(value):
+                self.has_quantization = True
+                annex["quantization"] = record = _quantization_record(scales)
+                size += 12 * len(record.get("scale", ())) + len(scales.name)
         self.annexes.append(annex)
         if not tensor and size <= SHARED_BYTES:
             self._shared_annexes[value, residue] = len(self.annexes) - 1
@@ -124,3 +130,13 @@ class VariableWriter:
             "ndarray": arrays,
             "variabletype": np.concatenate(self._kinds),
         }
+
+
+def _quantization_record(scales: ValueEncoding) -> Record:
+    if not isinstance(scales, Quantization):
+        return {"opaque": scales.name}
+    return {
+        "scale": scales.scale.tolist(),
+        "zero_point": scales.zero_point.tolist(),
+        "axis": scales.axis,
+    }
