@@ -8,38 +8,43 @@ import onnxruntime
 from harness import COMMAND, ROOT, Table, command_memory, mebibytes, median_times, peak_memory, run
 
 TENSORFLOW_PYTHON = ROOT / ".tools/real/bin/python"
-_FREEZE = f"""import pathlib, sys
+_WRITE = f"""import pathlib, sys
 sys.path.append({str(ROOT / "tests")!r})
-from support.keras_models import frozen
-frozen(sys.argv[1], pathlib.Path(sys.argv[2]))"""
+from support import keras_models
+getattr(keras_models, sys.argv[1])(sys.argv[2], pathlib.Path(sys.argv[3]))"""
 _TF2ONNX = "from tf2onnx.convert import main; main()"
 
 
 def measure(folder: Path, table: Table) -> None:
     table.start("TensorFlow to ONNX")
     for name, label, at_least in (("Small", "a small CNN", 2.5), ("ResNet50", "ResNet50", 5)):
-        source, ours, theirs = (folder / f"{name}{end}" for end in (".pb", ".onnx", "-peer.onnx"))
-        run(TENSORFLOW_PYTHON, "-c", _FREEZE, name, source)
-        flags = (
-            "--graphdef",
-            source,
-            "--inputs",
-            "x:0",
-            "--outputs",
-            "Identity:0",
-            "--output",
-            theirs,
-        )
-        times = median_times(
-            partial(run, COMMAND, "convert", source, ours),
-            partial(run, TENSORFLOW_PYTHON, "-c", _TF2ONNX, *flags),
-            rounds=3,
-        )
-        table.faster(f"Translate {label} from TensorFlow", times[0], "tf2onnx", times[1], at_least)
-        peak = peak_memory(_TF2ONNX, *flags, python=TENSORFLOW_PYTHON)
-        own_peak = command_memory("convert", source, ours)
-        table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, 0.333, mebibytes)
-        _compare_runs(table, label, ours, theirs)
+        source = keras_model("frozen", name, folder / f"{name}.pb")
+        flags = "--graphdef", source, "--inputs", "x:0", "--outputs", "Identity:0"
+        compare_commands(table, label, "TensorFlow", source, flags, at_least)
+
+
+def keras_model(writer: str, name: str, path: Path) -> Path:
+    """Has real TensorFlow write a model, with a function of tests/support/keras_models.py."""
+    run(TENSORFLOW_PYTHON, "-c", _WRITE, writer, name, path)
+    return path
+
+
+def compare_commands(
+    table: Table, label: str, origin: str, source: Path, flags: tuple[object, ...], at_least: float
+) -> None:
+    """Adds the rows for translating a file, and for running the results. `flags` are tf2onnx's."""
+    ours, theirs = source.with_suffix(".onnx"), source.with_suffix(".peer.onnx")
+    flags = (*flags, "--output", theirs)
+    times = median_times(
+        partial(run, COMMAND, "convert", source, ours),
+        partial(run, TENSORFLOW_PYTHON, "-c", _TF2ONNX, *flags),
+        rounds=3,
+    )
+    table.faster(f"Translate {label} from {origin}", times[0], "tf2onnx", times[1], at_least)
+    peak = peak_memory(_TF2ONNX, *flags, python=TENSORFLOW_PYTHON)
+    own_peak = command_memory("convert", source, ours)
+    table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, 0.333, mebibytes)
+    _compare_runs(table, label, ours, theirs)
 
 
 def _compare_runs(table: Table, name: str, *models: Path) -> None:
@@ -47,8 +52,9 @@ def _compare_runs(table: Table, name: str, *models: Path) -> None:
     # Two sessions' idle threads would spin against each other.
     options.intra_op_num_threads = 1
     sessions = [onnxruntime.InferenceSession(model, options) for model in models]
-    shape = (2, *sessions[0].get_inputs()[0].shape[1:])
-    feeds = {"x:0": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    (given,) = sessions[0].get_inputs()
+    shape = [size if isinstance(size, int) else 2 for size in given.shape]
+    feeds = {given.name: np.random.default_rng(0).standard_normal(shape, np.float32)}
     runs = [partial(session.run, None, feeds) for session in sessions]
     np.testing.assert_allclose(runs[0]()[0], runs[1]()[0], 1e-3, 1e-4)
     ours, theirs = median_times(*runs, rounds=61)

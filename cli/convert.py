@@ -19,6 +19,7 @@ from .options import (
     part_options,
     reading_options,
     shape_option,
+    signature_option,
     single_option,
 )
 from .terminal import complain, print_json, printable, say, styled
@@ -42,6 +43,7 @@ class _Convert(click.Command):
 @click.argument("src", type=PATH)
 @click.argument("dst", type=PATH)
 @reading_options
+@signature_option
 @single_option(
     "--to",
     "to_format",
@@ -64,6 +66,7 @@ def convert(
     dst: str,
     from_format: str | None,
     params: str | None,
+    signature: str | None,
     to_format: str | None,
     as_json: bool,
     inputs: tuple[str, ...],
@@ -86,6 +89,7 @@ def convert(
             from_format=from_format,
             to_format=to_format,
             params=params,
+            signature=signature,
             inputs=inputs or None,
             outputs=outputs or None,
             ops=ops,

@@ -23,7 +23,26 @@ def all_graphs(graph: sdgraph.Graph) -> Iterator[tuple[str, sdgraph.Graph]]:
 
 def value_json(name: str, value: sdgraph.Value | None) -> Json:
     value = value or sdgraph.Value()
-    return {"name": name, "dtype": value.dtype_name, "shape": value.shape}
+    described = {"name": name, "dtype": value.dtype_name, "shape": value.shape}
+    return described | {"encoding": _encoding_json(value)} if value.encoding else described
+
+
+def _encoding_json(value: sdgraph.Value) -> Json:
+    encoding = value.encoding
+    described: Json = {"name": encoding and encoding.name, "text": str(encoding)}
+    if not isinstance(encoding, sdgraph.Quantization):
+        return described
+    return described | {
+        "scale": attribute_json(encoding.scale.tolist()),
+        "zero_point": encoding.zero_point.tolist(),
+        "axis": encoding.axis,
+    }
+
+
+def encoding_cells(described: list[Json]) -> list[list[str]]:
+    """Return each value's cell for a column of encodings, or no cells if none has one."""
+    texts = [value.get("encoding", {}).get("text", "") for value in described]
+    return [[text] for text in texts] if any(texts) else [[] for _ in texts]
 
 
 def tensor_json(name: str, value: sdgraph.Value) -> Json:

@@ -8,7 +8,7 @@ import sdgraph
 
 from .choices import FORMAT
 from .describe import attribute_json
-from .options import PATH, Shapes, json_option, shape_option
+from .options import PATH, Shapes, json_option, shape_option, signature_option
 from .terminal import complain, print_json, printable, say, showing_notes, styled
 
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
@@ -40,6 +40,7 @@ _TOLERANCE = click.FloatRange(0)
     multiple=True,
     help="A's weights, if they are not beside it under the usual name; a second time, B's.",
 )
+@signature_option
 @json_option
 def diff(
     files: tuple[str, str],
@@ -50,6 +51,7 @@ def diff(
     shapes: Shapes,
     formats: tuple[str, ...],
     params: tuple[str, ...],
+    signature: str | None,
     as_json: bool,
 ) -> None:
     """Show how model B differs from model A, in any two formats. Exits 1 if it does.
@@ -64,7 +66,8 @@ def diff(
         raise click.UsageError("--from and --params may each be given twice at most")
     sides = zip(files, (formats * 2 or [None] * 2), (*params, None, None), strict=False)
     a, b = (
-        sdgraph.open(file, format=name, params=weights or None) for file, name, weights in sides
+        sdgraph.open(file, format=name, params=weights or None, signature=signature)
+        for file, name, weights in sides
     )
     if shapes:
         a, b = sdgraph.infer(a, shapes), sdgraph.infer(b, shapes)

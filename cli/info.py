@@ -1,6 +1,7 @@
 """sdgraph info"""
 
 import math
+from collections import Counter
 
 import click
 
@@ -9,26 +10,33 @@ import sdgraph
 from .describe import (
     Json,
     count_text,
+    encoding_cells,
     shape_text,
     size_text,
     tensors_json,
     value_json,
 )
 from .inspecting import open_to_inspect
-from .options import PATH, Shapes, json_option, reading_options, shape_option
+from .options import PATH, Shapes, json_option, reading_options, shape_option, signature_option
 from .terminal import print_json, print_table, say, styled
 
 
 @click.command()
 @click.argument("file", type=PATH)
 @reading_options
+@signature_option
 @shape_option
 @json_option
 def info(
-    file: str, from_format: str | None, params: str | None, shapes: Shapes, as_json: bool
+    file: str,
+    from_format: str | None,
+    params: str | None,
+    signature: str | None,
+    shapes: Shapes,
+    as_json: bool,
 ) -> None:
     """Summarise a model: format, inputs, outputs, ops and weights."""
-    with open_to_inspect(file, from_format, params) as graph:
+    with open_to_inspect(file, from_format, params, signature) as graph:
         summary = {"file": file} | _summary(sdgraph.infer(graph, shapes) if shapes else graph)
     if as_json:
         print_json(summary)
@@ -38,6 +46,9 @@ def info(
 
 def _summary(graph: sdgraph.Graph) -> Json:
     tensors, values = list(tensors_json(graph)), graph.values
+    encodings = Counter(tensor["encoding"]["name"] for tensor in tensors if "encoding" in tensor)
+    signatures = {name: _signature_json(graph, s) for name, s in sdgraph.signatures(graph).items()}
+    optional = {"encodings": dict(encodings), "signatures": signatures}
     return {
         "format": graph.format,
         "dialect": graph.dialect,
@@ -53,7 +64,22 @@ def _summary(graph: sdgraph.Graph) -> Json:
         "opsets": dict(graph.opsets),
         "functions": list(graph.functions),
         "metadata": dict(graph.metadata),
+    } | {key: found for key, found in optional.items() if found}
+
+
+def _signature_json(graph: sdgraph.Graph, signature: sdgraph.Signature) -> Json:
+    values = (graph if signature.function is None else graph.functions[signature.function]).values
+    return {
+        side: {key: value_json(name, values.get(name)) for key, name in entries.items()}
+        for side, entries in (("inputs", signature.inputs), ("outputs", signature.outputs))
     }
+
+
+def _type_rows(values: list[Json]) -> list[list[str]]:
+    return [
+        [value["name"], value["dtype"] or "?", shape_text(value["shape"]), *encoding]
+        for value, encoding in zip(values, encoding_cells(values), strict=True)
+    ]
 
 
 def _print_summary(summary: Json) -> None:
@@ -63,6 +89,7 @@ def _print_summary(summary: Json) -> None:
             count_text(summary["parameters"], "parameter"),
             size_text(summary["tensor_bytes"]),
         ]
+    weights += [f"{count:,} {name}" for name, count in summary.get("encodings", {}).items()]
     peak = summary["peak_activation_bytes"]
     facts = {
         "file": summary["file"],
@@ -78,10 +105,13 @@ def _print_summary(summary: Json) -> None:
         "memory": "" if peak is None else f"{size_text(peak)} of activations at the peak",
     }
     print_table([key, text] for key, text in facts.items() if text)
-    sections = {
-        key: [[v["name"], v["dtype"] or "?", shape_text(v["shape"])] for v in summary[key]]
-        for key in ("inputs", "outputs")
-    }
+    sections = {key: _type_rows(summary[key]) for key in ("inputs", "outputs")}
+    sections["signatures"] = [
+        [name, side.removesuffix("s"), key, *_type_rows([value])[0][:3]]
+        for name, signature in summary.get("signatures", {}).items()
+        for side, entries in signature.items()
+        for key, value in entries.items()
+    ]
     sections["ops"] = [[op, f"{count:,}"] for op, count in summary["ops"].items()]
     sections["metadata"] = [
         [key, text if len(text) <= 80 else f"{text[:77]}..."]

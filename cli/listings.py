@@ -10,6 +10,7 @@ from .describe import (
     Json,
     all_graphs,
     attribute_json,
+    encoding_cells,
     hint,
     number_text,
     shape_text,
@@ -18,7 +19,7 @@ from .describe import (
     value_json,
 )
 from .inspecting import open_to_inspect
-from .options import PATH, Shapes, json_option, reading_options, shape_option
+from .options import PATH, Shapes, json_option, reading_options, shape_option, signature_option
 from .terminal import complain, print_json, print_table
 
 
@@ -33,6 +34,7 @@ def _matches(pattern: str | None, *names: str) -> bool:
     "--stats", is_flag=True, help="Read them, for their range, mean, zeros, NaN and infinity."
 )
 @reading_options
+@signature_option
 @json_option
 def tensors(
     file: str,
@@ -40,13 +42,14 @@ def tensors(
     stats: bool,
     from_format: str | None,
     params: str | None,
+    signature: str | None,
     as_json: bool,
 ) -> None:
     """List a model's weights, without reading them.
 
     PATTERN keeps the names that contain it, or that match it with * and ?.
     """
-    with open_to_inspect(file, from_format, params) as graph:
+    with open_to_inspect(file, from_format, params, signature) as graph:
         every = [
             (prefix + n, holder, n) for prefix, holder in all_graphs(graph) for n in holder.tensors
         ]
@@ -60,12 +63,14 @@ def tensors(
         print_json(attribute_json(found) if stats else found)
     else:
         more = ["min", "max", "mean", "zeros", "nan", "inf"] * stats
+        encodings = encoding_cells(found)
         rows = (
-            [t["name"], t["dtype"], shape_text(t["shape"]), size_text(t["bytes"])]
+            [t["name"], t["dtype"], shape_text(t["shape"]), size_text(t["bytes"]), *encoding]
             + [f"{key}={number_text(t[key])}" for key in more]
-            for t in found
+            for t, encoding in zip(found, encodings, strict=True)
         )
-        print_table(rows, header=["name", "dtype", "shape", "size"] + [""] * len(more), right=[3])
+        header = ["name", "dtype", "shape", "size"] + ["encoding"] * any(encodings)
+        print_table(rows, header=header + [""] * len(more), right=[3])
     if pattern and not found:
         complain(
             "warning", f"no tensor matches {pattern!r}{hint(pattern, (path for path, *_ in every))}"
@@ -76,6 +81,7 @@ def tensors(
 @click.argument("file", type=PATH)
 @click.argument("pattern", required=False)
 @reading_options
+@signature_option
 @shape_option
 @json_option
 def nodes(
@@ -83,6 +89,7 @@ def nodes(
     pattern: str | None,
     from_format: str | None,
     params: str | None,
+    signature: str | None,
     shapes: Shapes,
     as_json: bool,
 ) -> None:
@@ -90,7 +97,7 @@ def nodes(
 
     PATTERN keeps the nodes whose name or op contains it, or matches it with * and ?.
     """
-    with open_to_inspect(file, from_format, params) as graph:
+    with open_to_inspect(file, from_format, params, signature) as graph:
         found = [
             (prefix + node.name, node, list(map(holder.values.get, node.outputs)))
             for prefix, holder in all_graphs(sdgraph.infer(graph, shapes) if shapes else graph)

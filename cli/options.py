@@ -53,6 +53,16 @@ def reading_options(command: Command) -> Command:
     )(command)
 
 
+def signature_option(command: Command) -> Command:
+    """Add --signature to a command."""
+    return single_option(
+        "--signature",
+        type=click.STRING,
+        metavar="NAME",
+        help="The entry point, of a model that has several. `info` lists them.",
+    )(command)
+
+
 def part_options(command: Command) -> Command:
     """Add --input and --output to a command."""
     for flag, text in (

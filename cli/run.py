@@ -6,7 +6,7 @@ import numpy as np
 import sdgraph
 
 from .describe import attribute_json, shape_text
-from .options import PATH, json_option, reading_options, single_option
+from .options import PATH, json_option, reading_options, signature_option, single_option
 from .terminal import print_json, print_table
 
 
@@ -15,6 +15,7 @@ from .terminal import print_json, print_table
 @single_option("--feed", type=PATH, metavar="IN.npz", help="The inputs, by name.")
 @single_option("--save", type=PATH, metavar="OUT.npz", help="Where to write the outputs.")
 @reading_options
+@signature_option
 @json_option
 def run(
     file: str,
@@ -22,6 +23,7 @@ def run(
     save: str | None,
     from_format: str | None,
     params: str | None,
+    signature: str | None,
     as_json: bool,
 ) -> None:
     """Run a model, through its translation to ONNX.
@@ -29,7 +31,7 @@ def run(
     It runs on onnxruntime if that is installed, and else, slowly, on onnx.reference.
     """
     feeds = dict(sdgraph.open(feed).tensors) if feed else {}
-    with sdgraph.open(file, format=from_format, params=params) as graph:
+    with sdgraph.open(file, format=from_format, params=params, signature=signature) as graph:
         results = sdgraph.run(graph, feeds)
     if save:
         sdgraph.save(results, save)

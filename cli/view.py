@@ -9,13 +9,22 @@ import click
 import sdgraph
 
 from .inspecting import open_to_inspect
-from .options import PATH, Shapes, json_option, part_options, reading_options, shape_option
+from .options import (
+    PATH,
+    Shapes,
+    json_option,
+    part_options,
+    reading_options,
+    shape_option,
+    signature_option,
+)
 from .terminal import print_json, say
 
 
 @click.command()
 @click.argument("file", type=PATH)
 @reading_options
+@signature_option
 @shape_option
 @part_options
 @click.option(
@@ -31,6 +40,7 @@ def view(
     file: str,
     from_format: str | None,
     params: str | None,
+    signature: str | None,
     shapes: Shapes,
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
@@ -42,7 +52,7 @@ def view(
 
     The page is served on this machine only, and no weight is read. It needs the [view] extra.
     """
-    graph = open_to_inspect(file, from_format, params)
+    graph = open_to_inspect(file, from_format, params, signature)
     graph = sdgraph.infer(graph, shapes) if shapes else graph
     if inputs or outputs:
         graph = sdgraph.extract(graph, inputs or None, outputs or None)

@@ -8,6 +8,7 @@ from sdgraph.core import edited_content as _edited_content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError
 from sdgraph.core.graph import Graph
 from sdgraph.core.node import Node
+from sdgraph.core.quantization import Quantization
 from sdgraph.core.tensors import LazyTensor
 from sdgraph.core.value import Value
 from sdgraph.fb.generated.enums import InputType, OpClass, OpType
@@ -16,6 +17,7 @@ from sdgraph.tools.saving import save
 
 if _typing.TYPE_CHECKING:
     from sdgraph.core.problem_list import Problem
+    from sdgraph.core.signature import Signature
     from sdgraph.tools.checking import check
     from sdgraph.tools.comparing.diff import diff
     from sdgraph.tools.comparing.difference import Difference
@@ -24,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from sdgraph.tools.inferring import infer, peak_memory
     from sdgraph.tools.operators import export_operators, operators
     from sdgraph.tools.running import run
+    from sdgraph.tools.signatures import signatures
     from sdgraph.tools.statistics import tensor_stats
     from sdgraph.tools.translating import translate
     from sdgraph.tools.viewing import view
@@ -39,6 +42,8 @@ __all__ = [
     "OpClass",
     "OpType",
     "Problem",
+    "Quantization",
+    "Signature",
     "UnsupportedError",
     "Value",
     "check",
@@ -52,6 +57,7 @@ __all__ = [
     "peak_memory",
     "run",
     "save",
+    "signatures",
     "tensor_stats",
     "translate",
     "view",
@@ -61,6 +67,7 @@ __all__ = [
 _LAZY_MODULES = {
     "Difference": "sdgraph.tools.comparing.difference",
     "Problem": "sdgraph.core.problem_list",
+    "Signature": "sdgraph.core.signature",
     "check": "sdgraph.tools.checking",
     "convert": "sdgraph.tools.converting",
     "diff": "sdgraph.tools.comparing.diff",
@@ -70,6 +77,7 @@ _LAZY_MODULES = {
     "operators": "sdgraph.tools.operators",
     "peak_memory": "sdgraph.tools.inferring",
     "run": "sdgraph.tools.running",
+    "signatures": "sdgraph.tools.signatures",
     "tensor_stats": "sdgraph.tools.statistics",
     "translate": "sdgraph.tools.translating",
     "view": "sdgraph.tools.viewing",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sdgraph.core.content import Content
     from sdgraph.core.node import NodeColumns, NodeRecord
     from sdgraph.core.problems import Report
+    from sdgraph.core.signature import Signature
     from sdgraph.core.value import Value
     from sdgraph.ops.definition import OpDef
     from sdgraph.translation.lowering import Frontend
@@ -77,6 +78,9 @@ class Dialect:
     # The ops that read a stored tensor, which a model without its weights lacks. In such a dialect,
     # types are parameters of the nodes, and cannot be changed.
     data_ops: Collection[str] = ()
+    # Whether the dtype and the quantisation that a model states for a value decide what its node
+    # computes. They are then never inferred again, and an input's cannot be changed.
+    has_stated_dtypes: bool = False
     # The choices for --backend, in lower case. A graph's own is its metadata entry "backend".
     backends: Sequence[str] = ()
     # The metadata keys that mean something only in this dialect. Translating drops them.
@@ -132,9 +136,31 @@ class Dialect:
         """The outputs that are no results, and so are left out when the graph is cut."""
         return ()
 
-    def completed_part(self, part: Content, whole: list[NodeRecord]) -> Content:
-        """A part that was cut out of the nodes `whole`, with any nodes that its new inputs need."""
+    def state_values(self, content: Content) -> Collection[str]:
+        """The values that last between calls, and so have neither data nor a producer."""
+        return ()
+
+    def needed_nodes(
+        self, content: Content, outputs: Collection[str], cut: Collection[str]
+    ) -> list[NodeRecord] | None:
+        """The nodes that `outputs` need, through state too. With None, the edges decide."""
+        return None
+
+    def completed_part(self, part: Content, whole: Content) -> Content:
+        """A part that was cut out of `whole`, with whatever else it needs, such as nodes for inputs."""
         return part
+
+    def signatures(self, content: Content) -> Mapping[str, Signature]:
+        """A model's entry points, by name."""
+        return {}
+
+    def with_signature(self, content: Content, name: str) -> Content:
+        """The model with one of its `signatures` as the main graph."""
+        raise NotImplementedError
+
+    def attachments(self, content: Content) -> Mapping[str, bytes]:
+        """What a model has for its users besides the graph, such as labels. Translating drops it."""
+        return {}
 
     def to_onnx(self) -> ToOnnx | None:
         """Its rules to ONNX, if it has any."""

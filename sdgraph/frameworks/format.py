@@ -36,6 +36,8 @@ class Format:
     takes_params: bool = False
     # Whether it holds tensors that no node reads, with their shapes.
     takes_bare_weights: bool = False
+    # Whether it holds values' quantisation. Otherwise it gets the numbers that weights stand for.
+    holds_quantization: bool = False
     # Formats of one container can be mistaken for each other, so --from may overrule the content.
     container: str = ""
     # Whether `recognises` may accept models that sdgraph does not read, which are then ruled out.

@@ -7,7 +7,17 @@ from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from sdgraph.core.errors import warn
-from sdgraph.frameworks import mxnet, nnvm, npz, onnx, safetensors, samediff, smaug, tensorflow
+from sdgraph.frameworks import (
+    mxnet,
+    nnvm,
+    npz,
+    onnx,
+    safetensors,
+    samediff,
+    smaug,
+    tensorflow,
+    tflite,
+)
 from sdgraph.frameworks.dialect import Dialect
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
@@ -21,6 +31,7 @@ ENTRY_POINTS = "sdgraph.frameworks"
 
 # In the order in which their formats are tried on a file: those with the surest signs come first.
 FRAMEWORKS = (
+    tflite.FRAMEWORK,
     samediff.FRAMEWORK,
     safetensors.FRAMEWORK,
     npz.FRAMEWORK,

@@ -38,14 +38,9 @@ _LONGEST_NAME = 1 << 16
 
 def refuse_containers(source: Source) -> None:
     """Refuse the files that a reader would take for its own, and then call damaged."""
-    head = source.sample.head
-    magic = head[:4]
+    magic = source.sample.head[:4]
     if magic == b"SDNB":
         raise UnsupportedError(f"is a SameDiff SDNB container, {_AGAIN_AS_FB}")
-    if head[4:8] == b"TFL3":
-        raise UnsupportedError(
-            "is a TFLite model, which sdgraph does not read; use tf2onnx --tflite"
-        )
     if magic == b"PK\x03\x04":
         _refuse_archive(source)
 

@@ -36,7 +36,8 @@ class EdgeCheck:
         self._outputs = list(chain.from_iterable(nodes.outputs))
         self._output_rows = _rows_of_items(nodes.outputs).tolist()
         # Every value of this graph, with the row of the node that produces it.
-        self.defined = dict.fromkeys(chain(content.inputs, content.stored_names()), _GIVEN)
+        given = chain(content.inputs, content.stored_names(), dialect.state_values(content))
+        self.defined = dict.fromkeys(given, _GIVEN)
         self._given = list(self.defined)
         self.defined.update(zip(self._outputs, self._output_rows, strict=True))
         self._has_clashes = len(self.defined) < len(self._given) + len(self._outputs)

@@ -41,6 +41,7 @@ def convert(
     from_format: str | None = None,
     to_format: str | None = None,
     params: FileLike | None = None,
+    signature: str | None = None,
     ops: str | None = None,
     shapes: Shapes | None = None,
     dtypes: Dtypes | None = None,
@@ -62,7 +63,7 @@ def convert(
     if progress is not None and not callable(progress):
         raise Error(f"progress must be a function, not {type(progress).__name__}")
     location = location_of(src)
-    with open(location, format=from_format, params=params) as opened:
+    with open(location, format=from_format, params=params, signature=signature) as opened:
         graph, whole, target = opened, content_of(opened), path_text(dst)
         chosen = output_format(target, to_format, ops or whole.dialect, format_of(whole.residue))
         with naming(target):

@@ -94,7 +94,9 @@ def _part(content: Content, nodes: list[NodeRecord], given: Names, results: Name
     if given and dialect.data_ops:
         # Such a dialect stores its inputs like weights, so the given ones replace the reader's guess.
         content = content.changed(inputs=())
-    part = remove_unneeded(content, nodes, given, results, cut=set(given) - of_input_nodes)
+    cut = set(given) - of_input_nodes
+    needed = dialect.needed_nodes(content, results, cut)
+    part = remove_unneeded(content, nodes, given, results, cut, needed)
     if not dialect.data_ops:
         part = remove_tensors(part, given)
-    return dialect.completed_part(part, nodes)
+    return dialect.completed_part(part, content)

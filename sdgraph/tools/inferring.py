@@ -6,6 +6,7 @@ from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order
 from sdgraph.core.problems import ErrorsOnly
+from sdgraph.core.value import Value, element_in, quantization_in
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
@@ -113,10 +114,11 @@ def _through_translation(content: Content) -> Content:
     Values after an op that has no rule keep the types that the model states.
     """
     lowering = lowering_of(content, HUB)
-    scope = lowering.values(list(content.nodes.records()))
-    lowering.failures.raise_conflicts()
-    found = {name: bound.ref.type for name, bound in scope.items() if bound.ref and name[:1] != "^"}
-    produced = {name: value for name, value in found.items() if name not in content.tensors}
+    produced = {
+        name: Value(element_in(value), value.shape, quantization_in(content.type_of(name)))
+        for name, value in lowering.types().items()
+        if name not in content.tensors
+    }
     return content.changed(declared={**content.declared, **produced})
 
 

@@ -8,7 +8,7 @@ from sdgraph.core.errors import Error, UnsupportedError, naming, some_of
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import values_read
 from sdgraph.core.shapes import Dim
-from sdgraph.core.value import Value, element_in, refined
+from sdgraph.core.value import Value, element_in, quantization_in, refined
 from sdgraph.frameworks.registry import dialect_named
 
 T = TypeVar("T")
@@ -112,6 +112,7 @@ def with_input_types(content: Content, shapes: Shapes | None, dtypes: Dtypes | N
         declared[name] = Value(
             None if name in stale_dtypes else element_in(value),
             None if name in stale_shapes else dims,
+            None if name in stale_dtypes else quantization_in(value),
         )
     changed = content.changed(declared=declared | given)
     return with_types_stated(changed, given, stale_shapes, stale_dtypes)
@@ -137,7 +138,10 @@ def _new_type(content: Content, name: str, shapes: Shapes, dtypes: Dtypes) -> Va
     new = Value(
         dtypes.get(name, element_in(old)),
         given_shape(shapes[name]) if name in shapes else old.shape,
+        quantization_in(old),
     )
+    if dialect_named(content.dialect).has_stated_dtypes and overrides(Value(element_in(old)), new):
+        raise UnsupportedError(f"is {old}, and {content.dialect}'s dtypes cannot be changed")
     if not overrides(old, new):
         return refined(new, old) or new
     if dialect_named(content.dialect).data_ops:

@@ -2,10 +2,11 @@
 
 import os
 
-from sdgraph.core.content import Origin
-from sdgraph.core.errors import Error, FormatError, name_error
+from sdgraph.core.content import Content, Origin
+from sdgraph.core.errors import Error, FormatError, name_error, some_of
 from sdgraph.core.graph import Graph, graph_from, origin_of
 from sdgraph.core.problems import Report
+from sdgraph.frameworks.registry import dialect_named
 from sdgraph.storage.byte_source import Signature
 from sdgraph.storage.location import Location
 from sdgraph.storage.source import Source
@@ -23,6 +24,7 @@ def open(
     format: str | None = None,
     params: FileLike | None = None,
     writable: bool = False,
+    signature: str | None = None,
 ) -> Graph:
     """Open a model from a path, bytes, a binary file object or an `onnx.ModelProto`.
 
@@ -32,10 +34,12 @@ def open(
 
     `params` is the second file of a pair, or its bytes, where it is not in the usual place. With
     `writable`, arrays can be written to; the changes stay in this process, and never reach the file.
+
+    `signature` makes another of the model's entry points the graph; see `signatures`.
     """
     location = location_of(path)
     source = source_at(location, Report(location.path), params, writable)
-    graph = read_graph(source, format)
+    graph = read_graph(source, format, signature)
     if source.missing_data:
         raise _MissingData(f"{source.path}: {source.missing_data}", graph)
     return graph
@@ -70,7 +74,7 @@ def source_at(
         raise
 
 
-def read_graph(source: Source, format_name: str | None) -> Graph:
+def read_graph(source: Source, format_name: str | None, signature: str | None = None) -> Graph:
     """Read a source with the reader of its format. Errors name the file that they are about."""
     params = source.params.path if source.params else None
     try:
@@ -79,17 +83,27 @@ def read_graph(source: Source, format_name: str | None) -> Graph:
             raise Error(f"is in the format {chosen.name}, which has no params file")
         content = chosen.read(source)
         source.require_unchanged()
+        if signature is not None:
+            content = _with_signature(content, signature)
     except Error as error:
         if not str(error).startswith(tuple(f"{path}: " for path in (*source.files, params))):
             name_error(error, source.path)
         raise
-    files = {_absolute(path): signature for path, signature in source.files.items() if signature}
+    files = {_absolute(path): stamp for path, stamp in source.files.items() if stamp}
     reopen = None
     # Otherwise the files do not hold all of the graph, and it is pickled with its weights.
     if not source.writable and all(source.files.values()):
-        reopen = _reopen, (chosen.name, params and _absolute(params), files)
+        reopen = _reopen, (chosen.name, params and _absolute(params), files, signature)
     origin = Origin(chosen.name, source.path, files, source.audit, reopen, source.total_size)
     return graph_from(content, origin, opened=True)
+
+
+def _with_signature(content: Content, name: str) -> Content:
+    dialect = dialect_named(content.dialect)
+    known = list(dialect.signatures(content))
+    if not isinstance(name, str) or name not in known:
+        raise Error(f"has no signature {name!r}; it has {some_of(known, 20) or 'none'}")
+    return dialect.with_signature(content, name)
 
 
 def _absolute(path: str) -> str:
@@ -97,10 +111,12 @@ def _absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def _reopen(format_name: str, params: str | None, files: dict[str, Signature]) -> Graph:
+def _reopen(
+    format_name: str, params: str | None, files: dict[str, Signature], signature: str | None = None
+) -> Graph:
     """Unpickle a graph by opening its files again. Pickles refer to this function by its name."""
     path = next(iter(files))
-    graph = open(path, format=format_name, params=params)
+    graph = open(path, format=format_name, params=params, signature=signature)
     origin = origin_of(graph)
     if not origin or sorted(origin.files.values()) != sorted(files.values()):
         raise Error(f"{path}: has been replaced or changed since this graph was pickled")

@@ -6,7 +6,7 @@ from sdgraph.core.content import Content
 from sdgraph.core.errors import some_of, warn
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
-from sdgraph.core.value import Value, element_in
+from sdgraph.core.value import element_in, with_shape
 from sdgraph.fb.generated.enums import OpClass, OpType
 from sdgraph.frameworks.registry import dialect_named
 
@@ -58,7 +58,7 @@ def with_ranks(content: Content, ranks: dict[str, int]) -> Content:
     """Declare these ranks, with every dim open."""
     if not ranks:
         return content
-    ranked = {n: Value(element_in(content.type_of(n)), [None] * rank) for n, rank in ranks.items()}
+    ranked = {n: with_shape(content.type_of(n), [None] * rank) for n, rank in ranks.items()}
     return content.changed(declared={**content.declared, **ranked})
 
 

@@ -9,7 +9,15 @@ from sdgraph.core.errors import Error, InternalError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import in_order, values_read
-from sdgraph.core.value import UNKNOWN, Value, element_in, is_incomplete, refined
+from sdgraph.core.value import (
+    UNKNOWN,
+    Value,
+    element_in,
+    is_incomplete,
+    quantization_in,
+    refined,
+    with_shape,
+)
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
 from sdgraph.tools.inferring import inferred
@@ -53,7 +61,10 @@ def renew_types(content: Content, edit: Edit) -> Content:
     ]
     found = _inferred_without(content, nodes, suspect, affected, edit) if suspect else {}
 
-    declared, keeps_dtypes = dict(content.declared), not edit.has_new_dtype
+    declared, keeps_dtypes = (
+        dict(content.declared),
+        dialect.has_stated_dtypes or not edit.has_new_dtype,
+    )
     for name in suspect:
         old, new = declared.get(name, UNKNOWN), found.get(name, UNKNOWN)
         if (both := refined(old, new)) is None:
@@ -118,6 +129,8 @@ def _inferred_without(
     """Infer the graph without the suspect types. Return no types if the nodes do not fit."""
     unknown = set(suspect)
     declared = {name: value for name, value in content.declared.items() if name not in unknown}
+    if dialect_named(content.dialect).has_stated_dtypes:
+        declared = {n: declared.get(n) or with_shape(v, None) for n, v in content.declared.items()}
     try:
         ordered = in_order(nodes) if dialect_named(content.dialect).is_ordered else nodes
         stripped = content.changed(nodes=RecordTable(ordered), declared=declared)
@@ -165,4 +178,5 @@ def _after_change(old: Value, new: Value, keeps_dtype: bool) -> Value:
     if shape and old.shape and len(shape) == len(old.shape):
         pairs = zip(shape, old.shape, strict=True)
         shape = tuple(was if dim is None and isinstance(was, str) else dim for dim, was in pairs)
-    return Value(element_in(new) or (element_in(old) if keeps_dtype else None), shape)
+    element = element_in(new) or (element_in(old) if keeps_dtype else None)
+    return Value(element, shape, quantization_in(old) if element is element_in(old) else None)

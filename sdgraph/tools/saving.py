@@ -1,17 +1,27 @@
 """Saving a graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from sdgraph.core.content import Content
-from sdgraph.core.errors import Error, FormatError, UnsupportedError, name_error, not_unicode, warn
+from sdgraph.core.errors import (
+    Error,
+    FormatError,
+    UnsupportedError,
+    name_error,
+    naming,
+    not_unicode,
+    some_of,
+    warn,
+)
 from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, origin_of
 from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import quantization_in
 from sdgraph.frameworks.format import Format
 from sdgraph.tools.locating import PathLike, path_text
 from sdgraph.tools.output_formats import output_format
-from sdgraph.tools.translating import translated
+from sdgraph.tools.translating import translated, warn_of_attachments
 
 
 def save(
@@ -62,13 +72,13 @@ def save(
 def _adapt_to_format(content: Content, chosen: Format) -> Content:
     """Return the graph in a form that the format holds: as it is, weights alone, or translated."""
     if chosen.dialects is None or content.dialect in chosen.dialects:
-        return content
+        return content if chosen.holds_quantization else _without_quantization(content, chosen)
     if not chosen.dialects:
-        return Content(
-            tensors=_all_tensors(content), metadata=content.metadata, residue=content.residue
-        )
+        tensors = _all_tensors(content, chosen)
+        warn_of_attachments(chosen.name, content)
+        return Content(tensors=tensors, metadata=content.metadata, residue=content.residue)
     if chosen.takes_bare_weights and content.dialect is None and not len(content.nodes):
-        return content
+        return _without_quantization(content, chosen)
     if content.dialect is None:
         raise UnsupportedError(
             f"the format {chosen.name} needs a dialect, and it has none; a .fb file holds any graph"
@@ -76,12 +86,50 @@ def _adapt_to_format(content: Content, chosen: Format) -> Content:
     return translated(content, chosen.dialects[0])
 
 
-def _all_tensors(content: Content) -> dict[str, Tensor]:
+def _all_tensors(content: Content, chosen: Format) -> dict[str, Tensor]:
     """Return the tensors, with those of nested graphs under the names that listings give them."""
-    tensors = dict(content.tensors)
-    for path, graph in graph_from(content).subgraphs():
-        content_of(graph).verify()
-        for name, tensor in content_of(graph).tensors.items():
-            if tensors.setdefault(f"{path}/{name}", tensor) is not tensor:
-                raise UnsupportedError(f"two tensors would be named {f'{path}/{name}'!r}")
-    return tensors
+    graphs = [(f"{path}/", content_of(graph)) for path, graph in graph_from(content).subgraphs()]
+    tensors, decoded = dict[str, Tensor](), dict[str, Tensor]()
+    for prefix, holder in [("", content), *graphs]:
+        holder.verify()
+        for name, tensor in holder.tensors.items():
+            if tensors.setdefault(prefix + name, tensor) is not tensor:
+                raise UnsupportedError(f"two tensors would be named {prefix + name!r}")
+        decoded |= {prefix + name: tensor for name, tensor in _decoded(holder).items()}
+    _warn_of_decoding(chosen, decoded)
+    return tensors | decoded
+
+
+def _without_quantization(content: Content, chosen: Format) -> Content:
+    """Return weights alone as the numbers that they stand for. Refuse a graph that has scales."""
+    declared = content.declared if content.may_quantize else {}
+    if not (names := [name for name, value in declared.items() if quantization_in(value)]):
+        return content
+    decoded = _decoded(content)
+    if len(content.nodes) or len(decoded) < len(names):
+        raise UnsupportedError(
+            f"{chosen.name} has no place for the quantisation of {some_of(names)}; a .fb file has"
+        )
+    _warn_of_decoding(chosen, decoded)
+    return content.changed(
+        tensors={**content.tensors, **decoded},
+        declared={name: value for name, value in declared.items() if name not in decoded},
+    )
+
+
+def _decoded(content: Content) -> dict[str, Tensor]:
+    """Return the numbers that each quantised tensor stands for."""
+    decoded = {}
+    for name in content.tensors if content.may_quantize and content.declared else ():
+        if scales := quantization_in(content.type_of(name)):
+            with naming(f"tensor {name!r}"):
+                decoded[name] = scales.decoded(content.tensors[name])
+    return decoded
+
+
+def _warn_of_decoding(chosen: Format, names: Collection[str]) -> None:
+    if names:
+        warn(
+            f"{chosen.name} has no place for quantisation, so {some_of(list(names))} "
+            "was dequantised to float32"
+        )

@@ -44,7 +44,8 @@ def translated(
     )
     is_translated = content.dialect != dialect or is_other_backend
     if is_translated:
-        content = through_hub(content, dialect, backend)
+        source, content = content, through_hub(content, dialect, backend)
+        warn_of_attachments(dialect, source)
     if opset is not None:
         from sdgraph.frameworks.onnx.opsets import at_opset
 
@@ -52,6 +53,13 @@ def translated(
     if is_translated and dialect == HUB:
         warn_of_unknown_ranks(content)
     return content
+
+
+def warn_of_attachments(target: str, source: Content) -> None:
+    """Warn that what a model has besides its graph, such as labels, is left out."""
+    from sdgraph.storage.omissions import warn_left_out
+
+    warn_left_out(target, "attachments", dialect_named(source.dialect).attachments(source))
 
 
 def require_dialect(dialect: str) -> None:
@@ -155,8 +163,11 @@ def lowered(
         )
     else:
         steps = schedule(list(outputs.values()), _step_limit(content))
-        result = Assembler(HUB, "Identity", scope).content(lowering.inputs, steps, outputs)
+        result = Assembler(HUB, "Identity", scope, shares_constants=True).content(
+            lowering.inputs, steps, outputs
+        )
         result.opsets = {"": lowering.b.opset_needed}
+        result.tensors = {**result.tensors, **lowering.defaults}
     warnings = lowering.b.warnings | (target.warnings if target else {})
     own = {*dialect_named(content.dialect).own_metadata, *DIALECTS[dialect].own_metadata}
     kept = {key: text for key, text in content.metadata.items() if key not in own}

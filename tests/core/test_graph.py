@@ -15,7 +15,7 @@ def test_public_names():
     assert set(sdgraph.__all__) == {
         *("open", "save", "convert", "check", "Problem", "infer", "peak_memory"),
         *("operators", "export_operators", "extract", "translate", "run"),
-        *("diff", "Difference", "view", "tensor_stats"),
+        *("diff", "Difference", "view", "tensor_stats", "signatures", "Signature", "Quantization"),
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }

@@ -1,11 +1,16 @@
 """Holding an ONNX model to onnx.checker, and running it on onnxruntime in a child process."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 
 from differential.child import Child, Failed
 from differential.verdicts import Wrong
 
+# See "Quantised models" in docs/tflite.md.
+_CPU = Path("/proc/cpuinfo")
+_SATURATES = not (_CPU.exists() and "vnni" in _CPU.read_text())
 _runtime = Child("differential.onnx_runs:_run")
 
 
@@ -25,6 +30,8 @@ def _run(data, feeds):
     _check(model)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if _SATURATES:
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(data, options)
     given = {info.name: feeds[info.name] for info in model.graph.input if info.name in feeds}
     names = [info.name for info in model.graph.output]

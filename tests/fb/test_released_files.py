@@ -44,7 +44,7 @@ def test_a_stored_model_keeps_its_residue(tmp_path, folder, name):
 
 def test_a_newer_format_version_is_refused(tmp_path):
     data = bytearray((DATA / "version1/built.fb").read_bytes())
-    data[8] = 2
+    data[8] = 3
     (tmp_path / "g.fb").write_bytes(data)
-    with pytest.raises(sdgraph.UnsupportedError, match="format version 2, newer"):
+    with pytest.raises(sdgraph.UnsupportedError, match="format version 3, newer"):
         sdgraph.open(tmp_path / "g.fb")

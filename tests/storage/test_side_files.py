@@ -169,10 +169,9 @@ FILL = field(b"\x12", b"w") + field(b"\x22", b"GivenTensorFill")
         (b'name: "net"\nop {\n  input: "x"\n  type: "Relu"\n}\n', "Caffe2 net"),
         (b'name: "net"\nlayer {\n  type: "ReLU"\n}\n', "Caffe model"),
         (field(b"\x0a", b"net") + field(b"\xa2\x06", RELU), "Caffe model"),
-        (b"\x1c\0\0\0TFL3" + bytes(64), "TFLite model"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch pickle"),
     ],
-    ids=["predict", "init", "caffe2 text", "prototxt", "caffemodel", "tflite", "old torch"],
+    ids=["predict", "init", "caffe2 text", "prototxt", "caffemodel", "old torch"],
 )
 def test_a_file_of_another_framework_is_named(tmp_path, content, cause):
     (tmp_path / "m.pb").write_bytes(content)

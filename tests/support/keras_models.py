@@ -34,8 +34,8 @@ MODELS = {
 }
 
 
-def frozen(name, path, lowers_control_flow=True):
-    """Writes a GraphDef from `x:0`, of any batch, to `Identity:0`. Gives an input and its result."""
+def _seeded(name):
+    """The model, and the random numbers that its weights were drawn from."""
     keras.utils.set_random_seed(0)
     model, random = MODELS[name](), np.random.default_rng(0)
     for weight in model.weights:
@@ -45,6 +45,33 @@ def frozen(name, path, lowers_control_flow=True):
             weight.assign(random.normal(0, fan_in**-0.5, weight.shape))
         elif len(weight.shape) == 1 and weight.dtype == "float32":
             weight.assign(weight + random.uniform(-0.3, 0.3, weight.shape))
+    return model, random
+
+
+def as_tflite(name, path, kind="float"):
+    """Writes what TensorFlow's converter makes of a model, for a batch of 1."""
+    model, random = _seeded(name)
+    shape = [1, *(size or 7 for size in model.inputs[0].shape[1:])]
+    function = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec(shape, name="x"))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [convert_variables_to_constants_v2(function, False)]
+    )
+    converter.optimizations = [] if kind == "float" else [tf.lite.Optimize.DEFAULT]
+    if kind == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    if kind in ("int8", "int16"):
+        samples = random.standard_normal((4, 1, *shape), np.float32)
+        converter.representative_dataset = lambda: map(list, samples)
+    if kind == "int16":
+        ops = tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+        converter.target_spec.supported_ops = [ops]
+    path.write_bytes(converter.convert())
+    return random.standard_normal(shape, np.float32)
+
+
+def frozen(name, path, lowers_control_flow=True):
+    """Writes a GraphDef from `x:0`, of any batch, to `Identity:0`. Gives an input and its result."""
+    model, random = _seeded(name)
     spec = tf.TensorSpec(model.inputs[0].shape, name="x")
     function = tf.function(lambda x: model(x)).get_concrete_function(spec)
     graph = convert_variables_to_constants_v2(function, lowers_control_flow).graph

@@ -80,6 +80,8 @@ def _on_onnxruntime(content: Content, feeds: dict[str, Array]) -> list[Any]:
 
     options = runtime.SessionOptions()
     options.log_severity_level = 4
+    # Otherwise it uses int8 kernels, which saturate on an x86 processor without VNNI.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     model = BareModel.of(content, whole=True).data
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return list(session.run(list(content.outputs), {n: as_feed(n, a) for n, a in feeds.items()}))

@@ -28,6 +28,7 @@ class FlatGraphFormat(Format):
     endings = (".fb",)
     examples = (("X.fb", "sd.graph FlatBuffers; holds any model, losslessly"),)
     dialects = None
+    holds_quantization = True
 
     def recognises(self, sample: Sample) -> bool:
         return recognise.recognises(sample)

@@ -86,10 +86,10 @@ class SmaugDialect(Dialect):
 
         return attrs_with_defaults(node, opsets)
 
-    def completed_part(self, part: Content, whole: list[NodeRecord]) -> Content:
+    def completed_part(self, part: Content, whole: Content) -> Content:
         from sdgraph.frameworks.smaug.cutting import with_data_nodes
 
-        return with_data_nodes(part, whole)
+        return with_data_nodes(part, list(whole.nodes.records()))
 
     def to_onnx(self) -> ToOnnx:
         from sdgraph.frameworks.smaug.to_onnx import ROLES, frontend, rules

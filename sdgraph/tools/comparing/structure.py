@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
+from zlib import crc32
 
 from sdgraph.core.attributes import EmptyList, attribute_text, same_value
 from sdgraph.core.content import Content, tensor_type
@@ -10,7 +11,8 @@ from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord, same_record
 from sdgraph.core.payload import decode_text
 from sdgraph.core.residue import format_of
-from sdgraph.core.value import Value
+from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import Value, quantization_in
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.comparing.difference import Change, Difference, Kind
@@ -48,6 +50,9 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
     for field in ("opsets", "metadata") if is_one_dialect else ():
         if changes := _changes(*(getattr(main, field) for main in mains)):
             yield Difference("graph", field, "changed", "; ".join(changes))
+    for field, facts in (("signatures", _signatures), ("attachments", _attachments)):
+        if is_one_dialect and (changes := _changes(*map(facts, mains))):
+            yield Difference("graph", field, "changed", "; ".join(changes))
     pairs = graph_pairs(*mains)
     firsts, seconds = [(p.prefix, p.first) for p in pairs], [(p.prefix, p.second) for p in pairs]
     if is_one_dialect:
@@ -64,12 +69,64 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
         if is_one_dialect:
             yield from _compare_nodes(prefix, a, b, mains)
     old, new = named_tensors(firsts), named_tensors(seconds)
+    for prefix, a, b in pairs:
+        for name, before, after in _requantized(a, b, is_one_dialect) if a and b else ():
+            yield Difference("tensor", prefix + name, "changed", _type_change(before, after))
+            if (path := prefix + name) in old and path in new:
+                with naming(f"tensor {path!r}"):
+                    old[path], new[path] = _as_numbers(old[path], before, new[path], after)
     yield from unmatched("tensor", old, new, "", lambda tensor: str(tensor_type(tensor)))
     for name in filter(new.__contains__, old):
         with naming(f"tensor {name!r}"):
             yield from filter(
                 None, [compare_tensors("tensor", name, old[name], new[name], rtol, atol)]
             )
+
+
+def _signatures(content: Content) -> dict[str, str]:
+    """Return the value that each key of each signature names."""
+    return {
+        f"{name} {side} {key}": value
+        for name, signature in dialect_named(content.dialect).signatures(content).items()
+        for side, entries in (("input", signature.inputs), ("output", signature.outputs))
+        for key, value in entries.items()
+    }
+
+
+def _attachments(content: Content) -> dict[str, str]:
+    found = dialect_named(content.dialect).attachments(content)
+    return {name: f"{len(data):,} bytes (CRC {crc32(data):08x})" for name, data in found.items()}
+
+
+def _requantized(
+    first: Content, second: Content, is_one_dialect: bool
+) -> Iterator[tuple[str, Value, Value]]:
+    """Yield each value of both graphs whose quantisation differs, but for inputs and outputs."""
+    ends = {*first.inputs, *first.outputs} & {*second.inputs, *second.outputs}
+    quantized = {
+        name: None
+        for content in (first, second)
+        for name, value in (content.declared.items() if content.may_quantize else ())
+        if quantization_in(value) and name not in ends
+    }
+    for name in quantized:
+        if all(
+            name in c.tensors or (is_one_dialect and name in c.declared) for c in (first, second)
+        ):
+            before, after = first.type_of(name), second.type_of(name)
+            if quantization_in(before) != quantization_in(after):
+                yield name, before, after
+
+
+def _as_numbers(
+    first: Tensor, before: Value, second: Tensor, after: Value
+) -> tuple[Tensor, Tensor]:
+    """Return two tensors for comparing. Beside floats, integers are what they stand for."""
+    if (scales := quantization_in(before)) and "float" in second.element.name:
+        return scales.decoded(first), second
+    if (scales := quantization_in(after)) and "float" in first.element.name:
+        return first, scales.decoded(second)
+    return first, second
 
 
 def _nested_changes(first: Content, second: Content, mains: tuple[Content, Content]) -> list[str]:
@@ -94,11 +151,17 @@ def _compare_ends(kind: Kind, prefix: str, first: Content, second: Content) -> I
     yield from unmatched(kind, old, new, prefix, str)
     for name in filter(new.__contains__, old):
         if old[name] != new[name]:
-            yield Difference(kind, prefix + name, "changed", f"{old[name]} -> {new[name]}")
+            yield Difference(kind, prefix + name, "changed", _type_change(old[name], new[name]))
     # A name may be listed twice.
     orders = ({"order": tuple(n for n in names if n in old and n in new)} for names in lists)
     if changes := _changes(*orders):
         yield Difference("graph", f"{prefix}{kind}s", "changed", changes[0])
+
+
+def _type_change(before: Value | str, after: Value | str) -> str:
+    """Describe a change of type. A type's text gives only the range of its scales."""
+    is_hidden = str(before) == str(after)
+    return f"{before} -> {'other scales or zero points' if is_hidden else after}"
 
 
 def _type_of(content: Content, name: str) -> Value | str:

@@ -1,0 +1,1 @@
+"""Draws of TFLite's ops, and LiteRT as their judge."""
