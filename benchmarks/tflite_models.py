@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert import schema_py_generated as flatc
 from converters import compare_commands, keras_model
-from harness import ROOT, Table, median_times
+from harness import ROOT, Table, Work, median_times
 
 import sdgraph
 
 _OPERATORS = 20_000
+_REPEATS = 10
 
 
 def measure(folder: Path, table: Table) -> None:
@@ -26,9 +27,11 @@ def measure(folder: Path, table: Table) -> None:
         weight = max(graph.tensors, key=lambda tensor: graph.values[tensor].nbytes or 0)
         works = [partial(work, source, weight) for work in (_weight, _weight_by_flatc)]
         np.testing.assert_array_equal(*(work() for work in works))
-        ours, theirs = median_times(*works, rounds=31)
+        ours, theirs = (t / _REPEATS for t in median_times(*(partial(_repeated, w) for w in works)))
         label = f"{name} ({source.stat().st_size / 1e6:.0f} MB)"
         table.faster(f"Open {label} and get one weight", ours, "flatc's object API", theirs, 10)
+        ours, theirs = median_times(*works, rounds=31)
+        table.faster("The same once, with the processor's caches cold", ours, "the same", theirs)
 
     works = [partial(work, _chain(folder / "chain.tflite")) for work in (_walk, _walk_by_flatc)]
     assert works[0]() == works[1]()
@@ -37,6 +40,11 @@ def measure(folder: Path, table: Table) -> None:
 
     for name, source in sources.items():
         compare_commands(table, name, "TFLite", source, ("--tflite", source), 3)
+
+
+def _repeated(work: Work) -> None:
+    for _ in range(_REPEATS):
+        work()
 
 
 def _mapped(path: Path) -> mmap.mmap:

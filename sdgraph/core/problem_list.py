@@ -25,6 +25,8 @@ class TooManyProblems(Exception):
 class ProblemList(Report):
     """A report that collects the faults instead of raising, for `check`."""
 
+    lists_all = True
+
     def __init__(self, path: str) -> None:
         super().__init__(path)
         self.problems: list[Problem] = []

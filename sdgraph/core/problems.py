@@ -10,6 +10,9 @@ Severity = Literal["error", "warning", "note"]
 class Report:
     """Receives the faults that a reader can read past. This base class raises at the first error."""
 
+    # Whether it is `check` that reads, which is worth a reader's slower checks too.
+    lists_all = False
+
     def __init__(self, path: str) -> None:
         self.path = path
 

@@ -1,4 +1,4 @@
-"""TFLite's ops on LiteRT, against our translation on onnxruntime. State is fed back from call to call."""
+"""TFLite's ops on LiteRT, against our translation on onnxruntime. State is fed back between calls."""
 
 import numpy as np
 

@@ -15,6 +15,8 @@ from sdgraph.encodings.flatbuffers.tables import Decoder, T, Tables
 
 # Up to here, a loop is faster than numpy.
 FEW_ROWS = 12
+_FEW_STRINGS = 500
+_INT32, _UINT32 = (struct.Struct(code).unpack_from for code in ("<i", "<I"))
 
 
 class Rows(Tables):
@@ -173,6 +175,32 @@ class TableVector:
 
     def all(self) -> Tables:
         return self.take(range(self.count))
+
+    def strings(self, name: str) -> list[str | None]:
+        """Read a string of all tables. For some hundreds, a loop is faster than numpy's cold start."""
+        region, field = self.region, self.region.schema[self.kind].fields[name]
+        if self.count > _FEW_STRINGS:
+            return self.all().strings(name)
+        data, slot, found, total = region.data, field.slot, list[str | None](), 0
+        offsets: dict[int, int] = {}
+        try:
+            for row, jump in enumerate(struct.unpack_from(f"<{self.count}I", data, self.start)):
+                table = self.start + 4 * row + jump
+                if (vtable := table - _INT32(data, table)[0]) not in offsets:
+                    is_listed = slot < region.number("H", vtable, self.kind)
+                    offsets[vtable] = is_listed and region.number("H", vtable + slot, field.label)
+                if not (offset := offsets[vtable]):
+                    found.append(None)
+                    continue
+                start = table + offset + _UINT32(data, table + offset)[0] + 4
+                size = _UINT32(data, start - 4)[0]
+                if start + size > region.size or (total := total + size) > region.size:
+                    break
+                found.append(str(data[start : start + size], "utf-8"))
+        except (struct.error, UnicodeDecodeError):
+            pass
+        # The other reader says what is wrong.
+        return found if len(found) == self.count else self.all().strings(name)
 
     def columns(self, rows: range | Array) -> Columns:
         """Return the tables in `rows` as Columns, however few they are."""

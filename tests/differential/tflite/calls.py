@@ -1,6 +1,6 @@
 """Drawing a model of one op.
 
-A recipe is registered with the dtypes that it is drawn for. One that starts with "q" is quantised. It gets
+A recipe is registered with the dtypes that it is drawn for, where "q" in front means quantised. It gets
 a `Call`, makes the op's inputs and results with that, and passes them to `c.op`.
 """
 

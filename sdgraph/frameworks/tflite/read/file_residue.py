@@ -1,11 +1,9 @@
 """Reading what belongs to the whole file: its metadata, its spare buffers and what follows it."""
 
-import numpy as np
-
 from sdgraph.core.content import Content
 from sdgraph.encodings.flatbuffers.tables import Record, Tables
 from sdgraph.frameworks.tflite import metadata
-from sdgraph.frameworks.tflite.read.model_file import ModelFile
+from sdgraph.frameworks.tflite.read.model_file import FIRST_OUTSIDE, ModelFile
 
 
 def _entries(model: ModelFile) -> list[tuple[Record, bytes, str | None]]:
@@ -39,31 +37,48 @@ def file_residue(model: ModelFile, main: Content) -> Record:
     if root.targets("signature_defs")[0]:
         table["signature_defs"] = ()
 
-    is_spare = np.ones(len(model.buffer_sizes), bool)
-    is_spare[model.tensor_buffers[model.has_data]] = False
-    is_spare[[entry["buffer"] for entry, _, text in entries if text is not None]] = False
-    # The writer must find these, whatever becomes of a tensor that shares one.
-    is_spare[[entry["buffer"] for entry, _, text in entries if text is None]] = True
-    model.region.check_size(int(model.buffer_sizes[is_spare].sum()), "its unused buffers")
-    has_data = model.buffers.has("data") | model.is_outside
-    offsets, sizes = map(model.buffers.scalar_array, ("offset", "size"))
-    buffers = []
-    for index in np.flatnonzero(is_spare & (has_data | (offsets > 0) | (sizes > 0))).tolist():
-        kept: Record = {"data": model.buffer(index, "it")} if has_data[index] else {}
-        if not model.is_outside[index] and offsets[index] < 2:
-            kept |= {"offset": offsets.item(index), "size": sizes.item(index)}
-        buffers.append({"index": index, "buffer": {k: v for k, v in kept.items() if v != 0}})
+    sizes = [size for _, size in model.all_extents]
+    tables = model.buffers.all()
+    fields = list(
+        zip(tables.targets("data"), tables.scalars("offset"), tables.scalars("size"), strict=True)
+    )
+    outside = [
+        n
+        for n, (_, offset, _) in enumerate(fields)
+        if FIRST_OUTSIDE <= offset == model.all_extents[n][0]
+    ]
+    texts, binaries = (
+        {e["buffer"] for e, _, text in entries if (text is None) == side} for side in (False, True)
+    )
+    used = {
+        index
+        for index in texts.union(model.tensor_buffers.tolist())
+        if 0 < index < len(sizes) and sizes[index]
+    }
+    # The writer must find binary metadata, whatever becomes of a tensor that shares its buffer.
+    spare = [
+        n for n, stated in enumerate(fields) if any(stated) and (n not in used or n in binaries)
+    ]
+    model.region.check_size(sum(sizes[index] for index in spare), "its unused buffers")
 
     record = {
         "model": table,
-        "buffer_count": len(model.buffer_sizes),
-        "buffers": buffers,
-        "outside": np.flatnonzero(model.is_outside).tolist(),
+        "buffer_count": len(sizes),
+        "buffers": [{"index": n, "buffer": _spare_buffer(model, n, *fields[n])} for n in spare],
+        "outside": outside,
         "text_sizes": [-1 if text is None else len(data) for _, data, text in entries],
         **metadata.digests(main, [entry["name"] for entry, _, _ in entries]),
         **_trailer(model),
     }
     return {name: value for name, value in record.items() if value}
+
+
+def _spare_buffer(model: ModelFile, index: int, data: int, offset: int, size: int) -> Record:
+    """Return a Buffer with its bytes. It keeps an offset and a size only if they point nowhere."""
+    if offset >= FIRST_OUTSIDE:
+        return {"data": model.buffer(index, "it")}
+    kept: Record = {name: number for name, number in (("offset", offset), ("size", size)) if number}
+    return kept | {"data": model.buffer(index, "it")} if data else kept
 
 
 def _trailer(model: ModelFile) -> Record:

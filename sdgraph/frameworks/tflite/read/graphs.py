@@ -23,9 +23,11 @@ from sdgraph.storage.source import Source
 def read(source: Source) -> Content:
     """Open a model. Its first subgraph is the graph, and the others are its functions."""
     model = ModelFile(source.file, source.report)
+    if source.report.lists_all:
+        model.verify(source.report)
     if model.unread_part:
         source.report.add("", f"{model.unread_part}; it cannot be converted", "warning")
-    names = model.subgraphs.all().strings("name")
+    names = model.subgraphs.strings("name")
     unique = UniqueNames(filter(None, names))
     keys = [unique.claim(name or f"subgraph_{index}") for index, name in enumerate(names)]
     return SubgraphContent(model, 0, keys)
@@ -54,20 +56,20 @@ class SubgraphContent(Content):
     @cached_property
     def tensors(self) -> Mapping[str, Tensor]:  # type: ignore[override]
         rows = self._tensors
-        return RowMap(self._model.file.path, rows.names, rows.constant_rows, rows.tensor_at)
+        return RowMap(self._model.file.path, rows.rows, rows.is_constant, rows.tensor_at)
 
     @cached_property
     def declared(self) -> Mapping[str, Value]:  # type: ignore[override]
         rows = self._tensors
-        return RowMap(self._model.file.path, rows.names, range(len(rows.names)), rows.type_at)
+        return RowMap(self._model.file.path, rows.rows, lambda _: True, rows.type_at)
 
     @cached_property
     def inputs(self) -> Names:  # type: ignore[override]
-        return tuple(self._tensors.name_array[self._table.array("inputs")])
+        return tuple(self._tensors.name_array[self._tensors.rows_in("inputs")])
 
     @cached_property
     def outputs(self) -> Names:  # type: ignore[override]
-        return tuple(self._tensors.name_array[self._table.array("outputs")])
+        return tuple(self._tensors.name_array[self._tensors.rows_in("outputs")])
 
     @cached_property
     def metadata(self) -> Mapping[str, str]:  # type: ignore[override]

@@ -1,10 +1,7 @@
-"""An open .tflite file. Its whole structure is verified before anything is read from it."""
+"""An open .tflite file. The bounds of its whole structure are checked before anything is read."""
 
 from functools import cached_property
 
-import numpy as np
-
-from sdgraph.core import limits
 from sdgraph.core.errors import FormatError, UnsupportedError
 from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
@@ -12,136 +9,108 @@ from sdgraph.encodings.flatbuffers.columns import Columns
 from sdgraph.encodings.flatbuffers.region import Region
 from sdgraph.encodings.flatbuffers.rows import read_root
 from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
+from sdgraph.encodings.flatbuffers.survey import Surveyor
 from sdgraph.encodings.flatbuffers.tables import Record, Tables
-from sdgraph.encodings.flatbuffers.verifier import TableVerifier
-from sdgraph.frameworks.tflite.codes import ELEMENT_OF_TYPE
 from sdgraph.frameworks.tflite.generated.schema import SCHEMA
 from sdgraph.storage.byte_source import ByteSource
 
 VERSION = 3
 # An offset of 0 or 1 says that the bytes are inside the FlatBuffer.
 FIRST_OUTSIDE = 2
+LARGE_OPTIONS = ("large_custom_options_offset", "large_custom_options_size")
 
 _NOUNS = {"Tensor": ("tensor", "name"), "SubGraph": ("subgraph", "name")}
-# The bits of an element, by its type as a byte. They are 0 where the shape does not give the size.
-_BITS = np.zeros(256)
-_BITS[list(ELEMENT_OF_TYPE)] = [element.bits for element in ELEMENT_OF_TYPE.values()]
+_SURVEYOR = Surveyor(SCHEMA)
 
 
 class ModelFile:
-    """The tables of a file, and where each buffer's bytes are."""
+    """The tables of a file, and where its buffers' bytes are."""
 
     def __init__(self, file: ByteSource, report: Report) -> None:
         self.file = file
         data = file.view(0, MAX_OFFSET + 1)
         self.region = region = Region(SCHEMA, data, file.path, len(data))
-        verifier = TableVerifier(region, report, _NOUNS)
-        verifier.verify_root("Model")
-        if not verifier.is_valid:
-            raise FormatError("is damaged or cut short, so its graph was not checked")
+        self._survey = _SURVEYOR.survey(data, "Model")
+        self._unknown_tables: set[str] = set()
+        # Where the last byte that the model refers to ends.
+        self.end = self._survey.end if self._survey else self.verify(report)
         self.root = root = read_root(region, "Model")
         if (version := root.scalars("version")[0]) != VERSION:
             raise UnsupportedError(f"has TFLite's schema version {version}, and only 3 is in use")
-        self.subgraphs = root.vector("subgraphs")
+        self.subgraphs, self.buffers = root.vector("subgraphs"), root.vector("buffers")
         if not self.subgraphs.count:
             raise region.damaged("it has no subgraph")
-        # Where the last byte that the model refers to ends.
-        self.end = verifier.end
+        if self._may_have("Buffer.offset"):
+            self._include_outside(self.buffers.columns(range(self.buffers.count)), "offset", "size")
+        if self._may_have(f"Operator.{LARGE_OPTIONS[0]}"):
+            self._include_outside(self._of_all_subgraphs("operators"), *LARGE_OPTIONS)
+        if self.end < file.size:
+            self._check_trailer()
+
+    def verify(self, report: Report) -> int:
+        """Report what is wrong with the structure, and raise if anything is. Return where it ends."""
+        from sdgraph.encodings.flatbuffers.verifier import TableVerifier
+
+        verifier = TableVerifier(self.region, report, _NOUNS)
+        verifier.verify_root("Model")
+        if not verifier.is_valid:
+            raise FormatError("is damaged or cut short, so its graph was not checked")
         self._unknown_tables = verifier.unknown_fields
-        self._locate_buffers()
-        subgraphs = self.subgraphs.columns(range(self.subgraphs.count))
-        tensors, tensor_counts = subgraphs.flat_children("tensors")
-        self._check_tensors(tensors)
-        self._check_operators(subgraphs, tensor_counts)
-        # Each subgraph's first row in the arrays that describe all tensors.
-        self.first_tensors: list[int] = [0, *np.cumsum(tensor_counts).tolist()]
-        self._check_trailer()
+        return verifier.end
 
-    def _require_indices(
-        self, indices: Array, counts: Array | int, what: str, low: int = 0
-    ) -> None:
-        if (is_bad := (indices >= counts) | (indices < low)).any():
-            raise self.region.damaged(f"{what} {indices[is_bad][0]:,}, which does not exist")
+    def _may_have(self, label: str) -> bool:
+        return self._survey is None or label in self._survey.fields
 
-    def _outside(self, tables: Columns, offset_field: str, size_field: str) -> tuple[Array, Array]:
-        """Return the offsets and sizes of bytes outside the FlatBuffer, after checking their bounds."""
-        offsets = tables.scalar_array(offset_field)
-        if not (is_outside := offsets >= FIRST_OUTSIDE).any():
-            return is_outside, is_outside
-        sizes, limit = tables.scalar_array(size_field) * is_outside, self.file.size
-        if offsets.max() > limit or sizes.max() > limit or (offsets + sizes).max() > limit:
+    def _of_all_subgraphs(self, field: str) -> Columns:
+        return self.subgraphs.columns(range(self.subgraphs.count)).flat_children(field)[0]
+
+    def _include_outside(self, tables: Columns, offset_field: str, size_field: str) -> None:
+        """Check the bounds of the bytes that lie outside the FlatBuffer."""
+        offsets, limit = tables.scalar_array(offset_field), self.file.size
+        sizes = tables.scalar_array(size_field) * (offsets >= FIRST_OUTSIDE)
+        if max(array.max(initial=0) for array in (offsets, sizes, offsets + sizes)) > limit:
             raise FormatError(f"is cut short: it refers to bytes past its {limit:,}")
-        self.end = max(self.end, int((offsets + sizes).max()))
-        return (offsets * is_outside).astype(np.int64), sizes.astype(np.int64)
-
-    def _locate_buffers(self) -> None:
-        vector = self.root.vector("buffers")
-        self.buffers = vector.columns(range(vector.count))
-        starts, sizes = self.buffers.vector_extents("data")
-        offsets, lengths = self._outside(self.buffers, "offset", "size")
-        self.is_outside = (offsets > 0) & (sizes == 0)
-        self.buffer_starts = np.where(self.is_outside, offsets, starts)
-        self.buffer_sizes = np.where(self.is_outside, lengths, sizes)
-
-    def _check_tensors(self, tensors: Columns) -> None:
-        """Check that each constant's buffer is long enough, and note which tensors have data."""
-        self.tensor_buffers = buffers = tensors.scalar_array("buffer")
-        self._require_indices(buffers, max(1, len(self.buffer_sizes)), "a tensor has buffer")
-        # LiteRT takes buffer 0 for empty, whatever it holds.
-        sizes = np.append(0, self.buffer_sizes[1:])[buffers]
-        dims, ranks = tensors.flat_numbers("shape")
-        limits.enforce("the rank", int(ranks.max(initial=0)), limits.MAX_RANK)
-        with np.errstate(all="ignore"):
-            counts = np.multiply.reduceat(np.append(dims, 1.0), np.cumsum(ranks) - ranks)
-            counts[ranks == 0] = 1
-            bits = counts * _BITS[tensors.scalar_array("type").view(np.uint8)]
-        is_sparse = tensors.has("sparsity")
-        self.has_data = sizes > 0
-        # These may be constants, though their buffers are empty.
-        self.needs_no_data = (counts == 0) | is_sparse
-        if (is_short := self.has_data & (bits > 8 * sizes) & ~is_sparse).any():
-            row = int(is_short.argmax())
-            raise self.region.damaged(
-                f"tensor {tensors.strings('name')[row] or row!r} has {sizes[row]:,} bytes, but its "
-                f"shape needs {bits[row] / 8:,.0f}"
-            )
-        self._tensors = tensors
-
-    def _check_operators(self, subgraphs: Columns, tensor_counts: Array) -> None:
-        operators, counts = subgraphs.flat_children("operators")
-        limits.enforce("the number of nodes", operators.count, limits.MAX_NODES)
-        codes = self.root.vector("operator_codes").count
-        self._require_indices(operators.scalar_array("opcode_index"), codes, "an operator has code")
-        owners = (
-            (subgraphs, tensor_counts, "a subgraph"),
-            (
-                operators,
-                np.repeat(tensor_counts, counts),
-                "an operator",
-            ),
-        )
-        for tables, bounds, owner in owners:
-            for field in tables.fields.keys() & ("inputs", "outputs", "intermediates"):
-                indices, lengths = tables.flat_numbers(field)
-                self._require_indices(indices, bounds.repeat(lengths), f"{owner} has tensor", -1)
-        self._outside(operators, "large_custom_options_offset", "large_custom_options_size")
+        self.end = max(self.end, int((offsets + sizes).max(initial=0)))
 
     def _check_trailer(self) -> None:
         """Refuse an appended archive that is cut short."""
-        if self.file.read(self.end, 1024).lstrip(b"\0").startswith(b"PK\x03\x04"):
-            from sdgraph.encodings.zip import locate_members
+        start = self.file.read(self.end, 1024).lstrip(b"\0")[:4]
+        if start and b"PK\x03\x04".startswith(start):
+            from sdgraph.encodings.zip import list_members
 
             try:
-                locate_members(self.file)
-            except UnsupportedError:
-                pass
+                list_members(self.file)
             except FormatError as error:
-                raise FormatError(f"its appended files: {error}") from None
+                raise FormatError(f"what is appended to it {error}") from None
+
+    def extents(self, buffers: Tables) -> list[tuple[int, int]]:
+        """Return where each of some buffers starts, and its size."""
+        fields = buffers.targets("data"), buffers.scalars("offset"), buffers.scalars("size")
+        found = []
+        for data, offset, size in zip(*fields, strict=True):
+            inside = self.region.extent(data, 1, "Buffer.data") if data else (0, 0)
+            found.append(inside if inside[1] or offset < FIRST_OUTSIDE else (offset, size))
+        return found
+
+    @cached_property
+    def all_extents(self) -> list[tuple[int, int]]:
+        return self.extents(self.buffers.all())
+
+    @cached_property
+    def tensor_buffers(self) -> Array:
+        """The buffer of each tensor of all subgraphs."""
+        return self._of_all_subgraphs("tensors").scalar_array("buffer")
+
+    def require_indices(self, indices: Array, count: int, what: str, lowest: int = 0) -> None:
+        """Raise unless all are indices into a list of this length. `what` starts the message."""
+        if len(indices) and (indices.max() >= count or indices.min() < lowest):
+            bad = indices[(indices >= count) | (indices < lowest)][0]
+            raise self.region.damaged(f"{what} {bad:,}, which does not exist")
 
     @cached_property
     def states_ranks(self) -> bool:
         """Whether the file is new enough to tell scalars from unknown ranks."""
-        return bool(self._tensors.scalar_array("has_rank").any())
+        return bool(self._of_all_subgraphs("tensors").scalar_array("has_rank").any())
 
     @cached_property
     def codes(self) -> list[Record]:
@@ -151,9 +120,7 @@ class ModelFile:
     def signatures(self) -> dict[int, list[tuple[int, Record]]]:
         """The SignatureDefs of each subgraph, each with its position among all of them."""
         found: dict[int, list[tuple[int, Record]]] = {}
-        for position, record in enumerate(
-            self.root.children("signature_defs", Tables.records)[0] or ()
-        ):
+        for position, record in enumerate(self.root.vector("signature_defs").all().records()):
             if record["subgraph_index"] >= self.subgraphs.count:
                 raise self.region.damaged("a signature has a subgraph that does not exist")
             found.setdefault(record["subgraph_index"], []).append((position, record))
@@ -161,9 +128,9 @@ class ModelFile:
 
     def buffer(self, index: int, what: str) -> bytes:
         """Return a copy of a buffer's bytes. `what` is the item that refers to it."""
-        if not 0 <= index < len(self.buffer_sizes):
+        if not 0 <= index < self.buffers.count:
             raise self.region.damaged(f"{what} has buffer {index:,}, which does not exist")
-        return self.file.read(self.buffer_starts.item(index), self.buffer_sizes.item(index))
+        return self.file.read(*self.extents(self.buffers.row(index))[0])
 
     @cached_property
     def unread_part(self) -> str | None:
@@ -173,7 +140,8 @@ class ModelFile:
                 f"its {', '.join(sorted(self._unknown_tables))} tables have fields from a newer "
                 "TFLite schema than sdgraph's"
             )
-        if self._tensors.scalar_array("external_buffer").any():
+        has_field = self._may_have("Tensor.external_buffer")
+        if has_field and self._of_all_subgraphs("tensors").scalar_array("external_buffer").any():
             return "it keeps weights in external buffers, which sdgraph does not read"
         return None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdgraph.core import limits
 from sdgraph.core.attributes import NO_ATTRS, Attrs
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.core.errors import naming
@@ -24,14 +25,13 @@ from sdgraph.frameworks.tflite.options import (
     attrs_of,
     options_type,
 )
-from sdgraph.frameworks.tflite.read.model_file import FIRST_OUTSIDE, ModelFile
+from sdgraph.frameworks.tflite.read.model_file import FIRST_OUTSIDE, LARGE_OPTIONS, ModelFile
 from sdgraph.frameworks.tflite.read.tensors import Tensors
 from sdgraph.storage.tensor_views import raw_tensor
 
 _LISTS = ("inputs", "outputs", INTERMEDIATES)
 # The fields that only the residue holds, with their usual values.
 _UNUSED = {"custom_options_format": 0, "mutating_variable_inputs": None, "debug_metadata_index": -1}
-_OUTSIDE = ("large_custom_options_offset", "large_custom_options_size")
 
 
 class _Options(NamedTuple):
@@ -53,6 +53,7 @@ class Operators(NodeTable):
         self.tensors = tensors
         self.subgraphs = subgraphs
         self._vector = model.subgraphs.row(index).vector("operators")
+        limits.enforce("the number of nodes", self._vector.count, limits.MAX_NODES)
 
     def __len__(self) -> int:
         return self._vector.count
@@ -81,7 +82,9 @@ class _OperatorColumns:
 
     @cached_property
     def _codes(self) -> list[int]:
-        return self._tables.scalars("opcode_index")
+        codes, model = self._tables.scalar_array("opcode_index"), self._owner.model
+        model.require_indices(codes, len(model.codes), "an operator has code")
+        return list(codes.tolist())
 
     @cached_property
     def ops(self) -> list[str]:
@@ -93,7 +96,10 @@ class _OperatorColumns:
 
     def _names_in(self, field: str) -> list[Names]:
         rows, counts = self._tables.flat_numbers(field)
-        return split_groups(self._owner.tensors.name_array[rows].tolist(), counts)
+        tensors = self._owner.tensors
+        return split_groups(
+            tensors.name_array[tensors.checked(rows, "an operator")].tolist(), counts
+        )
 
     @cached_property
     def inputs(self) -> list[Names]:
@@ -120,7 +126,7 @@ class _OperatorColumns:
         if tables.has(INTERMEDIATES).any():
             for row, names in enumerate(self._names_in(INTERMEDIATES)):
                 found[row] = found[row] | {INTERMEDIATES: names} if names else found[row]
-        offsets, sizes = map(tables.scalar_array, _OUTSIDE)
+        offsets, sizes = map(tables.scalar_array, LARGE_OPTIONS)
         for row in np.flatnonzero(tables.has(CUSTOM_OPTIONS) | (offsets >= FIRST_OUTSIDE)).tolist():
             if self.domains[row] != CUSTOM:
                 continue

@@ -1,6 +1,7 @@
 """Reading a subgraph's tensors: their names, types, data and residue."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -25,7 +26,7 @@ from sdgraph.storage.tensor_views import raw_tensor, size_error
 
 T = TypeVar("T")
 # From this many look-ups on, all tensors are decoded at once.
-_MANY_LOOKUPS = 8
+_MANY_LOOKUPS = 16
 
 
 class Tensors:
@@ -35,55 +36,97 @@ class Tensors:
         self._model = model
         self._subgraph = model.subgraphs.row(index)
         self._vector = self._subgraph.vector("tensors")
-        self._span = slice(*model.first_tensors[index : index + 2])
         self._lookups = 0
+        self._extents: dict[int, tuple[int, int]] = {}
 
     @cached_property
     def names(self) -> list[str]:
         """A unique name for each. Where names clash, an input or an output keeps its own."""
-        stated = self._vector.all().strings("name")
+        stated = self._vector.strings("name")
         if all_present(stated) and all(stated) and len(set(stated)) == len(stated):
             return stated
         unique, names = UniqueNames(filter(None, stated)), dict[int, str]()
-        ends = [*self._subgraph.array("inputs").tolist(), *self._subgraph.array("outputs").tolist()]
+        ends = [*self.rows_in("inputs").tolist(), *self.rows_in("outputs").tolist()]
         rows = [row for row in dict.fromkeys([*ends, *range(len(stated))]) if row >= 0]
         for row in sorted(rows, key=lambda row: not stated[row]):
             names[row] = unique.claim(stated[row] or f"tensor_{row}")
         return [names[row] for row in range(len(stated))]
 
     @cached_property
+    def rows(self) -> dict[str, int]:
+        return dict(zip(self.names, range(self._vector.count), strict=True))
+
+    @cached_property
     def name_array(self) -> Array:
         """The names, for indexing. -1 gives "", an omitted tensor."""
         return np.fromiter([*self.names, ""], object, len(self.names) + 1)
 
+    def rows_in(self, field: str) -> Array:
+        """Return the subgraph's "inputs" or "outputs"."""
+        return self.checked(self._subgraph.array(field), "a subgraph")
+
+    def checked(self, rows: Array, owner: str) -> Array:
+        """Return the rows that a subgraph or an operator lists, or raise if one does not exist."""
+        self._model.require_indices(rows, self._vector.count, f"{owner} has tensor", -1)
+        return rows
+
+    def _extent(self, row: int) -> tuple[int, int]:
+        """Return where a tensor's buffer starts, and its size."""
+        if row not in self._extents:
+            self._extents[row] = self._read_extent(row)
+        return self._extents[row]
+
+    def _read_extent(self, row: int) -> tuple[int, int]:
+        model, is_few = self._model, self._is_one_of_few()
+        index = self._vector.row(row).scalars("buffer")[0] if is_few else self._buffers[row]
+        # LiteRT takes buffer 0 for empty, whatever it holds.
+        if not index:
+            return 0, 0
+        if index >= model.buffers.count:
+            raise model.region.damaged(f"a tensor has buffer {index:,}, which does not exist")
+        return model.extents(model.buffers.row(index))[0] if is_few else model.all_extents[index]
+
+    def _is_one_of_few(self) -> bool:
+        self._lookups += 1
+        return self._lookups < _MANY_LOOKUPS
+
     @cached_property
-    def constant_rows(self) -> list[int]:
-        is_constant = self._model.has_data[self._span]
-        if (is_empty := self._model.needs_no_data[self._span] & ~is_constant).any():
-            vector = self._subgraph.vector("operators")
-            operators = vector.columns(range(vector.count))
-            filled = [operators.flat_numbers(field)[0] for field in ("outputs", "intermediates")]
-            rows = np.concatenate([*filled, self._subgraph.array("inputs")])
-            is_empty[rows[rows >= 0]] = False
-            is_empty &= ~np.array(self._vector.all().scalars("is_variable"))
-            is_constant = is_constant | is_empty
-        return list(np.flatnonzero(is_constant).tolist())
+    def _buffers(self) -> list[int]:
+        return self._vector.all().scalars("buffer")
+
+    def is_constant(self, row: int) -> bool:
+        return self._extent(row)[1] > 0 or row in self._empty_constants
+
+    @cached_property
+    def _empty_constants(self) -> set[int]:
+        """The rows that need no bytes, as they are empty or sparse, and that nothing else fills."""
+        tables = self._vector.all()
+        fields = tables.numbers("shape"), tables.targets("sparsity"), tables.scalars("is_variable")
+        rows = {
+            row
+            for row, (shape, sparse, is_variable) in enumerate(zip(*fields, strict=True))
+            if (sparse or 0 in (shape or ())) and not is_variable
+        }
+        if not rows:
+            return rows
+        vector = self._subgraph.vector("operators")
+        operators = vector.columns(range(vector.count))
+        filled = (
+            operators.flat_numbers(field)[0].tolist() for field in ("outputs", "intermediates")
+        )
+        return rows.difference(*filled, self.rows_in("inputs").tolist())
 
     @cached_property
     def _records(self) -> list[Record]:
         return self._vector.all().records()
 
     def _record(self, row: int) -> Record:
-        self._lookups += 1
-        is_few = self._lookups < _MANY_LOOKUPS
-        return self._vector.row(row).records()[0] if is_few else self._records[row]
+        return self._vector.row(row).records()[0] if self._is_one_of_few() else self._records[row]
 
     def type_at(self, row: int) -> Value:
         record = self._record(row)
         value = value_in(record, self._model.states_ranks)
-        if not self._model.has_data[self._span.start + row]:
-            return value
-        return with_shape(value, record["shape"] or ())
+        return with_shape(value, record["shape"] or ()) if self._extent(row)[1] else value
 
     def tensor_at(self, row: int) -> Tensor:
         model, file, table = self._model, self._model.file, self._vector.row(row)
@@ -106,26 +149,18 @@ class Tensors:
             return decoded_on_access(element, shape, partial(_no_strings, shape))
         parameters = table.child("sparsity", Tables.records)[0]
         stored = (sparsity.value_count(parameters, shape),) if parameters else shape
-        if (needed := Value(element, stored).nbytes or 0) > size:
+        if (needed := element.nbytes(math.prod(stored))) > size:
             raise size_error(size, element, stored, needed)
         values = raw_tensor(file, start, needed, element, stored)
         if not parameters:
             return values
-        index_type = ELEMENTS["int32" if np.prod(shape) < 1 << 31 else "int64"]
+        index_type = ELEMENTS["int32" if math.prod(shape) < 1 << 31 else "int64"]
         positions = decoded_on_access(
             index_type,
             stored,
             lambda: sparsity.positions_in(parameters, shape).astype(index_type.dtype),
         )
         return SPARSE.tensor(shape, values, positions)
-
-    def _extent(self, row: int) -> tuple[int, int]:
-        """Return where a tensor's buffer starts, and its size."""
-        model = self._model
-        if not model.has_data[self._span.start + row]:
-            return 0, 0
-        buffer = model.tensor_buffers.item(self._span.start + row)
-        return model.buffer_starts.item(buffer), model.buffer_sizes.item(buffer)
 
     def residues(
         self, types: Mapping[str, Value], tensors: Mapping[str, Tensor], in_signatures: set[str]
@@ -183,18 +218,28 @@ def _sparsity_residue(parameters: Record, shape: Shape) -> Record:
 
 
 class RowMap(Mapping[str, T]):
-    """Some of a subgraph's tensors or types, by name. Each is decoded when it is first looked up."""
+    """A subgraph's tensors or types, by name. Each is decoded when it is first looked up.
+
+    `has` tells which rows it includes.
+    """
 
     def __init__(
-        self, path: str, names: Sequence[str], rows: Sequence[int], decode: Callable[[int], T]
+        self,
+        path: str,
+        rows: Mapping[str, int],
+        has: Callable[[int], bool],
+        decode: Callable[[int], T],
     ) -> None:
         self._path = path
-        self._rows = dict(zip(map(names.__getitem__, rows), rows, strict=True))
+        self._rows = rows
+        self._has = has
         self._decode = decode
         self._found: dict[str, T] = {}
 
     def __getitem__(self, name: str) -> T:
         if name not in self._found:
+            if name not in self:
+                raise KeyError(name)
             try:
                 self._found[name] = self._decode(self._rows[name])
             except Error as error:
@@ -203,10 +248,14 @@ class RowMap(Mapping[str, T]):
         return self._found[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._rows
+        return name in self._found or (name in self._rows and self._has(self._rows[str(name)]))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name for name, row in self._rows.items() if self._has(row)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._names)
