@@ -132,7 +132,7 @@ class Quantization(ValueEncoding):
 
 
 def _range(numbers: Array) -> str:
-    return " to ".join(dict.fromkeys(f"{n.item():.8g}" for n in (numbers.min(), numbers.max())))
+    return " to ".join(dict.fromkeys(f"{n.item():.7g}" for n in (numbers.min(), numbers.max())))
 
 
 class OpaqueQuantization(ValueEncoding):

@@ -11,7 +11,7 @@ from sdgraph.core.payload import Array
 from sdgraph.core.tensors import as_tensor
 from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.dialect import HUB
-from sdgraph.tools.input_types import by_input, with_input_types
+from sdgraph.tools.input_types import by_input, checked_mapping, value_named, with_input_types
 from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.translating import through_hub
 
@@ -20,7 +20,7 @@ def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Ar
     """Run a model, and return its outputs by name.
 
     It uses onnxruntime if that is installed, and otherwise onnx.reference. An input that has a
-    stored value, as SMAUG's have, need not be fed.
+    stored value, as SMAUG's have, need not be fed. Nor need one that translating adds for state.
     """
     graph = as_graph(graph)
     origin = origin_of(graph)
@@ -28,12 +28,27 @@ def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Ar
         if origin:
             origin.require_intact()
         content = content_of(graph)
-        arrays = _arrays(content, {} if feeds is None else feeds)
+        feeds = {} if feeds is None else feeds
+        if not isinstance(feeds, Mapping):
+            raise Error(
+                f"feeds must map the names of inputs to arrays, not be a {type(feeds).__name__}"
+            )
+        # These may be for state, which translating turns into inputs that have defaults.
+        added = _not_for_inputs(content, feeds)
+        if added and content.dialect == HUB:
+            from sdgraph.frameworks.onnx.residue_facts import inputs_with_defaults
+
+            fed = (name for name in inputs_with_defaults(content) if name in added)
+            content, added = content.changed(inputs=(*content.inputs, *fed)), {}
+        arrays = _arrays(
+            content, {name: value for name, value in feeds.items() if name not in added}
+        )
         if content.dialect != HUB:
             shapes = {name: array.shape for name, array in arrays.items()}
             content = through_hub(
                 with_input_types(content, shapes, {n: a.dtype for n, a in arrays.items()}), HUB
             )
+            arrays = _arrays(content, added) | arrays if added else arrays
         if missing := [
             name for name in content.inputs if name not in arrays and name not in content.tensors
         ]:
@@ -43,12 +58,17 @@ def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Ar
         return runtime.run(content, arrays)
 
 
+def _not_for_inputs(content: Content, feeds: Mapping[str, object]) -> dict[str, object]:
+    inputs = set(content.inputs)
+    return {
+        name: value
+        for name, value in checked_mapping("feeds", feeds).items()
+        if value_named(content, name, inputs) not in inputs
+    }
+
+
 def _arrays(content: Content, feeds: Mapping[str, object]) -> dict[str, Array]:
     """Check the feeds against the inputs' types, and return them with the stored defaults."""
-    if not isinstance(feeds, Mapping):
-        raise Error(
-            f"feeds must map the names of inputs to arrays, not be a {type(feeds).__name__}"
-        )
     given = {name: content.tensors[name] for name in content.inputs if name in content.tensors}
     for name, value in by_input(content, "feeds", feeds).items():
         declared = content.type_of(name)

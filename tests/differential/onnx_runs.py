@@ -23,16 +23,20 @@ def results_of(model, feeds):
         raise Wrong(f"the model does not run: {error}") from None
 
 
-def _run(data, feeds):
+def session_of(data):
     import onnxruntime
 
-    model = onnx.load_from_string(data)
-    _check(model)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     if _SATURATES:
         options.add_session_config_entry("session.disable_quant_qdq", "1")
-    session = onnxruntime.InferenceSession(data, options)
+    return onnxruntime.InferenceSession(data, options)
+
+
+def _run(data, feeds):
+    model = onnx.load_from_string(data)
+    _check(model)
+    session = session_of(data)
     given = {info.name: feeds[info.name] for info in model.graph.input if info.name in feeds}
     names = [info.name for info in model.graph.output]
     types = [info.type.tensor_type.elem_type for info in (*model.graph.input, *model.graph.output)]

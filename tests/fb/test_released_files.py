@@ -1,6 +1,7 @@
 """Files that a release wrote open whole. Never write them again: a new format version gets a new folder.
 
-`built.fb` is a graph built in memory. Each `stored.fb` was converted from the model beside it.
+`built.fb` is a graph built in memory. Each `stored.fb` was converted from the model beside it, and has
+the lowest version that holds it.
 """
 
 import pytest
@@ -20,18 +21,20 @@ def test_a_graph_built_in_memory():
 @pytest.mark.parametrize(
     ("folder", "name"),
     [
-        ("samediff", "m.fb"),
-        ("smaug", "m_topo.pb"),
-        ("onnx", "m.onnx"),
-        ("tensorflow", "m.pb"),
-        ("mxnet", "m-symbol.json"),
-        ("nnvm", "m.json"),
-        ("safetensors", "m.safetensors"),
+        ("version1/samediff", "m.fb"),
+        ("version1/smaug", "m_topo.pb"),
+        ("version1/onnx", "m.onnx"),
+        ("version1/tensorflow", "m.pb"),
+        ("version1/mxnet", "m-symbol.json"),
+        ("version1/nnvm", "m.json"),
+        ("version1/safetensors", "m.safetensors"),
+        ("version2/tflite", "m.tflite"),
+        ("version2/tflite_state", "m.tflite"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*no node reads its tensor")
 def test_a_stored_model_keeps_its_residue(tmp_path, folder, name):
-    source, stored = (DATA / "version1" / folder / file for file in (name, "stored.fb"))
+    source, stored = (DATA / folder / file for file in (name, "stored.fb"))
     assert plain(sdgraph.open(stored)) == plain(sdgraph.open(source))
     assert sdgraph.check(stored) == sdgraph.check(source)
 

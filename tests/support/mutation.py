@@ -127,6 +127,7 @@ def exercise(path):
             "out.pb",
             "out.json",
             "out.dot",
+            "out.tflite",
             f"out {path.name}",
         ):
             with suppress(sdgraph.Error):

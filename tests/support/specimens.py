@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save
 
 import sdgraph
-from support import nnvm_files, onnx_files, samediff_files, tensorflow_files
+from support import nnvm_files, onnx_files, samediff_files, tensorflow_files, tflite_files
 from support.graphs import chain, varied_graph
 from support.paths import TINY
 
@@ -23,9 +23,10 @@ def _fb(folder):
     (folder / "java.fb").write_bytes(samediff_files.build(samediff_files.training_graph()))
     (folder / "tf.pbtxt").write_text(tensorflow_files.VARIED)
     mxnet = nnvm_files.write(folder, *nnvm_files.small_mxnet())
+    tflite = [files["m.tflite"] for files in _tflite(folder)]
     opened = map(
         sdgraph.open,
-        (TINY, mxnet, *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt"))),
+        (TINY, mxnet, *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt")), *tflite),
     )
     for graph in (varied_graph(), chain(30), *opened):
         yield _files(*sdgraph.save(graph, folder / "m.fb"))
@@ -98,9 +99,26 @@ def _nnvm(folder):
     yield {"m.json": json.dumps(graph).encode(), "m.params": nnvm_files.tvm_params(arrays)}
 
 
+def _tflite(folder):
+    for make in (tflite_files.quantized_cnn, tflite_files.counter, tflite_files.doubling_loop):
+        yield {"m.tflite": bytes(make())}
+    yield {"m.tflite": tflite_files.with_files(bytes(tflite_files.varied()), {"labels": "cat"})}
+
+
 MAKERS = {
     maker.__name__[1:]: maker
-    for maker in (_fb, _samediff, _smaug, _onnx, _safetensors, _npz, _tensorflow, _mxnet, _nnvm)
+    for maker in (
+        _fb,
+        _samediff,
+        _smaug,
+        _onnx,
+        _safetensors,
+        _npz,
+        _tensorflow,
+        _mxnet,
+        _nnvm,
+        _tflite,
+    )
 }
 
 

@@ -1,4 +1,4 @@
-"""The parts of ONNX's residue that change what a model computes or accepts, for `diff`."""
+"""The parts of ONNX's residue that change what a model computes or accepts, for `diff` and `run`."""
 
 from sdgraph.core.content import Content
 from sdgraph.core.residue import residue_for
@@ -41,3 +41,10 @@ def container_type(content: Content, name: str) -> str | None:
     if not kept or kept[0].rest.type.WhichOneof("value") in (None, "tensor_type"):
         return None
     return to_line(kept[0].rest.type)
+
+
+def inputs_with_defaults(content: Content) -> list[str]:
+    """Return the tensors that the file also lists as inputs, and that a run may therefore be fed."""
+    return [
+        extra.name for extra in residue_of(content).extra_inputs if extra.name in content.tensors
+    ]

@@ -18,6 +18,7 @@ class Dot(Format):
     endings = (".dot", ".gv")
     examples = (("X.dot", "a picture, for Graphviz"),)
     dialects = None
+    holds_quantization = True
 
     def write(self, content: Content, output: Output) -> None:
         from sdgraph.tools.drawing.writer import write

@@ -126,7 +126,11 @@ class Tensors:
     def type_at(self, row: int) -> Value:
         record = self._record(row)
         value = value_in(record, self._model.states_ranks)
-        return with_shape(value, record["shape"] or ()) if self._extent(row)[1] else value
+        return (
+            with_shape(value, checked_shape(record["shape"] or ()))
+            if self._extent(row)[1]
+            else value
+        )
 
     def tensor_at(self, row: int) -> Tensor:
         model, file, table = self._model, self._model.file, self._vector.row(row)

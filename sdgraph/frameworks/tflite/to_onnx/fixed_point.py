@@ -81,7 +81,7 @@ def _fixed(number: float, whole_bits: int = 0) -> int:
 
 
 def _product(x: Array | int, y: Array | int) -> Array:
-    return np.asarray((x * y + (1 << 14)) >> 15)
+    return np.asarray(np.right_shift(x * y + (1 << 14), 15))
 
 
 def _halved(x: Array, times: int) -> Array:

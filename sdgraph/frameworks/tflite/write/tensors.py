@@ -40,17 +40,17 @@ class TensorWriter:
         self._without_data: list[Record] = []
         self.records: list[Record] = []
         for name in rows:
+            kept = residue.of_value(content, name)
             with naming(f"value {name!r}"):
-                self.records.append(self._record(name))
+                self.records.append(self._record(name, kept))
 
     def choose_empty_buffers(self) -> None:
         """Finish the tables, once the model's buffers have all their bytes."""
         for record in self._without_data:
             record["buffer"] = self._buffers.empty(record["buffer"])
 
-    def _record(self, name: str) -> Record:
+    def _record(self, name: str, kept: Record) -> Record:
         content = self._content
-        kept = residue.of_value(content, name)
         spelled: Record = kept.get("tensor") or {}
         value, tensor = content.type_of(name), content.tensors.get(name)
         # The bytes of a type that sdgraph lacks are a vector of uint8.
