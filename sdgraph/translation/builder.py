@@ -108,6 +108,8 @@ class Builder:
 
     def ints(self, values: Iterable[int]) -> Ref:
         """Return a constant vector of int64."""
+        if isinstance(values, range):
+            limits.enforce_expansion(0, 8 * len(values))
         return self.const(np.array(list(values), np.int64))
 
     def cast(self, x: Ref, dtype: DType) -> Ref:

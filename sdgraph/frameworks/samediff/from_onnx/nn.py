@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sdgraph.core import limits
 from sdgraph.frameworks.samediff.from_onnx.shape import padded
 from sdgraph.frameworks.samediff.from_onnx.target import SameDiff, may_be_one
 from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
@@ -92,6 +93,7 @@ def _conv(
             bias,
         )
     else:
+        limits.enforce("the number of groups", group, t.most_steps)
         parts = [
             split(t, ref, [size // group] * group, axis)
             for ref, size, axis in (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sdgraph.core import limits
 from sdgraph.frameworks.smaug.from_onnx.layers import (
     NO_MARGINS,
     affine,
@@ -47,6 +48,7 @@ def _conv(
     if group > 1 and group == x.size(1) == w.size(0) and _suits_depthwise(t, x, w, window):
         y = _depthwise(t, x, w, window)
     else:
+        limits.enforce("the number of groups", group, t.most_steps)
         parts = (t.split(z, [z.size(axis) // group] * group, axis) for z, axis in ((x, 1), (w, 0)))
         pairs = zip(*parts, strict=True)
         y = t.concat([convolution(t, a, k, window.strides, window.pads) for a, k in pairs], 1)
