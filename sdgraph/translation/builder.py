@@ -139,8 +139,13 @@ class Builder:
         """Split a vector of integers: an int for a known entry, else a vector with one entry."""
         if vector.tensor is not None:
             return vector.ints
+        joined = vector.made_by("Concat")
+        if joined and all(part and (part.tensor or part.dims == (1,)) for part in joined.inputs):
+            return [n for part in joined.inputs if part for n in self.entries(part)]
         vector = self.as_indices(vector)
         limits.enforce("the length of a shape", vector.size(0), MAX_SHAPE_ITEMS)
+        if vector.dims == (1,):
+            return vector.ints if vector.tensor else [vector]
         items = (self.Gather(vector, [index]) for index in range(vector.size(0)))
         return [item.ints[0] if item.tensor else item for item in items]
 

@@ -3,12 +3,15 @@
 If one part is tainted the other is still tried, so that all failures are reported at once.
 """
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+
+import numpy as np
 
 from sdgraph.ops.dims import OPEN
 from sdgraph.translation.builder import BOOL, INT64, Builder
 from sdgraph.translation.refs import Body, Ref
+from sdgraph.translation.row_writes import collected_rows
 from sdgraph.translation.rules import Tainted, require
 
 
@@ -79,7 +82,27 @@ def while_loop(
         variables = widened
     body = Body(condition, [Ref(INT64, ()), Ref(BOOL, ()), *variables], [again, *following])
     starts = [_without_shape(b, ref) if ref.is_list else ref for ref in initial]
+    # A loop that may have no round would leave its scan outputs without a shape.
+    if first.tensor and first.value and (rows := collected_rows(body, initial)):
+        return _loop_with_rows(b, body, starts, widened, rows)
     return b.step("Loop", [None, first, *starts], widened, {"body": body}).outputs
+
+
+def _loop_with_rows(
+    b: Builder, body: Body, starts: Sequence[Ref], finals: Sequence[Ref], rows: Mapping[int, Ref]
+) -> list[Ref]:
+    """Add a loop of at least one round, in which the variables that collect rows are scan outputs."""
+    kept = [place for place in range(len(starts)) if place not in rows]
+    body.inputs[2:] = [body.inputs[2 + place] for place in kept]
+    body.results[1:] = [*(body.results[1 + place] for place in kept), *rows.values()]
+    stacks = {place: Ref(row.element, (OPEN, *row.shape)) for place, row in rows.items()}
+    inputs = [None, b.const(True), *(starts[place] for place in kept)]
+    b.step("Loop", inputs, [*(finals[place] for place in kept), *stacks.values()], {"body": body})
+    results = list(finals)
+    for place, stack in stacks.items():
+        unwritten = b.Slice(starts[place], b.dim(stack, 0), [np.iinfo(np.int64).max], [0])
+        results[place] = b.Concat(b.Squeeze(stack, [1]), unwritten, axis=0)
+    return results
 
 
 def loop_with_invariants(

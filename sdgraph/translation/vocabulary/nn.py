@@ -117,7 +117,9 @@ def strided_slice(
             added.append(place)
             place += 1
         else:
-            if shrinks:
+            if shrinks and isinstance(chosen := begin[index], Ref) and b.is_portable:
+                x = b.Gather(x, b.vector([chosen]), axis=axis)
+            elif shrinks:
                 start = b.vector([begin[index]])
                 cuts.append((start, b.Where(b.Equal(start, -1), [END], b.Add(start, 1)), axis, 1))
             elif (step := strides[index]) != 1 or not (no_end and (no_begin or begin[index] == 0)):

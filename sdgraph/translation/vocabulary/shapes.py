@@ -37,12 +37,12 @@ def split_unevenly(b: Builder, x: Ref, sizes: Ref, axis: Ref) -> list[Ref]:
 def slice_of_size(b: Builder, x: Ref, begin: Ref, size: Ref) -> Ref:
     """Cut out a block. A size of -1 reaches to the end."""
     starts, sizes = b.entries(begin), b.entries(size)
-    ends = [
-        END
-        if n == -1
-        else b.Where(b.Equal(b.vector([n]), -1), [END], b.Add(b.vector([n]), b.vector([start])))
-        for start, n in zip(starts, sizes, strict=True)
-    ]
+
+    def end(start: int | Ref, count: Ref) -> Ref:
+        reach = count if start == 0 else b.Add(count, b.vector([start]))
+        return b.Where(b.Equal(count, -1), [END], reach)
+
+    ends = [END if n == -1 else end(s, b.vector([n])) for s, n in zip(starts, sizes, strict=True)]
     open_ended = sum((n == -1) << axis for axis, n in enumerate(sizes))
     result = strided_slice(b, x, starts, ends, [1] * len(starts), [0, open_ended, 0, 0, 0])
     if result.made_by("Slice") and result.dims:

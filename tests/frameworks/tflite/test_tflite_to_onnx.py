@@ -228,3 +228,59 @@ def test_a_miswired_graph_raises_only_our_errors(make, tmp_path):
         warnings.simplefilter("ignore", UserWarning)
         written = [exercise_meaning(miswired(graph, ops, chance), tmp_path) for _ in range(40)]
     assert None in written
+
+
+def row_loop(start, stop, gap=0, reads_rows=False):
+    """`for i in range(start, stop): x *= 2; rows = concat(rows[:i], x, rows[i + 1 + gap:])`."""
+    model = Model()
+    g, condition, body = model.main, model.subgraph("cond"), model.subgraph("body")
+    types = [("int32", [1]), ("float32", [1, 2]), ("float32", [4, 2])]
+    ints = lambda *values: body.constant(np.int32(values))  # noqa: E731
+    apply = lambda op, *inputs, like: body.op(op, inputs, [body.tensor(*like)])  # noqa: E731
+    (i, x, rows), (count, *_) = ([each.input(*t) for t in types] for each in (body, condition))
+    limit = condition.constant(np.int32([stop]))
+    condition.output(condition.op("LESS", [count, limit], [condition.tensor("bool", [1])]))
+    following = apply("ADD", i, ints(1), like=types[0])
+    after = apply("ADD", following, ints(gap), like=types[0])
+    size, begin = (
+        body.op("CONCATENATION", [n, ints(rest)], [body.tensor("int32", [2])], axis=0)
+        for n, rest in ((i, -1), (after, 0))
+    )
+    other = apply("SLICE", rows, ints(0, 0), ints(1, 2), like=types[1]) if reads_rows else x
+    x = apply("ADD", x, other, like=types[1])
+    head = apply("SLICE", rows, ints(0, 0), size, like=types[2])
+    tail = apply("SLICE", rows, begin, ints(-1, -1), like=types[2])
+    joined = body.op("CONCATENATION", [head, x, tail], [body.tensor(*types[2])], axis=0)
+    body.output(following, x, joined)
+    given = [
+        g.constant(np.int32([start])),
+        g.input(*types[1], name="x"),
+        g.input(*types[2], name="r"),
+    ]
+    results = [g.tensor(*t, name=name) for t, name in zip(types, "ijy", strict=True)]
+    g.op("WHILE", given, results, cond_subgraph_index=1, body_subgraph_index=2)
+    g.output(results[2])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "gap", "reads_rows", "is_scan"),
+    [
+        (0, 4, 0, False, True),
+        (0, 2, 0, False, True),
+        (0, 0, 0, False, False),
+        (1, 4, 0, False, False),
+        (0, 1, 1, False, False),
+        (0, 4, 0, True, False),
+    ],
+)
+def test_a_loop_that_collects_rows_copies_none(start, stop, gap, reads_rows, is_scan, tmp_path):
+    graph, run = translated(row_loop(start, stop, gap, reads_rows), tmp_path)
+    x, rows = np.float32([[1, 3]]), -np.arange(8, dtype="f").reshape(4, 2)
+    found = run(x=x, r=rows)["y"]
+    for i in range(start, stop):
+        x = x + (rows[:1] if reads_rows else x)
+        rows = np.concatenate([rows[:i], x, rows[i + 1 + gap :]])
+    np.testing.assert_array_equal(found, rows, strict=True)
+    (loop,) = (node for node in graph.nodes if node.op == "Loop")
+    assert ("Slice" not in loop.attrs["body"].op_counts()) == is_scan
