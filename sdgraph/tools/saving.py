@@ -130,6 +130,6 @@ def _decoded(content: Content) -> dict[str, Tensor]:
 def _warn_of_decoding(chosen: Format, names: Collection[str]) -> None:
     if names:
         warn(
-            f"{chosen.name} has no place for quantisation, so {some_of(list(names))} "
-            "was dequantised to float32"
+            f"{chosen.name} has no place for quantisation, so it gets the float32 numbers of "
+            f"{some_of(list(names))}"
         )

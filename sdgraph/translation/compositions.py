@@ -1,7 +1,7 @@
 """Rules that write an ONNX op in simpler ones, for a target that lacks it.
 
-They cover the ops for which ONNX has no such definition of its own. Each rule gets the node's
-result `y`, for its shape, before the node's inputs.
+They cover the ops for which ONNX has no such definition of its own, and those that other dialects'
+rules add. Each rule gets the node's result `y`, for its shape, before the node's inputs.
 """
 
 import math
@@ -20,6 +20,14 @@ from sdgraph.translation.vocabulary.nn import flip
 
 rules = Rules()
 rules["Softsign"] = lambda b, y, x: b.Div(x, b.Add(b.Abs(x), 1))
+# ONNX's slope is a float32, whatever the dtype.
+rules["HardSwish"] = lambda b, y, x: b.Mul(x, b.HardSigmoid(x, alpha=float(np.float32(1 / 6))))
+
+
+@rules.op("HardSigmoid")
+def _hard_sigmoid(b: Builder, y: Ref, x: Ref, *, alpha: float = 0.2, beta: float = 0.5) -> Ref:
+    alpha = float(np.float32(alpha))
+    return b.Max(b.Min(b.Add(b.Mul(x, alpha), beta), 1), 0)
 
 
 def _stretch_axis(b: Builder, x: Ref, axis: int, factor: int, copies: bool) -> Ref:

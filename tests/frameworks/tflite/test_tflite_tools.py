@@ -96,7 +96,7 @@ def test_a_malformed_quantisation_is_refused(arguments):
 def test_weights_alone_are_dequantised(cnn, tmp_path):
     with (
         pytest.warns(UserWarning, match="nodes"),
-        pytest.warns(UserWarning, match="'w', 'bias' was dequantised"),
+        pytest.warns(UserWarning, match="float32 numbers of 'w', 'bias'"),
     ):
         (path,) = sdgraph.save(cnn, tmp_path / "m.safetensors")
     scales = np.float32([0.01, 0.02, 0.03]).reshape(3, 1, 1, 1)

@@ -11,7 +11,7 @@ rules = Rules(nn.rules | math.rules | shape.rules)
 compositions = Rules(
     {
         op: all_compositions[op]
-        for op in ("ConvTranspose", "DepthToSpace", "Einsum", "Resize", "SpaceToDepth")
+        for op in ("ConvTranspose", "DepthToSpace", "Einsum", "HardSwish", "Resize", "SpaceToDepth")
     }
 )
 
