@@ -47,7 +47,7 @@ def info(
 def _summary(graph: sdgraph.Graph) -> Json:
     tensors, values = list(tensors_json(graph)), graph.values
     encodings = Counter(tensor["encoding"]["name"] for tensor in tensors if "encoding" in tensor)
-    signatures = {name: _signature_json(graph, s) for name, s in sdgraph.signatures(graph).items()}
+    signatures = {name: _signature_json(s) for name, s in sdgraph.signatures(graph).items()}
     optional = {"encodings": dict(encodings), "signatures": signatures}
     return {
         "format": graph.format,
@@ -67,12 +67,20 @@ def _summary(graph: sdgraph.Graph) -> Json:
     } | {key: found for key, found in optional.items() if found}
 
 
-def _signature_json(graph: sdgraph.Graph, signature: sdgraph.Signature) -> Json:
-    values = (graph if signature.function is None else graph.functions[signature.function]).values
+def _signature_json(signature: sdgraph.Signature) -> Json:
     return {
-        side: {key: value_json(name, values.get(name)) for key, name in entries.items()}
+        side: {key: value_json(name, signature.values[name]) for key, name in entries.items()}
         for side, entries in (("inputs", signature.inputs), ("outputs", signature.outputs))
-    }
+    } | {"tags": signature.tags, "method": signature.method}
+
+
+def _signature_rows(name: str, signature: Json) -> list[list[str]]:
+    facts = {"tags": ", ".join(signature["tags"]), "method": signature["method"]}
+    return [
+        [name, side.removesuffix("s"), key, *_type_rows([value])[0][:3]]
+        for side in ("inputs", "outputs")
+        for key, value in signature[side].items()
+    ] + [[name, fact, "", text, "", ""] for fact, text in facts.items() if text]
 
 
 def _type_rows(values: list[Json]) -> list[list[str]]:
@@ -107,10 +115,9 @@ def _print_summary(summary: Json) -> None:
     print_table([key, text] for key, text in facts.items() if text)
     sections = {key: _type_rows(summary[key]) for key in ("inputs", "outputs")}
     sections["signatures"] = [
-        [name, side.removesuffix("s"), key, *_type_rows([value])[0][:3]]
+        row
         for name, signature in summary.get("signatures", {}).items()
-        for side, entries in signature.items()
-        for key, value in entries.items()
+        for row in _signature_rows(name, signature)
     ]
     sections["ops"] = [[op, f"{count:,}"] for op, count in summary["ops"].items()]
     sections["metadata"] = [

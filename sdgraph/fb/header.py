@@ -12,6 +12,8 @@ ANNEX_IDENTIFIER = b"SDGA"
 # The newest that is read. A file gets the lowest that holds its graph; docs/format.md lists them.
 VERSION = 2
 QUANTIZED_VERSION = 2
+# The formats whose residue changes what the graph computes, with the version that first knew them.
+RESIDUE_VERSIONS = {"savedmodel": 2}
 ALIGNMENT = 64
 
 _LAYOUT = struct.Struct("<I4sQQQQQ")

@@ -158,6 +158,17 @@ class Dialect:
         """The model with one of its `signatures` as the main graph."""
         raise NotImplementedError
 
+    def entry_graph(self, content: Content, outputs: Collection[str] = ()) -> Content:
+        """The graph that a call of the model runs, if the model is more than that graph.
+
+        Tools that compute, cut or infer work on it. It also keeps the values named in `outputs`.
+        """
+        return content
+
+    def aliases(self, content: Content) -> Mapping[str, str]:
+        """The values of an `entry_graph`, by the other names that they had in their model."""
+        return {}
+
     def attachments(self, content: Content) -> Mapping[str, bytes]:
         """What a model has for its users besides the graph, such as labels. Translating drops it."""
         return {}

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from sdgraph.core.content import Content
     from sdgraph.core.errors import Error
+    from sdgraph.storage.folder_output import FolderLayout
     from sdgraph.storage.location import Location
     from sdgraph.storage.output import Output
     from sdgraph.storage.sample import Sample
@@ -25,10 +26,13 @@ class Format:
 
     # For --from and --to, in lower case.
     name: str
-    # The endings that choose it for writing, in lower case. The first is the usual one.
+    # The endings that choose it for writing, in lower case. The first is the usual one. A format
+    # that is written as a folder has none.
     endings: Sequence[str]
     # For the help of `convert`: pairs such as ("X.onnx", "ONNX").
     examples: Sequence[tuple[str, str]] = ()
+    # The names that the main file of a folder can have. Such a name chooses it for its own models.
+    main_files: Sequence[str] = ()
     # The dialects that it holds. Other graphs are translated to the first. None stands for any
     # dialect, and no dialects for weights alone.
     dialects: Sequence[str] | None = ()
@@ -38,6 +42,8 @@ class Format:
     takes_bare_weights: bool = False
     # Whether it holds values' quantisation. Otherwise it gets the numbers that weights stand for.
     holds_quantization: bool = False
+    # False if it holds only a model's `entry_graph`.
+    holds_whole_models: bool = True
     # Formats of one container can be mistaken for each other, so --from may overrule the content.
     container: str = ""
     # Whether `recognises` may accept models that sdgraph does not read, which are then ruled out.
@@ -54,6 +60,10 @@ class Format:
         """Return an error that says what to do, if a file of no format seems meant for this one."""
         return None
 
+    def models_at(self, location: Location) -> Sequence[Location]:
+        """Return the main file of each of its models that a folder holds, or a prefix stands for."""
+        return ()
+
     def near_miss_folder(self, folder: Location) -> Error | None:
         """Return an error that says what to do, if a folder seems meant for this format."""
         return None
@@ -69,6 +79,14 @@ class Format:
     def write(self, content: Content, output: Output) -> None:
         """Write a graph that is in one of `dialects`. The files appear only if this returns."""
         raise NotImplementedError
+
+    def folder_output(self, content: Content) -> FolderLayout | None:
+        """Return how to write the graph as a folder, if a model of this format is one."""
+        return None
+
+    def weights(self, content: Content, target: Format) -> Content:
+        """Return what a format of weights alone gets of a graph that this format has read."""
+        return content
 
     def holds_only_weights(self, path: str) -> bool:
         """Whether a file of this name gets no graph."""

@@ -117,15 +117,16 @@ class Buffer(ByteSource):
         return self._original or self
 
 
-class Suffix(ByteSource):
-    """The part of another source from `start` to its end."""
+class Part(ByteSource):
+    """The part of another source from `start` to `stop`, or to its end."""
 
-    def __init__(self, whole: ByteSource, start: int) -> None:
-        self.path, self.size, self.writable = whole.path, max(0, whole.size - start), whole.writable
+    def __init__(self, whole: ByteSource, start: int, stop: int | None = None) -> None:
+        self.size = max(0, (whole.size if stop is None else stop) - start)
+        self.path, self.writable = whole.path, whole.writable
         self._whole, self._start = whole, start
 
     def view(self, offset: int, size: int) -> memoryview:
-        return self._whole.view(self._start + offset, size)
+        return self._whole.view(self._start + offset, max(0, min(size, self.size - offset)))
 
     def release(self, offset: int, size: int) -> None:
         self._whole.release(self._start + offset, size)
@@ -134,7 +135,7 @@ class Suffix(ByteSource):
         self._whole.release_array(part)
 
     def original(self) -> ByteSource:
-        return Suffix(self._whole.original(), self._start)
+        return Part(self._whole.original(), self._start, self._start + self.size)
 
 
 def read_and_release(file: ByteSource, offset: int, size: int) -> bytes:

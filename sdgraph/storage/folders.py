@@ -1,4 +1,4 @@
-"""Locking and syncing the folder that a model is saved in."""
+"""Locking, syncing and exchanging the folder that a model is saved in."""
 
 import os
 import sys
@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from sdgraph.core.errors import Error
 
 _LOCK_SECONDS = 60
+# From Linux's headers.
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -42,3 +44,20 @@ def sync_folder(folder: str) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def exchange(new: str, old: str) -> None:
+    """Swap the names of two folders: in one step on Linux, and otherwise in three."""
+    import ctypes
+
+    rename = sys.platform == "linux" and getattr(ctypes.CDLL(None), "renameat2", None)
+    paths = _AT_FDCWD, os.fsencode(new), _AT_FDCWD, os.fsencode(old)
+    if rename and rename(*paths, _RENAME_EXCHANGE) == 0:
+        return
+    os.rename(old, aside := f"{new}.old")
+    try:
+        os.rename(new, old)
+    except BaseException:
+        os.rename(aside, old)
+        raise
+    os.rename(aside, new)

@@ -6,7 +6,7 @@ import stat
 from typing import Protocol, runtime_checkable
 
 from sdgraph.core.errors import Error
-from sdgraph.storage.byte_source import Buffer, ByteSource, Suffix
+from sdgraph.storage.byte_source import Buffer, ByteSource, Part
 from sdgraph.storage.location import Location
 from sdgraph.storage.mapping import MappedFile, file_error
 
@@ -64,7 +64,7 @@ class OpenFile(Location):
         stream.seek(0, os.SEEK_END)
         # Its name may lead to another file by now, or to none.
         whole.signature = ()
-        return Suffix(whole, start) if start else whole
+        return Part(whole, start) if start else whole
 
     def _read(self) -> bytes:
         try:

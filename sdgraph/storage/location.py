@@ -46,9 +46,12 @@ class Location:
     def is_folder(self) -> bool:
         return False
 
-    def file_named(self, name: str) -> "Location | None":
-        """Return the file of this name, if this location is a folder that holds one."""
-        return None
+    def is_link(self) -> bool:
+        return False
+
+    def children(self) -> "list[Location]":
+        """List what it holds, in the order of their names, if it is a folder."""
+        return []
 
     def sibling_names(self) -> list[str]:
         """List the names in the folder that it lies in, or none if that cannot be done."""
@@ -106,9 +109,15 @@ class LocalPath(Location):
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
 
-    def file_named(self, name: str) -> Location | None:
-        path = os.path.join(self.path, name)
-        return LocalPath(path) if os.path.isfile(path) else None
+    def is_link(self) -> bool:
+        return os.path.islink(self.path)
+
+    def children(self) -> list[Location]:
+        try:
+            names = sorted(os.listdir(self.path))
+        except (OSError, ValueError):
+            return []
+        return [LocalPath(os.path.join(self.path, name)) for name in names]
 
     def sibling_names(self) -> list[str]:
         try:

@@ -80,6 +80,8 @@ class OutputFile:
 
     def finish(self, sync: bool) -> None:
         """Give the file its owner and permissions, and close it. `sync` waits for the disk."""
+        if self._stream.closed:
+            return
         self._stream.flush()
         if self.access:
             if hasattr(os, "chown"):
@@ -159,6 +161,16 @@ class Output:
                 "another name"
             )
 
+    def write_side_file(self, path: str, chunks: Iterable[Chunk]) -> None:
+        """Write another file of the model, and close it, since a process can keep only so many open."""
+        file = self.add_side_file(path)
+        file.write_all(chunks)
+        file.finish(sync=self.is_replacing or bool(file.old))
+
+    @property
+    def is_replacing(self) -> bool:
+        return bool(self.model.old)
+
     def add_side_file(self, path: str) -> OutputFile:
         """Start another file of the model."""
         file = OutputFile(path, self._count)
@@ -209,7 +221,7 @@ class Output:
     def __enter__(self) -> Self:
         try:
             self._guard.install()
-            self.model.open()
+            self._open()
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -218,19 +230,24 @@ class Output:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        files = [*self._side_files, self.model]
         try:
             if error is None:
-                self._commit(files)
+                self._commit([*self._side_files, self.model])
         except OSError as failure:
             error = failure
         finally:
-            for file in files:
-                file.discard()
-            self._release_claims()
+            self._discard()
             self._guard.remove()
         if isinstance(error, OSError):
             raise file_error(self.path, error) from error
+
+    def _open(self) -> None:
+        self.model.open()
+
+    def _discard(self) -> None:
+        for file in (*self._side_files, self.model):
+            file.discard()
+        self._release_claims()
 
     def _unlink_temporaries(self) -> None:
         for file in (*self._side_files, self.model):

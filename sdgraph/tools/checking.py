@@ -48,7 +48,7 @@ def check(
     else:
         location = location_of(model)
         report = ProblemList(location.path)
-        source = source_at(location, report, params)
+        source = source_at(location, report, params, format)
     try:
         with _reporting(report, ""):
             if isinstance(model, Graph):

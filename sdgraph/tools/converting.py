@@ -7,6 +7,7 @@ from typing import TypeVar
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
 from sdgraph.core.graph import content_of, graph_from, origin_of
+from sdgraph.core.node import checked_names
 from sdgraph.core.residue import format_of
 from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.dialect import HUB
@@ -29,7 +30,7 @@ from sdgraph.tools.opening import open
 from sdgraph.tools.output_formats import output_format
 from sdgraph.tools.ranks import warn_of_unknown_ranks
 from sdgraph.tools.saving import save
-from sdgraph.tools.translating import require_dialect, require_options, translate
+from sdgraph.tools.translating import entry_graph, require_dialect, require_options, translate
 
 T = TypeVar("T")
 
@@ -75,6 +76,11 @@ def convert(
                 _refuse_graph_options(shapes, dtypes, opset)
 
         is_cut = inputs is not None or outputs is not None
+        if is_cut or shapes or dtypes:
+            outputs = None if outputs is None else checked_names("outputs", outputs)
+            with naming(location.path):
+                whole = entry_graph(whole, outputs or ())
+            graph = graph_from(whole, origin_of(opened))
         if is_cut:
             graph = extract(graph, inputs, outputs)
         if (is_cut or shapes or dtypes) and not has_no_graph:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from sdgraph.core.errors import Error, FormatError
+from sdgraph.core.errors import Error, FormatError, some_of
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.registry import FORMATS
 from sdgraph.frameworks.unsupported import refuse_containers, refuse_lookalikes
+from sdgraph.storage.location import Location
 from sdgraph.storage.sample import Sample
 from sdgraph.storage.source import Source
-from sdgraph.tools.near_misses import unrecognised_error
+from sdgraph.tools.near_misses import refuse_model_folder, unrecognised_error
 
 
 def format_named(name: str, formats: Mapping[str, Format]) -> Format:
@@ -25,6 +26,18 @@ def recognised_format(sample: Sample) -> Format | None:
         if entry.recognises(sample):
             return entry
     return next((entry for entry in FORMATS.added().values() if entry.recognises(sample)), None)
+
+
+def model_at(location: Location, format_name: str | None) -> Location | None:
+    """Return the main file of the one model that a folder holds, or that a prefix stands for."""
+    formats = FORMATS.values() if format_name is None else [format_named(format_name, FORMATS)]
+    found = [model for entry in formats for model in entry.models_at(location)]
+    if len(found) > 1:
+        names = some_of([model.name for model in found], 20)
+        raise Error(f"{location.path}: holds several models; name one of {names}")
+    if not found:
+        refuse_model_folder(location)
+    return found[0] if found else None
 
 
 def input_format(source: Source, name: str | None) -> Format:

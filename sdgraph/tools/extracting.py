@@ -13,6 +13,7 @@ from sdgraph.frameworks.registry import dialect_named
 from sdgraph.tools.inferring import in_running_order, inferred_if_possible
 from sdgraph.tools.input_types import value_named
 from sdgraph.tools.opening import Model, as_graph
+from sdgraph.tools.translating import entry_graph
 
 
 def extract(
@@ -31,7 +32,8 @@ def extract(
             None if n is None else checked_names(what, n)
             for what, n in (("inputs", inputs), ("outputs", outputs))
         ]
-        return graph_from(extracted(content_of(graph), *given), origin)
+        content = entry_graph(content_of(graph), given[1] or ())
+        return graph_from(extracted(content, *given), origin)
 
 
 def _value_names(content: Content, nodes: list[NodeRecord], names: Names) -> Names:

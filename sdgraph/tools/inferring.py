@@ -13,7 +13,7 @@ from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_type
 from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.ranks import implied_ranks, with_ranks
 from sdgraph.tools.resizing import require_open_dims, review_new_sizes
-from sdgraph.tools.translating import lowered, lowering_of
+from sdgraph.tools.translating import entry_graph, lowered, lowering_of
 
 
 def infer(graph: Model, shapes: Shapes | None = None, dtypes: Dtypes | None = None) -> Graph:
@@ -25,7 +25,7 @@ def infer(graph: Model, shapes: Shapes | None = None, dtypes: Dtypes | None = No
     graph = as_graph(graph)
     origin = origin_of(graph)
     with naming(origin.path if origin else "the graph"):
-        return graph_from(inferred_with(content_of(graph), shapes, dtypes), origin)
+        return graph_from(inferred_with(entry_graph(content_of(graph)), shapes, dtypes), origin)
 
 
 def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None) -> Content:

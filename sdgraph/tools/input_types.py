@@ -17,8 +17,14 @@ Dtypes = Mapping[str, object]
 
 
 def value_named(content: Content, name: str, known: Container[str]) -> str:
-    """Return the value that a name means: "x" stands for "x:0" if only that is known."""
-    return f"{name}:0" if name not in known and f"{name}:0" in known else name
+    """Return the value that a name means: "x" stands for "x:0" if only that is known.
+
+    In the graph of a signature, a tensor's name in the model stands for its key.
+    """
+    if name in known or f"{name}:0" in known:
+        return name if name in known else f"{name}:0"
+    aliases = dialect_named(content.dialect).aliases(content)
+    return aliases.get(name) or aliases.get(f"{name}:0", name)
 
 
 def checked_mapping(what: str, given: Mapping[str, T] | None) -> Mapping[str, T]:

@@ -10,9 +10,8 @@ from sdgraph.frameworks.registry import dialect_named
 from sdgraph.storage.byte_source import Signature
 from sdgraph.storage.location import Location
 from sdgraph.storage.source import Source
-from sdgraph.tools.detect import input_format
+from sdgraph.tools.detect import input_format, model_at
 from sdgraph.tools.locating import FileLike, Openable, location_of
-from sdgraph.tools.near_misses import refuse_model_folder
 
 # What the tools take: a graph, or whatever `open` takes.
 Model = Graph | Openable
@@ -26,7 +25,7 @@ def open(
     writable: bool = False,
     signature: str | None = None,
 ) -> Graph:
-    """Open a model from a path, bytes, a binary file object or an `onnx.ModelProto`.
+    """Open a model from a file or a folder, bytes, a binary file object or an `onnx.ModelProto`.
 
     Its format is recognised by its content, unless `format` names it. A file is mapped, not read.
     A file object is taken from its position to its end, and is not closed. Only a model that is
@@ -38,7 +37,7 @@ def open(
     `signature` makes another of the model's entry points the graph; see `signatures`.
     """
     location = location_of(path)
-    source = source_at(location, Report(location.path), params, writable)
+    source = source_at(location, Report(location.path), params, format, writable)
     graph = read_graph(source, format, signature)
     if source.missing_data:
         raise _MissingData(f"{source.path}: {source.missing_data}", graph)
@@ -62,16 +61,23 @@ class _MissingData(FormatError):
 
 
 def source_at(
-    location: Location, report: Report, params: FileLike | None, writable: bool = False
+    location: Location,
+    report: Report,
+    params: FileLike | None,
+    format_name: str | None,
+    writable: bool = False,
 ) -> Source:
-    """Open a model's own file, ready for a reader."""
+    """Open a model's own file, ready for a reader. A folder or a prefix stands for its one model."""
     second = None if params is None else location_of(params, "<params>")
+    # An empty path is the same as none.
+    second = second if second and second.path else None
     try:
-        # An empty path is the same as none.
-        return Source(location, second if second and second.path else None, writable, report)
+        return Source(location, second, writable, report)
     except Error:
-        refuse_model_folder(location)
-        raise
+        if (found := model_at(location, format_name)) is None:
+            raise
+    report.path = found.path
+    return Source(found, second, writable, report)
 
 
 def read_graph(source: Source, format_name: str | None, signature: str | None = None) -> Graph:

@@ -1,5 +1,7 @@
 """Choosing the format to write, by its name or by the file's."""
 
+import os
+
 from sdgraph.core.errors import Error
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.registry import FORMATS
@@ -25,6 +27,9 @@ def output_format(
     if name is not None:
         is_own = isinstance(name, str) and name in _OWN_WRITTEN
         return _OWN_WRITTEN[name] if is_own else format_named(name, written_formats())
+    own = _OWN_WRITTEN.get(source_format or "")
+    if own and os.path.basename(path) in own.main_files:
+        return own
     lowered = path.lower()
     is_own = any(lowered.endswith(tuple(entry.endings)) for entry in _OWN_WRITTEN.values())
     formats = _OWN_WRITTEN if is_own else written_formats()
@@ -44,5 +49,5 @@ def output_format(
         raise Error(
             f"{path}: could be {' or '.join(entry.name for entry in best)}; choose with --to"
         )
-    usual = ", ".join(entry.endings[0] for entry in formats.values())
+    usual = ", ".join(entry.endings[0] for entry in formats.values() if entry.endings)
     raise Error(f"{path}: its name says no format; end it in one of {usual}, or choose with --to")

@@ -13,7 +13,7 @@ from sdgraph.core.value import Value, element_in, refined
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.tools.input_types import by_input, checked_mapping, value_named, with_input_types
 from sdgraph.tools.opening import Model, as_graph
-from sdgraph.tools.translating import through_hub
+from sdgraph.tools.translating import entry_graph, through_hub
 
 
 def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Array]:
@@ -27,7 +27,7 @@ def run(graph: Model, feeds: Mapping[str, object] | None = None) -> dict[str, Ar
     with naming(origin.path if origin else "the graph"):
         if origin:
             origin.require_intact()
-        content = content_of(graph)
+        content = entry_graph(content_of(graph))
         feeds = {} if feeds is None else feeds
         if not isinstance(feeds, Mapping):
             raise Error(

@@ -19,9 +19,10 @@ from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import quantization_in
 from sdgraph.frameworks.format import Format
+from sdgraph.frameworks.registry import FORMATS
 from sdgraph.tools.locating import PathLike, path_text
 from sdgraph.tools.output_formats import output_format
-from sdgraph.tools.translating import translated, warn_of_attachments
+from sdgraph.tools.translating import entry_graph, translated, warn_of_attachments
 
 
 def save(
@@ -36,6 +37,7 @@ def save(
     The file's name chooses the format, unless `format` is given. If saving fails, nothing changes.
     `progress` is called with the bytes written so far and the bytes expected.
     """
+    from sdgraph.storage.folder_output import FolderOutput
     from sdgraph.storage.omissions import warn_of_all_but_weights
     from sdgraph.storage.output import Output
 
@@ -49,7 +51,12 @@ def save(
             origin.require_intact()
         content.verify()
         adapted = _adapt_to_format(content, chosen)
-        with Output(target, origin.files if origin else {}, progress) as output:
+        sources, layout = origin.files if origin else {}, chosen.folder_output(adapted)
+        with (
+            FolderOutput(target, layout, sources, progress)
+            if layout
+            else Output(target, sources, progress)
+        ) as output:
             if origin and is_as_opened(graph) and adapted.dialect in (content.dialect, None):
                 output.source_bytes = origin.size
             chosen.write(adapted, output)
@@ -72,8 +79,11 @@ def save(
 def _adapt_to_format(content: Content, chosen: Format) -> Content:
     """Return the graph in a form that the format holds: as it is, weights alone, or translated."""
     if chosen.dialects is None or content.dialect in chosen.dialects:
+        content = content if chosen.holds_whole_models else entry_graph(content)
         return content if chosen.holds_quantization else _without_quantization(content, chosen)
     if not chosen.dialects:
+        if source := FORMATS.own.get(format_of(content.residue) or ""):
+            content = source.weights(content, chosen)
         tensors = _all_tensors(content, chosen)
         warn_of_attachments(chosen.name, content)
         return Content(tensors=tensors, metadata=content.metadata, residue=content.residue)

@@ -1,5 +1,6 @@
 """Translating a graph to another dialect, with the same numbers. ONNX's operators are the hub."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from sdgraph.core import limits
@@ -44,7 +45,9 @@ def translated(
     )
     is_translated = content.dialect != dialect or is_other_backend
     if is_translated:
-        source, content = content, through_hub(content, dialect, backend)
+        require_rules(content.dialect, dialect)
+        source = entry_graph(content)
+        content = through_hub(source, dialect, backend)
         warn_of_attachments(dialect, source)
     if opset is not None:
         from sdgraph.frameworks.onnx.opsets import at_opset
@@ -53,6 +56,11 @@ def translated(
     if is_translated and dialect == HUB:
         warn_of_unknown_ranks(content)
     return content
+
+
+def entry_graph(content: Content, outputs: Collection[str] = ()) -> Content:
+    """Return the graph that a call of the model runs. For most models, that is the model itself."""
+    return dialect_named(content.dialect).entry_graph(content, outputs)
 
 
 def warn_of_attachments(target: str, source: Content) -> None:
@@ -163,10 +171,9 @@ def lowered(
         )
     else:
         steps = schedule(list(outputs.values()), _step_limit(content))
-        result = Assembler(HUB, "Identity", scope, shares_constants=True).content(
-            lowering.inputs, steps, outputs
-        )
-        result.opsets = {"": lowering.b.opset_needed}
+        assembler = Assembler(HUB, "Identity", scope, shares_constants=True)
+        result = assembler.content(lowering.inputs, steps, outputs)
+        result.opsets = {"": lowering.b.opset_needed, **assembler.opsets}
         result.tensors = {**result.tensors, **lowering.defaults}
     warnings = lowering.b.warnings | (target.warnings if target else {})
     own = {*dialect_named(content.dialect).own_metadata, *DIALECTS[dialect].own_metadata}

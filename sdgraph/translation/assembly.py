@@ -11,7 +11,7 @@ from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import ArrayTensor, Tensor
-from sdgraph.translation.refs import CHOOSE, Body, Guard, Ref, Step
+from sdgraph.translation.refs import CHOOSE, ML_DOMAIN, ML_OPSET, Body, Guard, Ref, Step
 
 _COMPARED_BYTES = 1 << 15
 
@@ -132,6 +132,8 @@ class Assembler:
         self._names: dict[Ref, str] = {}
         self._owners: set[str] = set()
         self.tensors: dict[str, Tensor] = {}
+        # Those of the other domains that the nodes use.
+        self.opsets: dict[str, int] = {}
         self._shares_constants = shares_constants
         self._constants: dict[Hashable, Ref] = {}
 
@@ -143,7 +145,7 @@ class Assembler:
             ref = self._constants.setdefault(_constant_key(ref.tensor), ref)
         if ref not in self._names:
             if ref.step:
-                stem = f"{ref.step.name}/{ref.step.op}"
+                stem = f"{ref.step.name}/{ref.step.op.rpartition(':')[2]}"
             else:
                 stem = "constant" if ref.tensor else "value"
             is_own = ref.name in self._taken and ref.name not in self._owners
@@ -189,9 +191,11 @@ class Assembler:
             attrs = {
                 k: self._nested(v) if isinstance(v, Body) else v for k, v in step.attrs.items()
             }
-            records.append(
-                NodeRecord(self.node_name(step, outputs), step.op, reads, outputs, to_attrs(attrs))
-            )
+            op, domain = step.op.removeprefix(f"{ML_DOMAIN}:"), ""
+            if op != step.op:
+                self.opsets[domain := ML_DOMAIN] = ML_OPSET
+            name = self.node_name(step, outputs)
+            records.append(NodeRecord(name, op, reads, outputs, to_attrs(attrs), domain))
             declared |= {name: ref.type for name, ref in zip(outputs, step.outputs, strict=True)}
         first, last = (tuple(map(self.name_of, refs)) for refs in (inputs, results))
         return Content("", self._dialect, RecordTable(records), {}, declared, first, last)

@@ -72,6 +72,10 @@ class Frontend:
         """Return the main graph's nodes that must be translated."""
         return ancestors(nodes, self.content.outputs, given)
 
+    def advice(self) -> str | None:
+        """Return a last line for the error, if the graph is refused and flags would help."""
+        return None
+
     def apply(
         self,
         b: Builder,
@@ -154,7 +158,9 @@ class Lowering:
                     if binding.ref and not binding.guard and not binding.ref.is_list
                 }
                 also.translate(self.inputs, reached, scope, self.failures, self.b.most_steps)
-            raise self.failures.error()
+            error = self.failures.error()
+            error.details += tuple(filter(None, [self._frontend.advice()]))
+            raise error
         require(
             outputs,
             f"its outputs exist only on one side of a conditional: {some_of(one_sided)}"

@@ -21,6 +21,8 @@ from sdgraph.ops.dims import Conflict, Dims, are_known, shape_of, static_shape
 Guard = frozenset[tuple[Hashable, bool]]
 # The op of a step that takes one of two values by a predicate. assembly.py joins these into Ifs.
 CHOOSE = "#choose"
+# A step's op may start with this domain of ONNX and a colon.
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 
 
 class NeedsShape(UnsupportedError):

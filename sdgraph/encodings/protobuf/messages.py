@@ -18,11 +18,11 @@ MAX_MESSAGE_BYTES = (1 << 31) - 1
 
 
 def messages(compiled: Path) -> SimpleNamespace:
-    """Load the descriptor set of one .proto file, and return its classes as attributes."""
-    pool = descriptor_pool.DescriptorPool()
+    """Load a descriptor set, and return the classes of its files as attributes."""
+    pool, types = descriptor_pool.DescriptorPool(), dict[str, Any]()
     for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file:
         pool.Add(file)
-    types = pool.FindFileByName(f"{compiled.stem}.proto").message_types_by_name
+        types |= pool.FindFileByName(file.name).message_types_by_name
     return SimpleNamespace(**{key: message_factory.GetMessageClass(t) for key, t in types.items()})
 
 
@@ -40,7 +40,8 @@ def parse_text(kind: type[Message], text: str) -> Message:
     """Parse a message from its text form."""
     try:
         # The binary parser holds it to the same depth as a binary file.
-        return parse(kind, text_format.Parse(text, kind()).SerializeToString())
+        message = text_format.Parse(text, kind(), descriptor_pool=kind.DESCRIPTOR.file.pool)
+        return parse(kind, message.SerializeToString())
     except text_format.ParseError as error:
         line = f"line {error.GetLine()}: " if error.GetLine() else ""
         reason = str(error).partition(" : ")[2] if line else str(error)

@@ -13,6 +13,7 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeColumns
 from sdgraph.core.payload import Array
+from sdgraph.core.residue import format_of
 from sdgraph.encodings.flatbuffers.builder import (
     SHARED_BYTES,
     Builder,
@@ -23,7 +24,7 @@ from sdgraph.encodings.flatbuffers.builder import (
 )
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.generated.enums import OpType
-from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, QUANTIZED_VERSION
+from sdgraph.fb.header import ALIGNMENT, HEADER_BYTES, QUANTIZED_VERSION, RESIDUE_VERSIONS
 from sdgraph.fb.name_index import build_indexes
 from sdgraph.fb.read.flat_file import SAMEDIFF, op_prefix
 from sdgraph.fb.schema import SCHEMA
@@ -92,7 +93,8 @@ class Layout:
     @property
     def version(self) -> int:
         """The lowest format version that holds the graph."""
-        return QUANTIZED_VERSION if self._variables.has_quantization else 1
+        least = RESIDUE_VERSIONS.get(format_of(self._queue[0][0].residue) or "", 1)
+        return max(least, QUANTIZED_VERSION if self._variables.has_quantization else 1)
 
     def _add_graph(self, graph: Graph) -> int:
         """Queue a nested graph, and return its index."""

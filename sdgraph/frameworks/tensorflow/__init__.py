@@ -1,61 +1,23 @@
-"""TensorFlow: its GraphDef, which is read and written without TensorFlow, and its operators."""
+"""TensorFlow: its files, which are read and written without TensorFlow, and its operators."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sdgraph.core.errors import Error
+from sdgraph.core.residue import format_of
 from sdgraph.frameworks.dialect import Dialect, ToOnnx
-from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
+from sdgraph.frameworks.tensorflow.formats import CheckpointFormat, GraphDefFormat, SavedModelFormat
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Mapping
 
     from sdgraph.core.content import Content
     from sdgraph.core.node import NodeRecord
+    from sdgraph.core.signature import Signature
     from sdgraph.core.value import Value
     from sdgraph.frameworks.dialect import Checker, RankRule
     from sdgraph.ops.definition import OpDef
-    from sdgraph.storage.location import Location
-    from sdgraph.storage.output import Output
-    from sdgraph.storage.sample import Sample
-    from sdgraph.storage.source import Source
-
-
-class GraphDefFormat(Format):
-    """A GraphDef, binary or text."""
-
-    name = "tensorflow"
-    endings = (".pb", ".pbtxt")
-    examples = (("X.pb", "TensorFlow GraphDef (X.pbtxt for text)"),)
-    dialects = ("tensorflow",)
-    takes_bare_weights = True
-
-    def recognises(self, sample: Sample) -> bool:
-        from sdgraph.frameworks.tensorflow.recognise import recognises
-
-        return recognises(sample)
-
-    def near_miss(self, sample: Sample) -> Error | None:
-        from sdgraph.frameworks.tensorflow.recognise import near_miss
-
-        return near_miss(sample)
-
-    def near_miss_folder(self, folder: Location) -> Error | None:
-        from sdgraph.frameworks.tensorflow.recognise import near_miss_folder
-
-        return near_miss_folder(folder)
-
-    def read(self, source: Source) -> Content:
-        from sdgraph.frameworks.tensorflow.reader import read
-
-        return read(source)
-
-    def write(self, content: Content, output: Output) -> None:
-        from sdgraph.frameworks.tensorflow.writer import write
-
-        write(content, output)
 
 
 class TensorFlowDialect(Dialect):
@@ -64,7 +26,8 @@ class TensorFlowDialect(Dialect):
     name = "tensorflow"
     repeated_names = "error"
     loop_ops = ("NextIteration", "RefNextIteration")
-    constant_ops = ("Const", "HostConst")
+    # A checkpoint key can be the name of its variable's output.
+    constant_ops = ("Const", "HostConst", "VarHandleOp", "Variable", "VariableV2")
     input_ops = ("Placeholder", "PlaceholderV2")
 
     def operators(self) -> Mapping[str, OpDef]:
@@ -73,6 +36,10 @@ class TensorFlowDialect(Dialect):
         return OPS
 
     def checker(self, main: Content, custom: Mapping[str, OpDef]) -> Checker:
+        if _is_saved_model(main):
+            from sdgraph.frameworks.tensorflow.saved_model.checker import SavedModelChecker
+
+            return SavedModelChecker(main, custom)
         from sdgraph.frameworks.tensorflow import checker
 
         return checker.Checker(main, custom)
@@ -115,10 +82,47 @@ class TensorFlowDialect(Dialect):
 
         return idle_outputs(content)
 
+    def signatures(self, content: Content) -> Mapping[str, Signature]:
+        if not _is_saved_model(content):
+            return {}
+        from sdgraph.frameworks.tensorflow.saved_model.signatures import signatures_of
+
+        return signatures_of(content)
+
+    def with_signature(self, content: Content, name: str) -> Content:
+        from sdgraph.frameworks.tensorflow.saved_model.choosing import with_signature
+
+        return with_signature(content, name)
+
+    def entry_graph(self, content: Content, outputs: Collection[str] = ()) -> Content:
+        if not _is_saved_model(content):
+            return content
+        from sdgraph.frameworks.tensorflow.freezing.signature import frozen
+
+        return frozen(content, outputs)
+
+    def aliases(self, content: Content) -> Mapping[str, str]:
+        from sdgraph.frameworks.tensorflow.writer import residue_of
+
+        return dict(residue_of(content).aliases)
+
+    def attachments(self, content: Content) -> Mapping[str, bytes]:
+        if not _is_saved_model(content):
+            return {}
+        from sdgraph.frameworks.tensorflow.saved_model.model import attachments
+
+        return attachments(content)
+
     def to_onnx(self) -> ToOnnx:
         from sdgraph.frameworks.tensorflow.to_onnx import ROLES, frontend, rules
 
         return ToOnnx({*rules, *ROLES}, frontend)
 
 
-FRAMEWORK = Framework([GraphDefFormat()], [TensorFlowDialect()])
+def _is_saved_model(content: Content) -> bool:
+    return format_of(content.residue) == SavedModelFormat.name
+
+
+FRAMEWORK = Framework(
+    [CheckpointFormat(), SavedModelFormat(), GraphDefFormat()], [TensorFlowDialect()]
+)

@@ -1,5 +1,6 @@
 """TensorFlow's messages and element types."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,20 +9,22 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.encodings.protobuf.messages import messages
 from sdgraph.encodings.protobuf.splice import route_through
 
-TENSORFLOW = "tensorflow"
+TENSORFLOW, SAVED_MODEL, CHECKPOINT = "tensorflow", "savedmodel", "checkpoint"
 pb = messages(Path(__file__).with_name("generated") / "tensorflow.desc")
 
-TENSOR_ROUTE = route_through(
-    pb.GraphDef,
-    {
-        "GraphDef": ["node", "library"],
-        "FunctionDefLibrary": ["function"],
-        "FunctionDef": ["node_def"],
-        "NodeDef": ["attr"],
-        "AttrEntry": ["value"],
-        "AttrValue": ["tensor"],
-    },
-)
+_TOWARDS_TENSORS = {
+    "MetaGraphDef": ["graph_def"],
+    "GraphDef": ["node", "library"],
+    "FunctionDefLibrary": ["function"],
+    "FunctionDef": ["node_def"],
+    "NodeDef": ["attr"],
+    "AttrEntry": ["value"],
+    "AttrValue": ["tensor"],
+}
+TENSOR_ROUTE = route_through(pb.GraphDef, _TOWARDS_TENSORS)
+META_GRAPH_ROUTE = route_through(pb.MetaGraphDef, _TOWARDS_TENSORS)
+# The tag of AttrValue.tensor.
+TENSOR_SIGN = re.compile(rb"\x42")
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 

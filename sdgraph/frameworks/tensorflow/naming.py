@@ -1,7 +1,7 @@
 """How a NodeDef refers to a value: `node:1` in a graph, and `node:argument:1` in a function."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeGuard
 
 from sdgraph.core.attributes import Attrs
@@ -13,6 +13,17 @@ from sdgraph.ops.signatures import plain_attrs
 
 CONSTS = ("Const", "HostConst")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+BACK_EDGES = ("NextIteration", "RefNextIteration")
+VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+# The ops that make a lookup table, each with its version that gives a resource.
+TABLES = {
+    f"{kind}{version}": f"{kind}V2"
+    for kind in ("HashTable", "MutableHashTable", "MutableHashTableOfTensors")
+    for version in ("", "V2")
+}
+# An attribute that freezing gives a node that it could not make right, with the reason. Such a node can
+# be cut off, but not translated, or written for TensorFlow.
+REFUSAL = "_sdgraph_refusal"
 # The producer version of a graph that states none. In it, an empty shape means a scalar.
 DEFAULT_PRODUCER = 27
 
@@ -64,3 +75,22 @@ def short_reference(value: str) -> str:
     """Return the reference without its `:0`, unless the rest would then be misread."""
     name, index = split_reference(value)
     return value if index or _INDEXED.fullmatch(name) or name.startswith("^") else name
+
+
+def node_name_for(value: str) -> str:
+    """Return a name that TensorFlow accepts, for the node that makes a value."""
+    name = re.sub(r"[^\w./-]", "_", short_reference(value), flags=re.ASCII)
+    return name if re.match(r"[A-Za-z0-9.]", name) else f"value{name}"
+
+
+def full_reference(reference: str) -> str:
+    """Return the name of the value that `node` or `node:1` refers to."""
+    return "{}:{}".format(*split_reference(reference))
+
+
+def called_functions(attrs: Attrs) -> Iterator[str]:
+    """Yield the names of the functions that a node's attributes name."""
+    for value in attrs.values():
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, dict) and (name := item.get("func")):
+                yield str(name)

@@ -1,6 +1,6 @@
 """Reading a GraphDef. Each message is taken apart, and what the graph has no place for is residue."""
 
-import re
+from collections.abc import Iterable
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
@@ -8,22 +8,27 @@ from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.graph import Graph, graph_from
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
+from sdgraph.core.on_demand import OnDemand
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value
 from sdgraph.encodings.protobuf.messages import Message, parse_text
-from sdgraph.frameworks.tensorflow.messages import TENSOR_ROUTE, TENSORFLOW, element_named, pb
+from sdgraph.encodings.protobuf.payload_fields import TensorCutter
+from sdgraph.frameworks.tensorflow.messages import (
+    TENSOR_ROUTE,
+    TENSOR_SIGN,
+    TENSORFLOW,
+    element_named,
+    pb,
+)
 from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER, PLACEHOLDERS, placeholder_type
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.read_nodes import AttributeReader, NodeReader
 from sdgraph.frameworks.tensorflow.recognise import is_text
 from sdgraph.frameworks.tensorflow.tensors import cutter_for
 from sdgraph.storage.source import Source
-
-# The tag of AttrValue.tensor.
-_TENSOR_PATTERN = re.compile(rb"\x42")
 
 
 def read(source: Source) -> Content:
@@ -32,15 +37,34 @@ def read(source: Source) -> Content:
     if is_text(source.sample) or source.path.lower().endswith("txt"):
         file = file.in_memory(parse_text(pb.GraphDef, file.text()).SerializeToString())
     cutter = cutter_for(file)
-    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, _TENSOR_PATTERN)
-    signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
-    if len(signatures) < len(graph.library.function):
+    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, TENSOR_SIGN)
+    content = graph_content(graph, cutter, limits.OutputBudget(file.size), source.report)
+    content.functions = dict(content.functions)
+    return content
+
+
+def graph_content(
+    graph: Message,
+    cutter: TensorCutter,
+    budget: limits.OutputBudget,
+    report: Report,
+    references: Iterable[str] = (),
+) -> Content:
+    """Take a parsed GraphDef apart. Each function is read on first use.
+
+    `references` are values that are read from outside, and so exist even if their op is unknown.
+    """
+    library = {function.signature.name: function for function in graph.library.function}
+    if len(library) < len(graph.library.function):
         raise FormatError("two functions of its library have one name")
-    attributes, budget = AttributeReader(cutter, signatures), limits.OutputBudget(file.size)
+    signatures = OnDemand(library, lambda name: definition_of(library[name].signature))
+    attributes = AttributeReader(cutter, signatures)
 
     tensors: dict[str, Tensor] = {}
-    records = NodeReader(graph.node, None, attributes, budget, source.report).records(tensors)
-    producer, declared = graph.versions.producer, {}
+    nodes = NodeReader(graph.node, None, attributes, budget, report)
+    for reference in references:
+        nodes.value_for(reference)
+    records, producer, declared = nodes.records(tensors), graph.versions.producer, {}
     for record in records:
         if record.op in PLACEHOLDERS and record.outputs:
             with naming(f"node {record.name!r}"):
@@ -48,14 +72,17 @@ def read(source: Source) -> Content:
     content = Content("", TENSORFLOW, RecordTable(records), tensors, declared, tuple(declared))
     content.outputs = sink_outputs(content.nodes.all_columns())
     content.opsets = {"": producer} if producer else {}
-    functions = {}
-    for name, function in zip(signatures, graph.library.function, strict=True):
-        with naming(f"function {name!r}"):
-            functions[name] = _function(function, attributes, budget, source.report)
-    content.functions = functions
 
+    def read_function(name: str) -> Graph:
+        # Reading takes the message apart, and may be tried again after an error.
+        function = pb.FunctionDef()
+        function.CopyFrom(library[name])
+        with naming(f"function {name!r}"):
+            return _function(function, attributes, budget, report)
+
+    content.functions = OnDemand(library, read_function)
     graph.ClearField("node")
-    if functions:
+    if library:
         graph.library.ClearField("function")
     content.residue = _residue("graph_rest", graph)
     return content

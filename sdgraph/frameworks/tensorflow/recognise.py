@@ -1,25 +1,20 @@
-"""Recognising a GraphDef by its content."""
+"""Recognising a GraphDef and a SavedModel by their content."""
 
+import os
 import re
+from itertools import islice
 
-from sdgraph.core.errors import FormatError, UnsupportedError
+from sdgraph.core.errors import FormatError
 from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.text_start import starts_with_field
-from sdgraph.storage.location import Location
 from sdgraph.storage.sample import SAMPLE_BYTES, Sample
 
 is_text = starts_with_field("node", "library", "version", "versions", "debug_info")
+is_saved_model_text = starts_with_field("saved_model_schema_version", "meta_graphs")
 
 _NODE, _OP, _VERSIONS = 1, 2, 4
+_META_GRAPHS = 2
 _OP_NAME = re.compile(rb"[A-Za-z_][\w>./-]*")
-_SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt")
-_FREEZE_IT = (
-    "is a TensorFlow SavedModel, whose weights lie in a checkpoint. Freeze it first, in TensorFlow: "
-    "from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2; "
-    "model = tf.saved_model.load(FOLDER); "
-    "frozen = convert_variables_to_constants_v2(model.signatures['serving_default']); "
-    "tf.io.write_graph(frozen.graph, '.', 'frozen.pb', as_text=False)"
-)
 
 
 def recognises(sample: Sample) -> bool:
@@ -45,11 +40,19 @@ def recognises(sample: Sample) -> bool:
     return False
 
 
-def near_miss(sample: Sample) -> UnsupportedError | None:
-    """Explain the main file of a SavedModel."""
-    return UnsupportedError(_FREEZE_IT) if sample.path.lower().endswith(_SAVED_MODEL) else None
-
-
-def near_miss_folder(folder: Location) -> UnsupportedError | None:
-    """Explain the folder of a SavedModel."""
-    return UnsupportedError(_FREEZE_IT) if any(map(folder.file_named, _SAVED_MODEL)) else None
+def is_saved_model(sample: Sample) -> bool:
+    """Return whether the file starts as a SavedModel, text or binary."""
+    if is_saved_model_text(sample):
+        return True
+    try:
+        # Its version may come first. Then a meta graph starts with a message, not with an op or a name.
+        position = 2 if sample.head.startswith(b"\x08\x01") else 0
+        if sample.head[position : position + 1] != bytes([_META_GRAPHS << 3 | wire.DELIMITED]):
+            return False
+        size, start = wire.read_varint(sample, position + 1, sample.size)
+        if os.path.basename(sample.path).lower() == "saved_model.pb":
+            return True
+        fields = islice(wire.scan(sample, start, min(start + size, sample.size)), 2)
+        return [field[:2] for field in fields] == [(1, wire.DELIMITED), (2, wire.DELIMITED)]
+    except FormatError:
+        return False

@@ -1,6 +1,5 @@
 """Writing the nodes of a graph or of a function."""
 
-import re
 from collections.abc import Callable, Mapping
 from itertools import chain
 
@@ -27,7 +26,9 @@ from sdgraph.frameworks.tensorflow.messages import TENSORFLOW, TYPE_NAMES, code_
 from sdgraph.frameworks.tensorflow.naming import (
     CONSTS,
     PLACEHOLDERS,
+    REFUSAL,
     definition,
+    node_name_for,
     output_labels,
     placeholder_type,
     short_reference,
@@ -35,7 +36,7 @@ from sdgraph.frameworks.tensorflow.naming import (
 )
 from sdgraph.frameworks.tensorflow.tensors import dtype_code
 from sdgraph.ops.definition import OpDef
-from sdgraph.storage.omissions import warn_left_out, warn_of_ends
+from sdgraph.storage.omissions import warn_of_ends
 
 _NO_RESIDUE, _NO_TENSOR_RESIDUE = pb.NodeResidue(), pb.TensorResidue()
 
@@ -69,6 +70,10 @@ class NodeWriter:
         self._producer = producer
         self._is_function = is_function
         records = list(content.nodes.records())
+        self._defaults = {name for name in content.inputs if name in content.tensors}
+        self._names = UniqueNames()
+        for record in records:
+            self._names.claim(record.name)
         self._records = self._sources(records) + records
         self._producers = {
             name: (record, index)
@@ -81,12 +86,9 @@ class NodeWriter:
         """Make a Placeholder or a Const for each input and tensor that has no node."""
         content, sources = self._content, []
         produced = set(chain.from_iterable(record.outputs for record in records))
-        unique = UniqueNames()
-        for record in records:
-            unique.claim(record.name)
         inputs = () if self._is_function else content.inputs
         for name in dict.fromkeys(n for n in chain(inputs, content.tensors) if n not in produced):
-            node = unique.claim(re.sub(r"[^\w./-]", "_", short_reference(name), flags=re.ASCII))
+            node = self._names.claim(node_name_for(name))
             if name in inputs and node != short_reference(name):
                 warn(f"input {name!r} is named {node!r} in TensorFlow")
             sources.append(
@@ -115,22 +117,36 @@ class NodeWriter:
         """Write each node into a new NodeDef, which `add_node` returns."""
         for record in self._records:
             try:
-                self._fill(add_node(), record)
+                self._fill(node := add_node(), record)
+                if record.op in PLACEHOLDERS and not self._defaults.isdisjoint(record.outputs):
+                    self._add_default(node, add_node(), record.outputs[0])
             except Error as error:
                 raise name_error(error, f"node {record.name!r}") from error.__cause__
 
-    def warn_of_losses(self) -> None:
+    def _add_default(self, placeholder: Message, const: Message, name: str) -> None:
+        """Make a Placeholder take the input's stored value when it is not fed."""
+        value = self._content.tensors[name]
+        self._fill(
+            const,
+            NodeRecord(
+                self._names.claim(f"{placeholder.name}/default"), "Const", attrs={"value": value}
+            ),
+        )
+        placeholder.op, placeholder.input[:0] = "PlaceholderWithDefault", [const.name]
+        if "shape" not in placeholder.attr:
+            placeholder.attr["shape"].shape.unknown_rank = True
+
+    def warn_of_losses(self, marks_ends: bool) -> None:
         """Warn of what reading the file back would change.
 
-        A GraphDef's inputs, outputs and names of values all follow from its nodes.
+        A GraphDef's inputs, outputs and names of values all follow from its nodes, unless a
+        signature `marks_ends`.
         """
         content, nodes = self._content, RecordTable(self._records).all_columns()
         inputs = [r.outputs[0] for r in self._records if r.op in PLACEHOLDERS and r.outputs]
-        warn_of_ends("TensorFlow", content, "inputs", inputs)
-        warn_of_ends("TensorFlow", content, "outputs", sink_outputs(nodes))
-        warn_left_out(
-            "TensorFlow", "an input's stored value", [n for n in inputs if n in content.tensors]
-        )
+        if not marks_ends:
+            warn_of_ends("TensorFlow", content, "inputs", inputs)
+            warn_of_ends("TensorFlow", content, "outputs", sink_outputs(nodes))
         for name in sorted(edit_of(content).renamed & self._producers.keys()):
             record, index = self._producers[name]
             if short_reference(name) != self.reference(name):
@@ -142,6 +158,8 @@ class NodeWriter:
     def _fill(self, node: Message, record: NodeRecord) -> None:
         if record.domain or "" in record.inputs:
             raise UnsupportedError("TensorFlow has no operator domains and no omitted inputs")
+        if REFUSAL in record.attrs:
+            raise UnsupportedError(str(record.attrs[REFUSAL]))
         residue = _residue_of(record)
         node.CopyFrom(residue.rest)
         node.name, node.op = record.name, record.op

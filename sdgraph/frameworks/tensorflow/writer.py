@@ -23,18 +23,28 @@ _TITLE = "TensorFlow"
 def write(content: Content, output: Output) -> None:
     """Write a graph as a GraphDef: as text if the name ends in txt, and otherwise as binary."""
     slots = StandIns[Slot]()
-    skeleton = _graph(content, slots).SerializeToString(deterministic=True)
-    pieces = slots.swapped(skeleton, TENSOR_ROUTE, _tensor_pieces)
+    skeleton = graph_message(content, slots).SerializeToString(deterministic=True)
+    pieces = slots.swapped(skeleton, TENSOR_ROUTE, tensor_pieces)
+    write_message(pb.GraphDef, pieces, output, output.path.lower().endswith("txt"))
+    warn_of_omissions(content)
+
+
+def write_message(kind: type[Message], pieces: Pieces, output: Output, as_text: bool) -> None:
+    """Write an encoded message as the model's own file."""
     if pieces.size > protobuf.MAX_MESSAGE_BYTES:
         raise UnsupportedError(
             "the graph is past protobuf's limit of 2 GiB, so TensorFlow could not load it"
         )
-    if output.path.lower().endswith("txt"):
-        output.model.write(to_text(parse(pb.GraphDef, b"".join(pieces.chunks())), utf8=False))
+    if as_text:
+        output.model.write(to_text(parse(kind, b"".join(pieces.chunks())), utf8=False))
     else:
         output.expect(pieces.size)
         output.model.reserve(pieces.size)
         output.model.write_all(pieces.chunks())
+
+
+def warn_of_omissions(content: Content) -> None:
+    """Warn of the parts of a graph that a GraphDef has no place for."""
     warn_left_out(_TITLE, "metadata", content.metadata)
     warn_of_name(_TITLE, content)
     warn_of_opsets(_TITLE, content, [""])
@@ -43,7 +53,8 @@ def write(content: Content, output: Output) -> None:
         warn_left_out(_TITLE, "a function's metadata", body.metadata)
 
 
-def _tensor_pieces(slot: Slot) -> Pieces:
+def tensor_pieces(slot: Slot) -> Pieces:
+    """Encode the tensor that a stand-in stands for."""
     tensor, residue, label = slot
     if isinstance(tensor, bytes):
         return Pieces(len(tensor), [tensor])
@@ -56,7 +67,11 @@ def residue_of(content: Content) -> Message:
     return parse(pb.GraphResidue, residue_for(TENSORFLOW, content.residue))
 
 
-def _graph(content: Content, slots: StandIns[Slot]) -> Message:
+def graph_message(content: Content, slots: StandIns[Slot], marks_ends: bool = False) -> Message:
+    """Make the GraphDef, with stand-ins for its tensors.
+
+    `marks_ends` says that the caller writes which values are the inputs and the outputs.
+    """
     residue = residue_of(content)
     graph = residue.graph_rest
     producer = content.opsets.get("", 0 if residue.HasField("graph_rest") else DEFAULT_PRODUCER)
@@ -68,7 +83,7 @@ def _graph(content: Content, slots: StandIns[Slot]) -> Message:
     signatures = {f.signature.name: definition_of(f.signature) for f in graph.library.function}
     main = NodeWriter(content, signatures, slots, producer)
     main.fill(graph.node.add)
-    main.warn_of_losses()
+    main.warn_of_losses(marks_ends)
     for function, body in zip(graph.library.function, bodies.values(), strict=True):
         with naming(f"function {function.signature.name!r}"):
             nodes = NodeWriter(body, signatures, slots, producer, is_function=True)

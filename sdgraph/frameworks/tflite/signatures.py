@@ -61,7 +61,10 @@ def signatures_of(main: Content) -> dict[str, Signature]:
     signatures: dict[str, Signature] = {}
     for function, each in sorted(found, key=lambda pair: pair[1].get("position", 0)):
         inputs, outputs = ({e["name"] or "": e["value"] for e in each[s] or ()} for s in _SIDES)
-        signatures.setdefault(each.get("signature_key") or "", Signature(inputs, outputs, function))
+        holder = main if function is None else content_of(main.functions[function])
+        values = {name: holder.type_of(name) for name in (*inputs.values(), *outputs.values())}
+        signature = Signature(inputs, outputs, values, function)
+        signatures.setdefault(each.get("signature_key") or "", signature)
     return signatures
 
 

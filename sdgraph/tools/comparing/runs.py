@@ -22,7 +22,7 @@ from sdgraph.tools.comparing.structure import unmatched
 from sdgraph.tools.comparing.tensors import compare_tensors
 from sdgraph.tools.input_types import value_named, with_input_types
 from sdgraph.tools.running import run
-from sdgraph.tools.translating import lowering_of, require_rules
+from sdgraph.tools.translating import entry_graph, lowering_of, require_rules
 
 # Without tolerances, values may differ by this much of their largest element, by their dtypes' width.
 _ROUNDING = {2: 2e-2, 4: 1e-4, 8: 1e-9}
@@ -49,6 +49,8 @@ class _Side(NamedTuple):
             return cls(graph, label, {name: content.type_of(name) for name in content.inputs})
         with naming(label):
             require_rules(content.dialect, HUB)
+            content = entry_graph(content)
+            graph = graph_from(content, origin)
             return cls(
                 graph, label, {ref.name: ref.type for ref in lowering_of(content, HUB).inputs}
             )
@@ -107,7 +109,7 @@ def differences(
         if outcomes:
             _log_open_dims(types, shapes)
             if not outcomes[-1].differences:
-                _require_comparable(first.outputs, outcomes, bool(types))
+                _require_comparable(sides[0].graph.outputs, outcomes, bool(types))
                 if len(choices) > 1 and shapes is choices[-1]:
                     warn("neither model runs with open dims above 1; to try others, give --shape")
             return outcomes[-1].differences

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sdgraph.core import limits
 from sdgraph.core.elements import ELEMENTS
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
@@ -61,3 +62,24 @@ def real_fft(b: Builder, x: Ref, lengths: Sequence[int]) -> Ref:
         b.reshape(b.Gather(b.cast(y, x), b.const(n), axis=-1), shape) for n in (0, 1)
     )
     return from_parts(real, imaginary)
+
+
+def inverse_real_fft(b: Builder, x: Ref, length: int) -> Ref:
+    """Return the real numbers whose transform along the last axis starts with `x`."""
+    require(length > 0 and x.rank > 0, "its length is not that of its last axis")
+    limits.enforce_expansion(0, 8 * length)
+    places, (real, imaginary) = np.arange(length), parts_of(b, x)
+    mirrored = np.minimum(places, length - places)
+    # The imaginary part of a term that mirrors itself is ignored.
+    signs = b.const(np.sign(length - 2 * places) * (places > 0), real)
+    whole = [b.Gather(part, b.const(mirrored), axis=-1) for part in (real, imaginary)]
+    whole[1] = b.Where(b.Equal(signs, 0), 0, b.Mul(whole[1], signs))
+    pairs = b.Concat(*(b.reshape(part, [-1, length, 1]) for part in whole), axis=2)
+    y = b.Gather(b.DFT(b.cast(pairs, "float64"), axis=1, inverse=1), b.const(0), axis=2)
+    return b.reshape(b.cast(y, real), [b.Shape(real, end=-1), length])
+
+
+def product(b: Builder, x: Ref, y: Ref) -> Ref:
+    """Multiply complex numbers."""
+    (p, q), (r, s) = parts_of(b, x), parts_of(b, y)
+    return from_parts(b.Sub(b.Mul(p, r), b.Mul(q, s)), b.Add(b.Mul(p, s), b.Mul(q, r)))

@@ -1,6 +1,7 @@
 """Gathers, scatters and segments, as TensorFlow and the frameworks that follow it define them."""
 
 from sdgraph.translation.builder import BOOL, INT64, Builder
+from sdgraph.translation.control import while_loop
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
 from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
@@ -110,3 +111,26 @@ def with_diagonal(b: Builder, x: Ref, diagonal: Ref, offset: int = 0) -> Ref:
     after = b.Sub(b.Sub(columns, before), b.dim(diagonal, -1))
     spread = b.Unsqueeze(b.Pad(diagonal, b.vector([before, after]), None, [-1]), [-2])
     return b.Where(b.Equal(diagonal_offsets(b, rows, columns), offset), spread, x)
+
+
+def search_sorted(b: Builder, rows: Ref, values: Ref, is_after: bool) -> Ref:
+    """Return where each row of `values` would go in its sorted row, before equal numbers or after."""
+
+    def step(left: Ref, first: Ref, count: Ref) -> list[Ref]:
+        half = b.Div(count, 2)
+        middle = b.Add(first, half)
+        found = b.GatherElements(rows, b.Min(middle, b.Sub(b.dim(rows, 1), 1)), axis=1)
+        is_past = b.Not(b.Less(values, found)) if is_after else b.Less(found, values)
+        is_past = b.And(is_past, b.Greater(count, 0))
+        later = b.Sub(count, b.Add(half, 1))
+        return [
+            b.Div(left, 2),
+            b.Where(is_past, b.Add(middle, 1), first),
+            b.Where(is_past, later, half),
+        ]
+
+    size, shape = b.reshape(b.dim(rows, 1), []), b.Shape(values)
+    first = [size, b.fill(shape, 0, INT64), b.fill(shape, size)]
+    places = while_loop(b, first, lambda left, *_: b.Greater(left, 0), step)[1]
+    places.dims = values.dims
+    return places

@@ -11,20 +11,26 @@ import numpy as np
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
+from sdgraph.core.node_table import RecordTable
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import element_in
 from sdgraph.frameworks.tensorflow.naming import PLACEHOLDERS, output_labels
 from sdgraph.frameworks.tensorflow.ops import OPS
 from sdgraph.frameworks.tensorflow.to_onnx import (
+    boxes,
     control,
     convolution,
     image,
     index,
+    linear_algebra,
     lists,
     math,
     nn,
+    quantized,
     recurrent,
     shape,
+    signal,
+    tables,
 )
 from sdgraph.frameworks.tensorflow.to_onnx.calls import TensorFlowFrontend
 from sdgraph.frameworks.tensorflow.to_onnx.control import ROLES
@@ -35,6 +41,7 @@ __all__ = ["ROLES", "frontend", "rules"]
 
 rules = Rules(control.rules | image.rules | index.rules | lists.rules)
 rules |= math.rules | nn.rules | convolution.rules | recurrent.rules | shape.rules
+rules |= boxes.rules | linear_algebra.rules | quantized.rules | signal.rules | tables.rules
 
 # Outputs that serve only TensorFlow's own gradients and executor.
 _SCRATCH = ("reserve_space", "value_index")
@@ -61,9 +68,12 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     unused.update(*map(_scratch_outputs, nodes))
     outputs = tuple(name for name in content.outputs if name not in unused) or content.outputs
     tensors = {**content.tensors, **handles}
-    return TensorFlowFrontend(
-        content.changed(inputs=inputs, outputs=outputs, tensors=tensors), rules
+    table = RecordTable(tables.with_contents(nodes, content))
+    result = TensorFlowFrontend(
+        content.changed(nodes=table, inputs=inputs, outputs=outputs, tensors=tensors), rules
     )
+    result.defaults = {name: tensors[name] for name in inputs if name in tensors}
+    return result
 
 
 def _scratch_outputs(node: NodeRecord) -> list[str]:

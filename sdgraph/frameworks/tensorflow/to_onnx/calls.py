@@ -11,18 +11,22 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.order import ancestors
 from sdgraph.frameworks.tensorflow.checker import types_of
 from sdgraph.frameworks.tensorflow.messages import element_named
+from sdgraph.frameworks.tensorflow.naming import REFUSAL, VARIABLES
 from sdgraph.frameworks.tensorflow.ops import OPS
 from sdgraph.frameworks.tensorflow.to_onnx.control import ROLES, Function
+from sdgraph.frameworks.tensorflow.to_onnx.front import cutting_advice
 from sdgraph.frameworks.tensorflow.to_onnx.lists import require_ordered_writes
+from sdgraph.frameworks.tensorflow.to_onnx.signal import ON_PARTS
 from sdgraph.ops.definition import Attrs, OpDef
 from sdgraph.ops.signatures import plain_attrs
 from sdgraph.translation.builder import Builder, constant
 from sdgraph.translation.frames import collapse_loops
 from sdgraph.translation.lowering import Frontend
-from sdgraph.translation.refs import Ref
+from sdgraph.translation.refs import Ref, required
 from sdgraph.translation.rules import Rules, require, require_attribute_types
+from sdgraph.translation.vocabulary.complex_numbers import from_parts, parts_of
 
-_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+_ON_SHAPES = ("Rank", "Shape", "Size")
 
 
 class TensorFlowFrontend(Frontend):
@@ -35,6 +39,31 @@ class TensorFlowFrontend(Frontend):
         # The attributes of each call that is being inlined.
         self.callers: list[Mapping[str, object]] = [{}]
         self._bodies: dict[str, _Body] = {}
+
+    def apply(
+        self,
+        b: Builder,
+        node: NodeRecord,
+        rule: str,
+        inputs: list[Ref | None],
+        keywords: dict[str, object],
+    ) -> list[Ref]:
+        """Run a rule. On complex numbers, one that treats both parts alike runs once for each."""
+        first = inputs[0] if inputs else None
+        if first and first.parts and rule in _ON_SHAPES:
+            inputs = [first.parts[0]]
+        if not (first and rule in ON_PARTS and "complex" in first.element.name):
+            return self.rules.apply(rule, b, inputs, keywords)
+        parts = [parts_of(b, required(x)) for x in inputs[: ON_PARTS[rule]]]
+        sides = (
+            self.rules.apply(rule, b, [*side, *inputs[len(parts) :]], keywords)
+            for side in zip(*parts, strict=True)
+        )
+        return [from_parts(*pair) for pair in zip(*sides, strict=True)]
+
+    def advice(self) -> str | None:
+        graph = self.content
+        return cutting_advice(list(graph.nodes.records()), graph.outputs, graph.functions)
 
     def _attrs(self, node: NodeRecord, op: OpDef) -> Attrs:
         """Return the node's resolved attributes and defaults, without private ones like _class."""
@@ -75,7 +104,8 @@ class TensorFlowFrontend(Frontend):
         if node.op in self.content.functions:
             function = self._resolved({"func": node.op, "attrs": node.attrs})
             return "PartitionedCall", {"f": function}, ()
-        require(node.op not in _VARIABLES, "its value is not in the graph; freeze the model first")
+        require(REFUSAL not in node.attrs, str(node.attrs.get(REFUSAL)))
+        require(node.op not in VARIABLES, "its value is not in the graph; convert the SavedModel")
         if node.op not in self.rules:
             return node.op, {}, ()
         op = OPS[node.op]

@@ -1,12 +1,11 @@
-"""TensorFlow's ops on images and boxes."""
+"""TensorFlow's ops on images."""
 
-import math
 from collections.abc import Callable
 
 from sdgraph.frameworks.tensorflow.to_onnx.convolution import Ints, Layout, taps
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import NeedsShape, Ref
-from sdgraph.translation.rules import Rules, require
+from sdgraph.translation.rules import Rules
 from sdgraph.translation.vocabulary.arithmetic import floor_mod, reduce_axes
 from sdgraph.translation.vocabulary.images import resize_nearest, resize_scale
 from sdgraph.translation.vocabulary.nn import (
@@ -179,29 +178,3 @@ def _scale_saturation(b: Builder, x: Ref, factor: Ref) -> Ref:
     hue, top, spread = _hue_top_spread(b, x)
     saturation = b.Clip(b.Mul(_saturation(b, top, spread), b.cast(factor, x)), 0, 1)
     return _rgb(b, hue, top, b.Mul(saturation, top))
-
-
-@rules.op("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4")
-@rules.op("NonMaxSuppressionV5")
-def _suppress(
-    b: Builder,
-    boxes: Ref,
-    scores: Ref,
-    most: Ref,
-    *thresholds: Ref,
-    iou_threshold: float = 0,
-    pad_to_max_output_size: bool = False,
-) -> list[Ref]:
-    """Select boxes. `thresholds` are those for the overlap, the score and soft suppression."""
-    require(
-        len(thresholds) < 3 or not thresholds[2].value.any(), "soft suppression is not supported"
-    )
-    given = [*thresholds[:2]] or [b.const(iou_threshold)]
-    bounds = [b.reshape(b.cast(t, "float32"), [1]) for t in [*given, b.const(-math.inf)][:2]]
-    batch = [b.Unsqueeze(b.cast(x, "float32"), range(n)) for x, n in ((boxes, 1), (scores, 2))]
-    chosen = b.Gather(b.NonMaxSuppression(*batch, b.as_indices(most), *bounds), b.const(2), axis=1)
-    results = [chosen, b.Gather(scores, chosen)] if len(thresholds) > 2 else [chosen]
-    if pad_to_max_output_size:
-        missing = b.Sub(b.as_indices(most), b.Shape(chosen))
-        results = [b.Concat(x, b.fill(missing, 0, x), axis=0) for x in results]
-    return [*results, b.Size(chosen)]

@@ -1,5 +1,9 @@
 """TensorFlow's ops that take indices: gathers, scatters, segments, selections and diagonals."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rewrites import inverse_of
@@ -14,11 +18,12 @@ from sdgraph.translation.vocabulary.indexing import (
     one_hot,
     scatter,
     scatter_rows,
+    search_sorted,
     segments,
     true_places,
     with_diagonal,
 )
-from sdgraph.translation.vocabulary.nn import END
+from sdgraph.translation.vocabulary.nn import END, with_rank
 
 rules = Rules()
 
@@ -41,6 +46,30 @@ def _combine(b: Builder, x: Ref, indices: Ref, updates: Ref) -> Ref:
 
 rules["ScatterNd"] = lambda b, at, x, shape: scatter(b, b.fill(b.as_indices(shape), 0, x), at, x)
 rules["SparseTensorDenseAdd"] = lambda b, at, values, shape, x: scatter(b, x, at, values)
+
+
+@rules.op("SparseToDense")
+def _densify(
+    b: Builder, indices: Ref, shape: Ref, values: Ref, default: Ref, *, validate_indices: bool
+) -> Ref:
+    indices = indices if indices.rank == 2 else b.reshape(indices, [-1, 1])
+    values = b.Expand(values, b.dim(indices, 0))
+    return scatter(b, b.fill(b.as_indices(shape), default), indices, values, "none")
+
+
+@rules.op("LowerBound UpperBound")
+def _search(b: Builder, rows: Ref, values: Ref) -> Ref:
+    return search_sorted(
+        b, with_rank(b, rows, 2), with_rank(b, values, 2), b.node_op == "UpperBound"
+    )
+
+
+@rules.op("Bucketize")
+def _bucket(b: Builder, x: Ref, *, boundaries: Sequence[float]) -> Ref:
+    """Count the boundaries that are not above each number. Integers are compared as floats."""
+    x = x if x.is_float else b.cast(x, "float32")
+    is_below = b.Less(b.Unsqueeze(x, [-1]), b.const(np.float32(boundaries), x))
+    return b.Sub(len(boundaries), reduce_axes(b, "Sum", b.cast(is_below, "int32"), [-1], False))
 
 
 @rules.op("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin")
@@ -142,6 +171,9 @@ def _is_in_top(b: Builder, x: Ref, targets: Ref, count: Ref) -> Ref:
     above = reduce_axes(b, "Sum", b.cast(b.Greater(x, own), count), [1], False)
     are_finite = reduce_axes(b, "Min", b.Less(b.Abs(x), extreme(x, 1)), [1], False)
     return b.And(b.And(b.Less(above, count), are_finite), is_class)
+
+
+rules["InTopK"] = lambda b, x, targets, *, k: _is_in_top(b, x, targets, b.const(k, INT64))
 
 
 def _one_diagonal(k: Ref | None) -> int:

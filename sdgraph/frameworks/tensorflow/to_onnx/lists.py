@@ -15,7 +15,7 @@ from sdgraph.ops.dims import OPEN, dims_of
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.control import for_loop
 from sdgraph.translation.refs import Ref
-from sdgraph.translation.rules import Rules
+from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary import lists
 
 rules = Rules()
@@ -196,3 +196,9 @@ def _stack(b: Builder, items: Ref, shape: Ref, *, num_elements: int) -> Ref:
     if num_elements >= 0 and result.made_by("Slice") and result.dims:
         result.dims = (num_elements, *result.dims[1:])
     return result
+
+
+@rules.op("TensorListConcatV2")
+def _concat_list(b: Builder, items: Ref, shape: Ref, lengths: Ref) -> list[Ref]:
+    require(lengths.dims == (0,), "it gives the lengths of items that were never written")
+    return lists.concat(b, items, _element_shape(b, shape))

@@ -3,13 +3,15 @@
 import math
 from functools import reduce
 
+from sdgraph.core.elements import STRING
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.frameworks.tensorflow.messages import element_named
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary import arithmetic
+from sdgraph.translation.vocabulary import arithmetic, complex_numbers, special
 from sdgraph.translation.vocabulary.arithmetic import (
+    extreme,
     floor_div,
     floor_mod,
     reduce_axes,
@@ -19,17 +21,21 @@ from sdgraph.translation.vocabulary.arithmetic import (
     truncated,
 )
 from sdgraph.translation.vocabulary.bits import bitcast
-from sdgraph.translation.vocabulary.nn import flip, python_slice
+from sdgraph.translation.vocabulary.indexing import search_sorted
+from sdgraph.translation.vocabulary.nn import END, flip, python_slice, with_rank
 
 rules = Rules()
 _UNIFORM_LEVELS = {"float16": 1 << 10, "bfloat16": 1 << 7}
 
 rules.same_as(
     """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Pow Sigmoid Sign Sin
-    Sinh Sqrt Tan Tanh Add AddV2=Add Sub Mul Div RealDiv=Div Maximum=Max Minimum=Min IsInf IsNan=IsNaN
+    Sinh Sqrt Tan Tanh Add AddV2=Add Sub Div RealDiv=Div Maximum=Max Minimum=Min IsInf IsNan=IsNaN
     Less LessEqual=LessOrEqual Greater GreaterEqual=GreaterOrEqual LogicalAnd=And LogicalOr=Or
     LogicalNot=Not BitwiseAnd BitwiseOr BitwiseXor Invert=BitwiseNot MatrixDeterminant=Det
     SelectV2=Where"""
+)
+rules["Mul"] = lambda b, x, y: (
+    complex_numbers.product(b, x, y) if "complex" in x.element.name else b.Mul(x, y)
 )
 rules["Square"] = lambda b, x: b.Mul(x, x)
 rules["Reciprocal"] = rules["Inv"] = lambda b, x: b.Reciprocal(x) if x.is_float else b.Div(1, x)
@@ -57,6 +63,7 @@ rules["ClipByValue"] = lambda b, x, low, high: b.Max(b.Min(x, high), low)
 rules["ApproximateEqual"] = lambda b, x, y, *, tolerance: b.LessOrEqual(
     b.Abs(b.Sub(x, y)), tolerance
 )
+rules["Lgamma"], rules["Digamma"] = special.log_gamma, special.digamma
 rules["L2Loss"] = lambda b, x: b.Mul(b.ReduceSum(b.Mul(x, x), keepdims=0), 0.5)
 
 
@@ -78,9 +85,22 @@ rules["Select"] = select_rows
 @rules.op("Cast")
 def _cast(b: Builder, x: Ref, *, DstT: str) -> Ref:
     element = element_named(DstT)
-    if element is None or "complex" in DstT:
+    if element is None:
         raise UnsupportedError(f"ONNX runtimes cannot cast to {DstT}")
-    return b.cast(x, element)
+    if "complex" not in f"{DstT}{x.element}":
+        return b.cast(x, element)
+    require(element is not BOOL, "it casts complex numbers to bool")
+    is_complex = "complex" in x.element.name
+    parts = complex_numbers.parts_of(b, x) if is_complex else (x, b.fill(b.Shape(x), 0, x))
+    if "complex" not in DstT:
+        return b.cast(parts[0], element)
+    return complex_numbers.from_parts(*(b.cast(p, f"float{element.bits // 2}") for p in parts))
+
+
+@rules.op("AsString")
+def _as_text(b: Builder, x: Ref) -> Ref:
+    require(x.element.name in ("int32", "int64"), f"runtimes write {x.element} in their own way")
+    return b.cast(x, STRING)
 
 
 @rules.op("Bitcast")
@@ -182,3 +202,16 @@ def _random(b: Builder, shape: Ref, *, seed: int, seed2: int, dtype: str) -> Ref
         # Rounding to 16 bits could reach 1, which the range excludes.
         return b.Div(b.Floor(b.Mul(numbers, levels)), levels)
     return numbers
+
+
+@rules.op("Multinomial")
+def _sample(b: Builder, logits: Ref, count: Ref, *, seed: int, seed2: int) -> Ref:
+    """Draw from the running sum of each row's weights. A logit that is not finite has none."""
+    b.warn("draws other random numbers than TensorFlow, from the same distribution")
+    x = b.cast(with_rank(b, logits, 2), "float64")
+    x = b.Where(b.Less(b.Abs(x), math.inf), x, -math.inf)
+    weights = b.Exp(b.Sub(x, b.Max(reduce_axes(b, "Max", x, [1], True), extreme(x, -1, True))))
+    sums = b.CumSum(weights, b.const(1))
+    shares = b.RandomUniformLike(b.fill(b.vector([b.dim(x, 0), count]), 0, x))
+    targets = b.Mul(shares, b.Slice(sums, [-1], [END], [1]))
+    return search_sorted(b, sums, targets, is_after=True)

@@ -97,6 +97,19 @@ def _strided_slice(
     return strided_slice(b, x, b.entries(begin), b.entries(end), b.entries(strides), masks)
 
 
+@rules.op("TensorStridedSliceUpdate")
+def _update_slice(
+    b: Builder, x: Ref, begin: Ref, end: Ref, strides: Ref, new: Ref, **attrs: int
+) -> Ref:
+    """Take the slice of the elements' positions, and write to those."""
+    masks = {name: mask for name, mask in attrs.items() if name.endswith("_mask")}
+    positions = b.reshape(b.count_to(b.Size(x)), [b.Shape(x)])
+    places = _strided_slice(b, positions, begin, end, strides, **masks)
+    updates = b.reshape(b.Expand(new, b.Shape(places)), [-1])
+    flat = b.ScatterElements(b.reshape(x, [-1]), b.as_indices(places), updates)
+    return b.reshape(flat, [b.Shape(x)])
+
+
 rules["Pad"] = rules["PadV2"] = pad
 
 
