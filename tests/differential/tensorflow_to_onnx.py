@@ -16,6 +16,7 @@ from differential.tensorflow import (  # noqa: F401  (they register recipes)
     networks,
     nn_ops,
     programs,
+    signals,
 )
 from differential.tensorflow.calls import Call, Feeder
 from differential.tensorflow.judge import compiled_results, expected_of, other_results
@@ -32,14 +33,17 @@ def attempt(rule, draw, folder):
     call = None if rule in programs.PROGRAMS else Call(rule, draw)
     again = copy.deepcopy(draw)
     data, feeds, outputs = _graph(rule, call, Feeder(draw))
-    expected = [np.asarray(array) for array in expected_of(data, feeds, outputs)]
+    expected = [
+        np.asarray(array, object if type(array) is bytes else None)
+        for array in expected_of(data, feeds, outputs)
+    ]
 
     for name in ("m.pb", "m.onnx"):
         (folder / name).unlink(missing_ok=True)
     (folder / "m.pb").write_bytes(data)
     sdgraph.convert(folder / "m.pb", folder / "m.onnx", outputs=outputs)
     found = results_of(folder / "m.onnx", feeds)
-    found = [found[name] for name in outputs]
+    found = [_with_bytes(found[name]) for name in outputs]
 
     def others():
         yield from other_results(data, feeds, outputs)
@@ -56,8 +60,15 @@ def attempt(rule, draw, folder):
 
     if rule in _MOMENTS:
         _require_distribution(found[0], expected[0], *_MOMENTS[rule])
+    elif rule == "Multinomial":
+        _require_frequencies(found[0], expected[0])
     else:
         require_equal(found, expected, (call and call.scale) or 0, call and call.precision, others)
+
+
+def _with_bytes(array):
+    """TensorFlow gives text as bytes."""
+    return np.char.encode(array.astype(str)).astype(object) if array.dtype == object else array
 
 
 def _graph(rule, call, feeder):
@@ -87,3 +98,12 @@ def _require_distribution(found, expected, mean, variance):
         (numbers.mean(), numbers.var()), (mean, variance), 0.15, 0.15 * variance**0.5
     ):
         raise Wrong(f"the mean is {numbers.mean()} and the variance {numbers.var()}")
+
+
+def _require_frequencies(found, expected):
+    """Each class is drawn as often as by TensorFlow, within five standard deviations."""
+    require_equal([np.zeros_like(found)], [np.zeros_like(expected)])
+    for ours, theirs in zip(found, expected, strict=True) if found.size else ():
+        counts = [np.bincount(row, minlength=max(*ours, *theirs) + 1) for row in (ours, theirs)]
+        if (abs(counts[0] - counts[1]) > 5 * np.sqrt(counts[0] + counts[1])).any():
+            raise Wrong(f"the classes are drawn {counts[0]} times, not {counts[1]}")

@@ -30,6 +30,9 @@ def test_a_graph_built_in_memory():
         ("version1/safetensors", "m.safetensors"),
         ("version2/tflite", "m.tflite"),
         ("version2/tflite_state", "m.tflite"),
+        ("version2/checkpoint", "m.index"),
+        ("version2/savedmodel", "model"),
+        ("version2/savedmodel_v1", "model"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*no node reads its tensor")
@@ -40,7 +43,9 @@ def test_a_stored_model_keeps_its_residue(tmp_path, folder, name):
 
     def written(model):
         (tmp_path / model.name).mkdir()
-        return [path.read_bytes() for path in sdgraph.convert(model, tmp_path / model.name / name)]
+        kind = "savedmodel" if source.is_dir() else None
+        paths = sdgraph.convert(model, tmp_path / model.name / name, to_format=kind)
+        return [path.read_bytes() for path in paths]
 
     assert written(stored) == written(source)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.mutation import laid_out
 from support.specimens import MAKERS, specimens
 
 import sdgraph
@@ -65,10 +66,7 @@ def test_one_weight_costs_a_small_share_of_the_file(tmp_path, name):
 @pytest.mark.parametrize("kind", MAKERS)
 def test_every_reader_works_through_the_two_interfaces(tmp_path, kind):
     for number, files in enumerate(specimens(kind, tmp_path)):
-        folder = tmp_path / str(number)
-        folder.mkdir()
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
+        folder = laid_out(files, tmp_path / str(number)).parent
         model = next(iter(files))
         location = Folder({name: Recorder(data, name) for name, data in files.items()}, model)
         sdgraph.convert(location, tmp_path / "a.fb")

@@ -12,6 +12,7 @@ import tempfile
 import numpy as np
 import pytest
 from support import onnx_files
+from support.mutation import laid_out
 from support.paths import TINY
 from support.specimens import MAKERS, specimens
 
@@ -40,12 +41,9 @@ def forms_of(data, folder):
 @pytest.mark.parametrize("kind", MAKERS)
 def test_every_format_opens_saves_pickles_and_checks(tmp_path, kind):
     for number, files in enumerate(specimens(kind, tmp_path)):
-        folder = tmp_path / str(number)
-        folder.mkdir()
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
+        folder = laid_out(files, tmp_path / str(number)).parent
         path, (data, *others) = folder / next(iter(files)), files.values()
-        if others and kind in ("onnx", "safetensors"):
+        if others and kind in ("checkpoint", "onnx", "safetensors", "savedmodel"):
             with pytest.raises(sdgraph.FormatError, match=r"^<bytes>: .*in memory has no folder"):
                 sdgraph.open(data)
             continue

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from support.mutation import laid_out
 from support.specimens import MAKERS, specimens
 
 # Prints a digest of each conversion. The first argument is code that runs before them.
@@ -30,13 +31,7 @@ sources.reverse()
 
 
 def test_saved_bytes_do_not_depend_on_settings_or_on_earlier_saves(tmp_path):
-    sources = []
-    for kind in MAKERS:
-        files = specimens(kind, tmp_path)[0]
-        (tmp_path / kind).mkdir()
-        for name, data in files.items():
-            (tmp_path / kind / name).write_bytes(data)
-        sources.append(tmp_path / kind / next(iter(files)))
+    sources = [laid_out(specimens(kind, tmp_path)[0], tmp_path / kind) for kind in MAKERS]
 
     def digests(code, **variables):
         folder = tmp_path / variables["PYTHONHASHSEED"]

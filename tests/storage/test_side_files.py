@@ -183,5 +183,5 @@ def test_a_file_of_another_framework_is_named(tmp_path, content, cause):
 def test_a_saved_model_is_not_taken_for_caffe2(tmp_path):
     meta_graph = field(b"\x12", field(b"\x0a", b"node")) + field(b"\x22", field(b"\x0a", b"key"))
     (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01" + field(b"\x12", meta_graph))
-    with pytest.raises(sdgraph.UnsupportedError, match="is a TensorFlow SavedModel"):
+    with pytest.raises(sdgraph.FormatError, match="is not a valid MetaGraphDef"):
         sdgraph.open(tmp_path / "saved_model.pb")

@@ -83,6 +83,8 @@ CASES = [
     *(case("DepthToSpace", [normal(2, 8, 3, 2)], blocksize=2, mode=m) for m in ("DCR", "CRD")),
     case("SpaceToDepth", [normal(2, 2, 6, 3)], blocksize=3),
     *(case("Trilu", [normal(4, 5)], [np.array(k)], upper=k % 2) for k in (-1, 0, 1, 2)),
+    case("HardSigmoid", [normal(2, 3)], alpha=0.7),
+    case("HardSwish", [4 * normal(2, 3)]),
     case("Softsign", [normal(2, 3)]),
 ]
 IDS = [model.graph.name for model, _ in CASES]

@@ -10,6 +10,8 @@ import numpy as np
 import xxhash
 
 import sdgraph
+from sdgraph.encodings.sorted_table import read_table, table_bytes
+from sdgraph.storage.byte_source import Buffer
 from support.compare import plain
 
 _NUMBERS = [
@@ -81,12 +83,21 @@ def resealed(data):
     return data[:40] + struct.pack("<Q", checksum) + data[48:]
 
 
+def _with_mutated_entry(index, random):
+    """A checkpoint's index with one entry damaged, and with checksums that fit."""
+    table = read_table(Buffer(index))
+    key = random.choice(list(table))
+    return table_bytes((table | {key: mutated(table[key], random)}).items())
+
+
 def damaged(specimens, random):
-    files = dict(random.choice(specimens))
+    files = dict(original := random.choice(specimens))
     name = random.choice([next(iter(files)), *files])
     files[name] = mutated(files[name], random)
     if random.random() < 0.7:
         files[name] = resealed(files[name])
+    if name.endswith(".index") and random.random() < 0.8:
+        files[name] = _with_mutated_entry(original[name], random)
     return files
 
 
@@ -95,6 +106,7 @@ def laid_out(files, folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for name, data in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data)
     return folder / next(iter(files))
 
@@ -128,6 +140,7 @@ def exercise(path):
             "out.json",
             "out.dot",
             "out.tflite",
+            "out.index",
             f"out {path.name}",
         ):
             with suppress(sdgraph.Error):
@@ -135,6 +148,8 @@ def exercise(path):
         for dialect in ("samediff", "smaug"):
             with suppress(sdgraph.Error):
                 sdgraph.convert(path, path.with_name(f"{dialect}.fb"), ops=dialect)
+        with suppress(sdgraph.Error):
+            sdgraph.convert(path, path.with_name("folder"), to_format="savedmodel")
         with suppress(sdgraph.Error):
             graph = sdgraph.open(path)
             for name in list(graph.tensors)[:3]:

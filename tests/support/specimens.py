@@ -9,7 +9,8 @@ from safetensors.numpy import save
 import sdgraph
 from support import nnvm_files, onnx_files, samediff_files, tensorflow_files, tflite_files
 from support.graphs import chain, varied_graph
-from support.paths import TINY
+from support.paths import ROOT, TINY
+from support.saved_model_cases import COUNTER, PARTITIONED, files_in
 
 ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.int8([1]), "e": np.zeros(0)}
 
@@ -26,7 +27,13 @@ def _fb(folder):
     tflite = [files["m.tflite"] for files in _tflite(folder)]
     opened = map(
         sdgraph.open,
-        (TINY, mxnet, *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt")), *tflite),
+        (
+            TINY,
+            mxnet,
+            *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt")),
+            *tflite,
+            COUNTER,
+        ),
     )
     for graph in (varied_graph(), chain(30), *opened):
         yield _files(*sdgraph.save(graph, folder / "m.fb"))
@@ -86,6 +93,16 @@ def _tensorflow(folder):
     yield {"m.pbtxt": tensorflow_files.VARIED.encode()}
 
 
+def _savedmodel(folder):
+    for files in map(files_in, (COUNTER, PARTITIONED)):
+        yield dict(sorted(files.items(), key=lambda item: "saved_model" not in item[0]))
+
+
+def _checkpoint(folder):
+    yield _files(*sdgraph.save(ARRAYS, folder / "m.index"))
+    yield _files(*sdgraph.convert(ROOT / "tests/data/version2/checkpoint", folder / "m.index"))
+
+
 def _mxnet(folder):
     graph, arrays = nnvm_files.small_mxnet()
     params = nnvm_files.mxnet_params(arrays | {"arg:rows": nnvm_files.row_sparse()})
@@ -115,6 +132,8 @@ MAKERS = {
         _safetensors,
         _npz,
         _tensorflow,
+        _savedmodel,
+        _checkpoint,
         _mxnet,
         _nnvm,
         _tflite,

@@ -92,8 +92,8 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 @pytest.mark.parametrize("dialect", ["onnx", "samediff", "smaug"])
 def test_an_op_without_a_rule_refuses_whatever_depends_on_it(tmp_path, name, dialect):
-    (source,) = sdgraph.save(GRAPHS[name][0]("Lgamma"), tmp_path / "m.fb")
-    with pytest.raises(sdgraph.UnsupportedError, match=r"Lgamma .* no rule"):
+    (source,) = sdgraph.save(GRAPHS[name][0]("Ndtri"), tmp_path / "m.fb")
+    with pytest.raises(sdgraph.UnsupportedError, match=r"Ndtri .* no rule"):
         sdgraph.convert(source, tmp_path / "out.fb", ops=dialect)
     assert list(tmp_path.iterdir()) == [source]
 
@@ -105,8 +105,8 @@ def test_the_same_graphs_translate_with_an_op_that_has_one(name):
 
 
 def test_one_failed_output_refuses_the_graph_even_on_one_side_of_a_conditional():
-    graph = graph_of(*conditional("Abs"), node("Lgamma", "z", "b"), outputs=["y:0", "z:0"])
-    with pytest.raises(sdgraph.UnsupportedError, match="Lgamma"):
+    graph = graph_of(*conditional("Abs"), node("Ndtri", "z", "b"), outputs=["y:0", "z:0"])
+    with pytest.raises(sdgraph.UnsupportedError, match="Ndtri"):
         sdgraph.translate(graph, "onnx")
 
 
@@ -119,13 +119,13 @@ def test_an_output_that_was_asked_for_is_never_left_out(tmp_path):
 
 def test_a_branch_that_a_constant_rules_out_is_not_needed():
     nodes = conditional("Abs", "no")
-    nodes[6] = node("Lgamma", "b", "two", after=["if_true"])
+    nodes[6] = node("Ndtri", "b", "two", after=["if_true"])
     assert sdgraph.run(graph_of(*nodes), {"x": 5.0})["y:0"] == 1
 
 
 def test_failures_in_both_parts_of_a_loop_are_reported_at_once():
-    with pytest.raises(sdgraph.UnsupportedError, match=r"2 of 11 nodes(.|\n)*Digamma(.|\n)*Lgamma"):
-        sdgraph.translate(graph_of(*loop("Lgamma", "Digamma")), "onnx")
+    with pytest.raises(sdgraph.UnsupportedError, match=r"2 of 11 nodes(.|\n)*Erfinv(.|\n)*Ndtri"):
+        sdgraph.translate(graph_of(*loop("Ndtri", "Erfinv")), "onnx")
 
 
 def test_a_read_that_waits_for_a_write_but_takes_an_older_flow_is_refused():
@@ -144,7 +144,7 @@ def test_a_read_that_waits_for_a_write_but_takes_an_older_flow_is_refused():
 
 
 def test_inference_says_nothing_of_a_tainted_value():
-    nodes = conditional("Lgamma")
+    nodes = conditional("Ndtri")
     nodes[6] = node("Pack", "b", "two", "two", after=["if_true"], N=2)
     assert "y:0" not in sdgraph.infer(graph_of(*nodes)).values
 

@@ -175,6 +175,33 @@ ops.add(
     **kinds.INDEX_REDUCING,
 )
 
+
+def _top_types(data: Slot, *outputs: Slot, ret_typ: str, dtype: str, **_: object) -> None:
+    """The values and a mask have the input's dtype, and the indices that of the attribute."""
+    if ret_typ in ("both", "indices"):
+        outputs[-1].expect_element(ELEMENTS[dtype])
+    if ret_typ != "indices" and data.element:
+        outputs[0].expect_element(data.element)
+
+
+@ops.define(
+    "topk",
+    "data",
+    'axis: int? = -1; k: int = 1; ret_typ: string in ["both", "indices", "mask", "value"] = "indices"; '
+    f'is_ascend: bool = false; {DTYPE} = "float32"',
+    "output...",
+    output_count=lambda attrs: 1 + (attrs["ret_typ"] == "both"),
+    type_rule=_top_types,
+)
+def _top(data: Slot, *, axis: int | None, k: int, ret_typ: str, **_: object) -> list[Dims]:
+    """Without an axis, it takes from all elements. A `k` below 1 takes them all."""
+    shape = (math.prod(data.shape),) if axis is None else data.shape
+    along = axis_in(axis or 0, len(shape))
+    require_fit(not isinstance(size := shape[along], int) or k <= size, f"k={k} is too large")
+    shape = replaced(shape, along, k) if k > 0 else shape
+    return [data.shape] if ret_typ == "mask" else [shape] * (1 + (ret_typ == "both"))
+
+
 ops.add("Flatten", "data", shape_rule=shape_rules.flatten, **kinds.RESHAPING)
 ops.add(
     "squeeze", "data", "axis: list(int) = null", shape_rule=shape_rules.squeeze, **kinds.RESHAPING

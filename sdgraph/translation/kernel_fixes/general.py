@@ -178,6 +178,18 @@ def _without_diagonals(b: Builder, x: Ref, labels: str) -> tuple[Ref, str]:
     return x, labels
 
 
+@rules.op("Expand")
+def _expand(b: Builder, y: Ref, x: Ref, shape: Ref) -> Ref:
+    """Cut an axis of 1 that becomes empty. The optimiser takes such an Expand for one without effect."""
+    pairs = zip(reversed(x.dims or ()), reversed(y.dims or ()), strict=False)
+    axes = [-1 - back for back, pair in enumerate(pairs) if pair == (1, 0)]
+    return (
+        b.unfixed("Expand", b.Slice(x, [0] * len(axes), [0] * len(axes), axes), shape)
+        if axes
+        else y
+    )
+
+
 @rules.op("Pad")
 def _pad(
     b: Builder,

@@ -71,11 +71,12 @@ def inverse_real_fft(b: Builder, x: Ref, length: int) -> Ref:
     places, (real, imaginary) = np.arange(length), parts_of(b, x)
     mirrored = np.minimum(places, length - places)
     # The imaginary part of a term that mirrors itself is ignored.
-    signs = b.const(np.sign(length - 2 * places) * (places > 0), real)
+    signs = b.const(np.sign(2 * places - length) * (places > 0), real)
     whole = [b.Gather(part, b.const(mirrored), axis=-1) for part in (real, imaginary)]
     whole[1] = b.Where(b.Equal(signs, 0), 0, b.Mul(whole[1], signs))
     pairs = b.Concat(*(b.reshape(part, [-1, length, 1]) for part in whole), axis=2)
-    y = b.Gather(b.DFT(b.cast(pairs, "float64"), axis=1, inverse=1), b.const(0), axis=2)
+    # The forward transform of the conjugate, since onnxruntime's inverse scales in single precision.
+    y = b.Div(b.Gather(b.DFT(b.cast(pairs, "float64"), axis=1), b.const(0), axis=2), length)
     return b.reshape(b.cast(y, real), [b.Shape(real, end=-1), length])
 
 

@@ -44,7 +44,7 @@ def log_gamma(b: Builder, given: Ref) -> Ref:
 
 
 def digamma(b: Builder, given: Ref) -> Ref:
-    """Return the derivative of `log_gamma`. It is NaN at 0 and at the negative integers."""
+    """Return the derivative of `log_gamma`. It is minus infinity at 0, and NaN at the other poles."""
     x = b.cast(given, "float64")
     is_small, far, steps = _arguments(b, x)
     terms = [number / (2 * n) for n, number in enumerate(_BERNOULLI, 1)]
@@ -55,4 +55,4 @@ def digamma(b: Builder, given: Ref) -> Ref:
     mirrored = b.Where(
         b.Equal(fraction, 0), math.nan, b.Sub(y, b.Div(b.Mul(cosine, math.pi), sine))
     )
-    return b.cast(b.Where(b.Less(x, 0.5), mirrored, y), given)
+    return b.cast(b.Where(b.Equal(x, 0), -math.inf, b.Where(b.Less(x, 0.5), mirrored, y)), given)

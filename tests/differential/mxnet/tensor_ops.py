@@ -1,5 +1,7 @@
 """Recipes for MXNet's tensor operators."""
 
+import math
+
 import numpy as np
 
 from differential.draws import is_float
@@ -70,6 +72,18 @@ def _place(c):
     c.offer(axis=c.axis(len(shape)))
     c.version = c.draw.choice([904, 905, c.version])
     return [c.data(shape)]
+
+
+@recipes.op("topk")
+def _top(c):
+    """MXNet's sort leaves the order of equal numbers open, so all differ."""
+    shape = c.shape()
+    axis = c.draw.choice([None, c.axis(len(shape))])
+    c.set(axis=axis, k=c.draw.int(0, math.prod(shape) if axis is None else (shape or [1])[axis]))
+    numbers = np.unique(c.data((4 * math.prod(shape) + 4,), nan=False))
+    if len(numbers) < math.prod(shape):
+        raise Invalid("too few numbers differ")
+    return [c.draw.random.permutation(numbers)[: math.prod(shape)].reshape(shape)]
 
 
 @recipes.op("Reshape")

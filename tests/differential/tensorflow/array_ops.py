@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+import tensorflow as tf
 
 from differential.tensorflow.calls import Setting, Several, recipe
+from differential.verdicts import Invalid
 
 
 def _pairs(pairs):
@@ -163,6 +165,18 @@ def _strided_slice(c):
         for _ in "be"
     ]
     return [c.data(shape), *bounds, [draw.choice([1, 1, 1, 2, 3, -1, -2]) for _ in range(count)]]
+
+
+@recipe("TensorStridedSliceUpdate")
+def _update_slice(c):
+    inputs = _strided_slice(c)
+    masks = {name: mask for name, mask in c.attrs.items() if name.endswith("_mask")}
+    try:
+        with tf.Graph().as_default():
+            part = tf.strided_slice(np.zeros(inputs[0].shape), *np.int64(inputs[1:]), **masks)
+    except ValueError as error:
+        raise Invalid(str(error)[:100]) from None
+    return [*inputs, c.data(c.draw.broadcastable(tuple(part.shape)))]
 
 
 @recipe("Pad PadV2")

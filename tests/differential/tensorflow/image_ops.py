@@ -3,6 +3,7 @@
 import numpy as np
 
 from differential.tensorflow.calls import recipe
+from differential.verdicts import magnitude
 
 
 @recipe("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor")
@@ -55,6 +56,46 @@ def _suppress(c):
     overlap = c.attrs["iou_threshold"] = draw.choice([0.5, 0.25, 0.0, 1.0, 0.3])
     if c.name != "NonMaxSuppression":
         del c.attrs["iou_threshold"]
-    settings = [draw.size(most=8), overlap, draw.choice([-np.inf, 0, 0.5]), 0]
+    settings = [draw.size(most=8), overlap, draw.choice([-np.inf, 0, 0.5]), draw.choice([0, 0.5])]
     scores = c.data((count,), nan=False)
     return [corners.astype(c.dtype()), scores, *settings][: len(c.op.inputs)]
+
+
+@recipe("NonMaxSuppressionWithOverlaps")
+def _suppress_by_table(c):
+    count = c.draw.size(most=12)
+    table = np.float32(c.draw.random.integers(0, 5, (count, count)) / 4)
+    settings = [
+        c.draw.size(most=8),
+        c.draw.choice([0.5, 0.0, 0.9]),
+        c.draw.choice([-np.inf, 0, 0.5]),
+    ]
+    return [table, c.data((count,), 1, nan=False), *settings]
+
+
+def _corners(draw, *shape):
+    """Some lie outside the image, and those on a grid meet its pixels and edges."""
+    on_grid = draw.random.integers(-1, 6, (*shape, 4)) / 4
+    return np.float32(on_grid if draw.chance() else draw.random.uniform(-0.2, 1.2, (*shape, 4)))
+
+
+@recipe("CombinedNonMaxSuppression")
+def _suppress_classes(c):
+    """TensorFlow leaves the order of equal scores open, so all differ."""
+    draw = c.draw
+    batch, count, classes = shape = draw.size(most=3), draw.size(most=9), draw.size(1, 4)
+    scores = np.float32(draw.random.permutation(batch * count * classes) / 8 - 1).reshape(shape)
+    boxes = _corners(draw, batch, count, draw.choice([1, classes]))
+    thresholds = draw.choice([0.5, 0.25, 0.0, 1.0]), draw.choice([-np.inf, 0, 0.5])
+    return [boxes, scores, draw.int(1, 5), draw.int(1, 12), *thresholds]
+
+
+@recipe("CropAndResize")
+def _crop(c):
+    draw, count = c.draw, c.draw.size()
+    shape = (*draw.shape(3, 3, least=1), draw.size(1, 3))
+    c.attrs["extrapolation_value"] = draw.choice([0.0, -2.5])
+    images = np.int32(draw.ints(count, 0, shape[0] - 1))
+    x = c.terms(shape)
+    c.scale = max(c.scale, magnitude(x.astype(np.float32)))
+    return [x, _corners(draw, count), images, draw.ints(2, 1, 5)]

@@ -151,6 +151,35 @@ def _is_in_top(c):
     return [c.data((rows, classes)), targets, c.draw.int(0, classes - 1 if margin else classes + 1)]
 
 
+@recipe("InTopK")
+def _is_in_fixed_top(c):
+    *inputs, c.attrs["k"] = _is_in_top(c)
+    return inputs
+
+
+@recipe("SparseToDense")
+def _densify(c):
+    shape = c.draw.shape(1, 3)
+    indices = np.argwhere(c.draw.random.random(shape) < 0.4).astype(c.dtype())
+    values = c.data(c.draw.choice([(), (len(indices),)]), 2)
+    if len(shape) == 1 and c.draw.chance():
+        indices = indices.reshape(() if len(indices) == 1 and c.draw.chance() else -1)
+    return [indices, list(shape), values, c.data((), 2)]
+
+
+@recipe("LowerBound UpperBound")
+def _search(c):
+    rows, size = c.draw.size(), c.draw.size()
+    x = c.data((rows, size), nan=False)
+    return [x[:, ::-1].copy() if x.dtype == bool else np.sort(x), c.data((rows, c.draw.size()))]
+
+
+@recipe("Bucketize")
+def _bucket(c):
+    c.attrs["boundaries"] = sorted(c.draw.array((c.draw.size(),), "float32", nan=False).tolist())
+    return [c.data(c.draw.shape())]
+
+
 def _matrix(c):
     """Its shape, one of its diagonals, and that one's length."""
     shape = c.draw.shape(2)

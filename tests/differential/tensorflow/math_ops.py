@@ -6,6 +6,7 @@ import numpy as np
 
 from differential.draws import is_float
 from differential.tensorflow.calls import DTYPES, Several, recipe
+from differential.tensorflow.signals import quantized_range
 from differential.verdicts import Invalid, magnitude
 
 
@@ -215,3 +216,85 @@ def _checked(c):
     x = c.data(c.draw.shape())
     c.attrs |= {"message": "", "shape": c.draw.declared(x.shape, open_rank=True)}
     return [x]
+
+
+@recipe("Multinomial")
+def _sample(c):
+    shape = c.draw.size(most=3), c.draw.size(1)
+    return [c.data(shape, huge=False), c.draw.choice([0, 1, 4000, 4000])]
+
+
+@recipe("AsString")
+def _as_text(c):
+    c.attrs |= {"T": c.draw.choice(["int32", "int64"]), "scientific": False, "shortest": False}
+    return [c.data(c.draw.shape())]
+
+
+@recipe("Lgamma Digamma")
+def _gamma(c):
+    """TensorFlow's own error is relative to the terms that it sums."""
+    c.scale = 1
+    return [c.data(c.draw.shape())]
+
+
+def _matrices(c, *sizes):
+    """Far from singular, since rounding then decides the result."""
+    x = c.draw.random.uniform(-1, 1, sizes)
+    size = min(sizes[-2:])
+    x[..., c.draw.permutation(size) if c.name[:8] != "MatrixTr" else range(size), range(size)] += (
+        c.draw.choice([2, -2]) * max(sizes[-2:])
+    )
+    c.scale = 1
+    return x.astype(c.dtype())
+
+
+@recipe("Cholesky LogMatrixDeterminant Lu MatrixInverse")
+def _factor(c):
+    size = c.draw.size()
+    x = _matrices(c, *c.draw.shape(0, 2), size, size)
+    # Where Cholesky fails, TensorFlow leaves stray memory above the diagonal.
+    if c.name == "Cholesky" and size > 1:
+        x = x @ np.swapaxes(x, -1, -2) + np.triu(x, 1)
+    if c.name == "LogMatrixDeterminant" and c.draw.chance(0.2):
+        x[..., :1] = 0
+    return [x]
+
+
+@recipe("MatrixSolve MatrixSolveLs MatrixTriangularSolve")
+def _solve(c):
+    batch, rows = c.draw.shape(0, 2), c.draw.size()
+    own = c.draw.broadcastable(batch) if c.name == "MatrixTriangularSolve" else batch
+    x = _matrices(c, *own, rows, c.draw.size() if c.name == "MatrixSolveLs" else rows)
+    y = c.terms((*batch, rows, c.draw.size()), nan=False, inf=False)
+    return [x, y, c.draw.choice([0, 0.5])][: len(c.op.inputs)]
+
+
+@recipe("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4")
+def _round_trip(c):
+    shape, bits = c.draw.shape(least=1), c.draw.choice([2, 4, 8, 8, 16])
+    axis = c.draw.int(-1, len(shape) - 1)
+    c.attrs |= {"axis": axis} | ({} if c.name[-1] == "3" else {"num_bits": bits})
+    low, high = quantized_range(c.draw, shape, axis)
+    x = c.data(shape, huge=False, nan=False, inf=c.attrs["range_given"])
+    return [x, low.astype(x.dtype), high.astype(x.dtype), bits][: len(c.op.inputs)]
+
+
+@recipe("AudioSpectrogram")
+def _spectrogram(c):
+    c.attrs |= {"window_size": c.draw.choice([2, 5, 8, 30]), "stride": c.draw.int(1, 9)}
+    x = c.terms((c.draw.int(0, 50), c.draw.size(1, 2)), nan=False, inf=False)
+    return [x]
+
+
+@recipe("Mfcc")
+def _mfcc(c):
+    draw, bands = c.draw, c.draw.choice([1, 5, 40])
+    c.attrs |= {
+        "lower_frequency_limit": draw.choice([0, 20, 300.5]),
+        "upper_frequency_limit": draw.choice([1000, 3900.5, 4000, 8000]),
+        "filterbank_channel_count": bands,
+        "dct_coefficient_count": draw.int(1, bands),
+    }
+    c.scale = 1
+    shape = draw.size(1, 2), draw.size(), draw.choice([9, 33, 257])
+    return [abs(c.data(shape, huge=False, inf=False)), draw.choice([8000, 16000, 44100])]

@@ -201,7 +201,7 @@ def _ragged_array(rule, feeder):
 
 @program("EmptyTensorList TensorListReserve TensorListFromTensor TensorListPushBack")
 @program("TensorListSetItem TensorListScatterIntoExistingList TensorListLength")
-@program("TensorListGetItem TensorListGather TensorListStack")
+@program("TensorListGetItem TensorListGather TensorListStack TensorListConcatV2")
 def _list(rule, feeder):
     draw, items = feeder.draw, _Items(feeder)
 
@@ -250,6 +250,8 @@ def _list(rule, feeder):
         size = max(size, max(places, default=-1) + 1)
     common = {"input_handle": handle, "element_shape": items.element_shape(), **typed}
     read = one_of("TensorListGetItem", "TensorListGather", "TensorListStack")
+    if rule == "TensorListConcatV2":
+        return list(raw.TensorListConcatV2(leading_dims=np.int64([]), **common))
     if read == "TensorListStack":
         found = raw.TensorListStack(num_elements=draw.choice([-1, size]), **common)
     elif read == "TensorListGather":

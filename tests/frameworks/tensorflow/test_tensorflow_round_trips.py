@@ -221,15 +221,6 @@ def test_a_bad_graph_is_refused(opened, text, message):
         opened(text)
 
 
-def test_a_saved_model_is_recognised(tmp_path):
-    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x02\x12\x00")
-    for path in (tmp_path, tmp_path / "saved_model.pb"):
-        with pytest.raises(
-            sdgraph.UnsupportedError, match=r"SavedModel.*convert_variables_to_constants_v2"
-        ):
-            sdgraph.open(path)
-
-
 @corpus("tensorflow/saved_model/saved_model.pb")
 def test_the_graph_inside_a_real_saved_model_comes_back(path, tmp_path):
 

@@ -90,14 +90,17 @@ def test_a_function_that_calls_itself_is_refused():
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([node("VariableV2", "v"), node("Add", "y", "x", "v")], "freeze the model first"),
+        ([node("VariableV2", "v"), node("Add", "y", "x", "v")], "convert the SavedModel"),
         ([node("Cast", "y", "x", DstT="float16", SrcT="float32", Truncate=True)], "Truncate=True"),
         ([node("Relu", "y", "x", slope=2)], "slope=2 is not supported"),
         (
             [node("MaxPool", "y", "x", ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")],
             "the channels",
         ),
-        ([node("Lu", "a", "x"), node("Zeta", "y", "a", "a")], r"2 of 2 nodes(.|\n)*Lu(.|\n)*Zeta"),
+        (
+            [node("Erfinv", "a", "x"), node("Zeta", "y", "a", "a")],
+            r"2 of 2 nodes(.|\n)*Erfinv(.|\n)*Zeta",
+        ),
         (
             [node("TensorArrayWriteV3", "w", *"xxxx"), node("Relu", "y", "x").replace(after=["w"])],
             "takes the flow",

@@ -300,10 +300,12 @@ def test_a_newer_element_type_is_stored_but_not_decoded(tmp_path):
 
 def test_signatures(tmp_path):
     path = files.doubling_loop().write(tmp_path / "m.tflite")
-    assert sdgraph.signatures(path) == {
-        "double": sdgraph.Signature({"x": "x"}, {"y": "y"}),
-        "negate": sdgraph.Signature({"in": "a"}, {"out": "b"}, "other"),
+    found = sdgraph.signatures(path)
+    assert {name: (s.inputs, s.outputs, s.function) for name, s in found.items()} == {
+        "double": ({"x": "x"}, {"y": "y"}, None),
+        "negate": ({"in": "a"}, {"out": "b"}, "other"),
     }
+    assert found["negate"].values["a"] == sdgraph.open(path).functions["other"].values["a"]
     for source in (path, sdgraph.convert(path, tmp_path / "m.fb")[0]):
         graph = sdgraph.open(source, signature="negate")
         assert (graph.inputs, list(graph.functions)) == (("a",), ["main", "condition", "body"])

@@ -142,7 +142,7 @@ def test_inference_keeps_the_scales(cnn):
 def test_a_part_gets_a_signature_that_fits(cnn, tmp_path):
     back = through(sdgraph.extract(cnn, ["q"], ["conv"]), tmp_path / "m.tflite")
     assert (back.values["q"], list(back.tensors)) == (cnn.values["q"], ["w", "bias"])
-    assert sdgraph.signatures(back) == {"serving_default": ({"q": "q"}, {"conv": "conv"}, None)}
+    assert sdgraph.signatures(back)["serving_default"][:2] == ({"q": "q"}, {"conv": "conv"})
     assert sdgraph.check(back) == []
 
 

@@ -211,6 +211,23 @@ def _argmax_or_argmin(b: Builder, x: Ref, *, axis: int | None, keepdims: bool) -
     )
 
 
+@rules.op("topk")
+def _top(
+    b: Builder, x: Ref, *, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: str
+) -> list[Ref]:
+    numbers, along = (b.reshape(x, [-1]), 0) if axis is None else (x, axis % x.rank)
+    count = b.ints([k]) if k > 0 else b.dim(numbers, along)
+    values, places = b.add(
+        "TopK", [numbers, count], {"axis": along, "largest": int(not is_ascend)}, 2
+    )
+    if ret_typ == "mask":
+        zeros, ones = b.fill(b.Shape(numbers), 0, x), b.fill(b.Shape(places), 1, x)
+        return [b.reshape(b.ScatterElements(zeros, places, ones, axis=along), [b.Shape(x)])]
+    return {"value": [values], "both": [values, b.cast(places, dtype)]}.get(
+        ret_typ, [b.cast(places, dtype)]
+    )
+
+
 @rules.op("dot")
 def _dot(b: Builder, x: Ref, y: Ref, *, transpose_a: bool, transpose_b: bool) -> Ref:
     """A transpose moves one axis to the other end."""

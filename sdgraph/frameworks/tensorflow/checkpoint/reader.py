@@ -51,15 +51,10 @@ def read_checkpoint(source: Source, index: ByteSource, prefix: str) -> Checkpoin
     header = _header(table.pop(b"", None))
     entries = {key: parse(pb.BundleEntryProto, value) for key, value in table.items()}
     shards = _Shards(source, prefix, header.num_shards)
-    of_slices = {
-        slices.slice_key(key, slices.extents_of(piece))
-        for key, entry in entries.items()
-        for piece in entry.slices
-    }
     tensors, residue, copied = dict[str, Tensor](), pb.CheckpointResidue(header=header), 0
     for key, entry in entries.items():
         kept = residue.entries.add(key=key, entry=entry)
-        if key in of_slices:
+        if key.startswith(slices.KEY_START):
             continue
         if not isinstance(name := decode_text(key), str):
             raise FormatError(f"its key {key[:200]!r} is not valid UTF-8")

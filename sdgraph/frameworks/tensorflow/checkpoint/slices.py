@@ -14,6 +14,8 @@ from sdgraph.core.tensors import ArrayTensor, Tensor, drain
 from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.storage.tensor_views import MappedTensor
 
+# The key of a slice starts with this, and no tensor's does.
+KEY_START = b"\0"
 # The start and the stop on each axis.
 Box = tuple[tuple[int, int], ...]
 # The start and the length on each axis, as TensorFlow gives them. A whole axis has the length -1.

@@ -11,10 +11,8 @@ from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors
 from sdgraph.core.residue import tag_residue
 from sdgraph.core.signature import Signature
-from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in, refined
 from sdgraph.encodings.protobuf.messages import Message
-from sdgraph.frameworks.tensorflow.attributes import attr_value
 from sdgraph.frameworks.tensorflow.freezing.body import Body, Bound
 from sdgraph.frameworks.tensorflow.freezing.inlining import Inliner
 from sdgraph.frameworks.tensorflow.freezing.library import Library, needs_all_edges, running_order
@@ -70,9 +68,6 @@ class _Freezing:
         nodes = list(graph.nodes.records())
         self._producers = {name: node for node in nodes for name in node.outputs}
         key = signatures.chosen_key(residue)
-        self._definition = (
-            pb.SignatureDef() if key is None else residue.meta_graph.signature_def[key]
-        )
         self._signature = (
             Signature({}, {}, {})
             if key is None
@@ -89,6 +84,14 @@ class _Freezing:
             if n not in self._producers
         ]:
             raise FormatError(f"its signature names {some_of(missing)}, which no node makes")
+
+        defaults = {} if key is None else residue.meta_graph.signature_def[key].defaults
+        if optional := [
+            own
+            for own, name in self._signature.inputs.items()
+            if own in defaults or self._producers[name].op == "PlaceholderWithDefault"
+        ]:
+            warn(f"input {some_of(optional)} loses its default, and must be fed")
 
         # Of two keys for one tensor, TensorFlow too would take only one.
         keys = {name: key for key, name in reversed([*self._signature.inputs.items()])}
@@ -133,8 +136,6 @@ class _Freezing:
             heads.append(
                 NodeRecord(ends.claim(node_name_for(name)), "Placeholder", (), (name,), attrs)
             )
-            if (default := self._default(source, value)) is not None:
-                body.tensors[name] = default
         body.nodes[:0] = heads
 
         def add_output(node: str, name: str, value: str, dtype: AttrValue) -> None:
@@ -207,19 +208,6 @@ class _Freezing:
             own = Value(None, output_shapes(node).get(source))
         own = Value(element_in(own) or element_named(self._dtype(source)), own.shape)
         return own if own.shape is not None else refined(own, self._stated_type(source)) or own
-
-    def _default(self, source: str, value: Value) -> Tensor | None:
-        """Return what an input is when it is not fed, if that is a constant."""
-        node, default = self._producers[source], None
-        if node.op == "PlaceholderWithDefault" and node.inputs:
-            default = self._graph.tensors.get(node.inputs[0])
-        for key, name in self._signature.inputs.items():
-            if name == source and key in self._definition.defaults:
-                found = attr_value(pb.AttrValue(tensor=self._definition.defaults[key]))
-                default = found if isinstance(found, Tensor) else None
-        return (
-            default if default and refined(value, Value(default.element, default.shape)) else None
-        )
 
 
 def _shape_attr(value: Value) -> AttrValue:

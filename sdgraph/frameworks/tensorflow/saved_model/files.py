@@ -1,6 +1,7 @@
 """The files of a SavedModel's folder."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -22,6 +23,12 @@ CHECKPOINT_PREFIX = "variables/variables"
 ASSET_FOLDERS = ("assets/", "assets.extra/")
 # What TensorFlow and Keras write beside the graph.
 _USUAL_FILES = (FINGERPRINT, "keras_metadata.pb", "debug/saved_model_debug_info.pb")
+# Other models in its folder, such as the result of converting it, are no part of it.
+_OTHER_MODEL = re.compile(
+    r".*\.(bin|dot|fb|gguf|h5|index|keras|npz|onnx(\.\d+)?(\.data)?|params|pb(txt)?|pth?|safetensors|tflite"
+    r"|data-\d+-of-\d+)",
+    re.IGNORECASE | re.DOTALL,
+)
 _META_GRAPHS = 2
 
 
@@ -78,6 +85,8 @@ def other_files(source: Source, heads: Sequence[Message]) -> dict[str, ByteSourc
             continue
         if path in _USUAL_FILES or path.startswith(ASSET_FOLDERS):
             files[path] = source.open(source.location.side_file(path))
+        elif _OTHER_MODEL.fullmatch(path):
+            continue
         elif (file := _readable(source.location, path)) and file.size <= room:
             files[path], room = file, room - file.size
         else:
@@ -96,13 +105,14 @@ def _readable(model: Location, path: str) -> ByteSource | None:
 
 
 def _walk(model: Location) -> Iterator[tuple[str, Location]]:
-    """Yield what is under the model's folder, but for hidden names and what links to folders hold."""
+    """Yield what is under the model's folder, but not hidden names, links to folders or other models."""
     pending = [(name, model.sibling(name)) for name in sorted(model.sibling_names(), key=_priority)]
     for path, location in pending:
         if not location.name.startswith("."):
             yield path, location
-            if not location.is_link():
-                pending += [(f"{path}/{child.name}", child) for child in location.children()]
+            inner = [] if location.is_link() else location.children()
+            if path.startswith("assets") or not any(child.name in MAIN_FILES for child in inner):
+                pending += [(f"{path}/{child.name}", child) for child in inner]
 
 
 def _priority(name: str) -> tuple[bool, str]:

@@ -73,6 +73,8 @@ def read(source: Source) -> Content:
     if has_variables and residue.meta_graph.saver_def.restore_op_name:
         source.missing_data = source.missing_data or missing
     others = files.other_files(source, heads)
+    if source.missing_data:
+        source.report.add_flaw("", source.missing_data)
 
     def completed() -> Message:
         del residue.files[:]

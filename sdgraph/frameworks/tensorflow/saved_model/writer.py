@@ -13,6 +13,7 @@ from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.encodings.protobuf.splice import Pieces, StandIns
 from sdgraph.frameworks.tensorflow.checker import types_at_cut
+from sdgraph.frameworks.tensorflow.checkpoint.slices import KEY_START
 from sdgraph.frameworks.tensorflow.checkpoint.writer import write_data
 from sdgraph.frameworks.tensorflow.messages import META_GRAPH_ROUTE, code_for, pb, storage_of
 from sdgraph.frameworks.tensorflow.naming import VARIABLES, node_name_for, short_reference
@@ -106,7 +107,7 @@ def _require_restorable(variables: Mapping[str, Tensor], checkpoint: Message) ->
     """Refuse a variable that the graph, which states its key and its type, could not restore."""
     for kept in checkpoint.entries:
         storage = storage_of(kept.entry.dtype)
-        if storage is None or kept.key.startswith(b"\0"):
+        if storage is None or kept.key.startswith(KEY_START):
             continue
         key = kept.key.decode(errors="replace")
         if key not in variables:

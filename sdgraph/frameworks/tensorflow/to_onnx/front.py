@@ -15,7 +15,7 @@ _READING = re.compile(
 )
 _NO_NUMBERS = ("string", "resource", "variant")
 # How each op of version 1 changes the number of conditionals and loops that its results are in.
-_NESTING = {"Switch": 1, "Merge": -1, "Enter": 2, "Exit": -2}
+_NESTING = {"Switch": 1, "Merge": -1, "Enter": 1, "Exit": -1}
 
 
 def cutting_advice(
@@ -53,26 +53,39 @@ def _reading_functions(functions: Mapping[str, Graph]) -> set[str]:
     return set(pending)
 
 
+def _nested(nodes: Sequence[NodeRecord]) -> set[str]:
+    """Return the nodes whose results are inside a conditional or a loop of version 1."""
+    # A loop's own Switches and Merges read these, and lead neither in nor out.
+    of_loops = {name for n in nodes if n.op in (*BACK_EDGES, "LoopCond") for name in n.outputs}
+    depths: dict[str, int] = {}
+    for node in nodes:
+        depth = max((depths.get(name, 0) for name in (*node.inputs, *node.after)), default=0)
+        depth += _NESTING.get(node.op, 0) if of_loops.isdisjoint(node.inputs) else 0
+        depths.update(dict.fromkeys((node.name, *node.outputs), depth))
+    return {node.name for node in nodes if depths[node.name] > 0}
+
+
 def _front(nodes: Sequence[NodeRecord], reading: set[str]) -> set[str]:
-    """Return the reading nodes, and those after them until a tensor of numbers is outside any branch."""
-    depths, front = dict[str, int](), set[str]()
-    # The front's values at which no cut can be made.
-    inner = set[str]()
-    for _ in range(2 if any(node.op in BACK_EDGES for node in nodes) else 1):
-        for node in nodes:
-            sources = (*node.inputs, *node.after)
-            depth = max((depths.get(name, 0) for name in sources), default=0)
-            depth = depths.get(node.name, depth + _NESTING.get(node.op, 0))
-            depths.update(dict.fromkeys((node.name, *node.outputs), depth))
-            is_reading = _READING.fullmatch(node.op) or not reading.isdisjoint(
-                (node.op, *called_functions(node.attrs))
-            )
-            if is_reading or not inner.isdisjoint(sources):
-                front.add(node.name)
-                kinds = dict(edge_types(node, {}))
-                inner.update(
-                    name
-                    for name in (node.name, *node.outputs)
-                    if depth > 0 or kinds.get(name, "").startswith(_NO_NUMBERS)
-                )
+    """Return the reading nodes, and those after them up to the first place that can be cut."""
+    nested, readers = _nested(nodes), dict[str, list[NodeRecord]]()
+    for node in nodes:
+        for name in (*node.inputs, *node.after):
+            readers.setdefault(name, []).append(node)
+    pending = [
+        node
+        for node in nodes
+        if _READING.fullmatch(node.op)
+        or reading.intersection((node.op, *called_functions(node.attrs)))
+    ]
+    front = set[str]()
+    while pending:
+        if (node := pending.pop()).name in front:
+            continue
+        front.add(node.name)
+        kinds = dict(edge_types(node, {}))
+        for name in (node.name, *node.outputs):
+            is_inner = node.name in nested or kinds.get(name, "").startswith(_NO_NUMBERS)
+            # A TensorArray's flow is a number only in name.
+            users = readers.get(name, ())
+            pending += (n for n in users if is_inner or n.op.startswith("TensorArray"))
     return front

@@ -68,7 +68,7 @@ def _search(b: Builder, rows: Ref, values: Ref) -> Ref:
 def _bucket(b: Builder, x: Ref, *, boundaries: Sequence[float]) -> Ref:
     """Count the boundaries that are not above each number. Integers are compared as floats."""
     x = x if x.is_float else b.cast(x, "float32")
-    is_below = b.Less(b.Unsqueeze(x, [-1]), b.const(np.float32(boundaries), x))
+    is_below = b.Less(b.Unsqueeze(x, [-1]), b.const(np.array(boundaries, np.float32), x))
     return b.Sub(len(boundaries), reduce_axes(b, "Sum", b.cast(is_below, "int32"), [-1], False))
 
 

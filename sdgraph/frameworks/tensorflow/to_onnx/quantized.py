@@ -89,7 +89,8 @@ def _quantize(
     else:
         scaled = b.Mul(b.Sub(b.Max(b.Min(x, high), low), low), density)
         levels = rounded_away(b, b.Add(scaled, first)) if first else b.Floor(b.Add(scaled, 0.5))
-    return [levels, *(n if axis == -1 else b.reshape(n, [-1]) for n in (low, high))]
+    shape = [] if axis == -1 or x.size(axis) == 1 else [-1]
+    return [levels, b.reshape(low, shape), b.reshape(high, shape)]
 
 
 @rules.op("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4")

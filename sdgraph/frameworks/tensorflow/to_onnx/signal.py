@@ -28,7 +28,12 @@ rules["Real"] = lambda b, x: parts_of(b, x)[0]
 rules["Imag"] = lambda b, x: parts_of(b, x)[1]
 rules["Angle"] = lambda b, x: atan2(b, *reversed(parts_of(b, x)))
 rules["ComplexAbs"] = complex_numbers.magnitude
-rules["IRFFT"] = lambda b, x, length: complex_numbers.inverse_real_fft(b, x, *length.ints)
+
+
+@rules.op("IRFFT")
+def _inverse_real_fft(b: Builder, x: Ref, lengths: Ref) -> Ref:
+    (length,) = lengths.ints
+    return complex_numbers.inverse_real_fft(b, x, length)
 
 
 @rules.op("Conj")
@@ -98,4 +103,6 @@ def _mfcc(
     energies = b.MatMul(magnitudes, b.Max(b.Sub(1, b.Abs(distances)), 0))
     logarithms = b.Log(b.Where(b.Less(energies, _FLOOR), _FLOOR, energies))
     angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * np.pi / bands
-    return b.MatMul(logarithms, np.sqrt(2 / bands) * np.cos(angles))
+    # TensorFlow gives zeros if the upper limit is past the spectrogram's last bin.
+    has_bins = b.Less(last, b.cast(b.dim(x, 2), x))
+    return b.Where(has_bins, b.MatMul(logarithms, np.sqrt(2 / bands) * np.cos(angles)), 0)
