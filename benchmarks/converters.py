@@ -30,7 +30,13 @@ def keras_model(writer: str, name: str, path: Path) -> Path:
 
 
 def compare_commands(
-    table: Table, label: str, origin: str, source: Path, flags: tuple[object, ...], at_least: float
+    table: Table,
+    label: str,
+    origin: str,
+    source: Path,
+    flags: tuple[object, ...],
+    at_least: float,
+    memory_share: float = 0.333,
 ) -> None:
     """Adds the rows for translating a file, and for running the results. `flags` are tf2onnx's."""
     ours, theirs = source.with_suffix(".onnx"), source.with_suffix(".peer.onnx")
@@ -43,7 +49,7 @@ def compare_commands(
     table.faster(f"Translate {label} from {origin}", times[0], "tf2onnx", times[1], at_least)
     peak = peak_memory(_TF2ONNX, *flags, python=TENSORFLOW_PYTHON)
     own_peak = command_memory("convert", source, ours)
-    table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, 0.333, mebibytes)
+    table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, memory_share, mebibytes)
     _compare_runs(table, label, ours, theirs)
 
 

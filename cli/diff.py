@@ -1,6 +1,7 @@
 """sdgraph diff"""
 
 from dataclasses import asdict
+from functools import partial
 
 import click
 
@@ -65,10 +66,18 @@ def diff(
     if max(len(formats), len(params)) > 2:
         raise click.UsageError("--from and --params may each be given twice at most")
     sides = zip(files, (formats * 2 or [None] * 2), (*params, None, None), strict=False)
-    a, b = (
-        sdgraph.open(file, format=name, params=weights or None, signature=signature)
+    openers = [
+        partial(sdgraph.open, file, format=name, params=weights or None)
         for file, name, weights in sides
-    )
+    ]
+    a, b = graphs = [opener() for opener in openers]
+    if signature is not None:
+        # One of them may be the translation of that signature, and so have none.
+        has_any = [bool(sdgraph.signatures(graph)) for graph in graphs]
+        a, b = (
+            opener(signature=signature) if has or not any(has_any) else graph
+            for opener, graph, has in zip(openers, graphs, has_any, strict=True)
+        )
     if shapes:
         a, b = sdgraph.infer(a, shapes), sdgraph.infer(b, shapes)
     feeds = dict(sdgraph.open(feed).tensors) if feed else None

@@ -84,8 +84,8 @@ class Format:
         """Return how to write the graph as a folder, if a model of this format is one."""
         return None
 
-    def weights(self, content: Content, target: Format) -> Content:
-        """Return what a format of weights alone gets of a graph that this format has read."""
+    def weights(self, content: Content, target: str) -> Content:
+        """Return what `target`, a format of weights alone, gets of a graph that this format has read."""
         return content
 
     def holds_only_weights(self, path: str) -> bool:

@@ -81,6 +81,11 @@ def convert(
             with naming(location.path):
                 whole = entry_graph(whole, outputs or ())
             graph = graph_from(whole, origin_of(opened))
+            is_stored = not (is_translated or has_no_graph) and chosen.holds_whole_models
+            if is_stored and whole is not content_of(opened):
+                warn(
+                    "a cut or a new type is for one signature, so only its frozen graph is written"
+                )
         if is_cut:
             graph = extract(graph, inputs, outputs)
         if (is_cut or shapes or dtypes) and not has_no_graph:

@@ -83,7 +83,7 @@ def _adapt_to_format(content: Content, chosen: Format) -> Content:
         return content if chosen.holds_quantization else _without_quantization(content, chosen)
     if not chosen.dialects:
         if source := FORMATS.own.get(format_of(content.residue) or ""):
-            content = source.weights(content, chosen)
+            content = source.weights(content, chosen.name)
         tensors = _all_tensors(content, chosen)
         warn_of_attachments(chosen.name, content)
         return Content(tensors=tensors, metadata=content.metadata, residue=content.residue)

@@ -201,6 +201,13 @@ class Lowering:
     def defaults(self) -> Mapping[str, Tensor]:
         return self._frontend.defaults
 
+    def ends(self) -> tuple[list[Ref], tuple[str, ...]]:
+        """Return the inputs that must be fed, and the outputs. Only the latter have those for state."""
+        optional = self._frontend.defaults.keys() | self._frontend.internal
+        return [
+            ref for ref in self.inputs if ref.name not in optional
+        ], self._frontend.content.outputs
+
     def values(self, nodes: list[NodeRecord]) -> Scope:
         """Translate these nodes of the main graph, and return the scope. Failures are only recorded."""
         frontend, content = self._frontend, self._frontend.content

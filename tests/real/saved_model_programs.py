@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import lookup_ops
 
 v1 = tf.compat.v1
 X = np.float32([[1, -2, 3], [0.5, 4, -1]])
@@ -231,6 +232,8 @@ def version_1_state(folder):
         following = state * scale + tf.reduce_sum(x, 0)
         with tf.control_dependencies([v1.assign(state, following)]):
             y = following * 2
-        main_op = v1.local_variables_initializer()
-        save_version_1(folder, session, {"x": x}, {"y": y}, main_op=main_op).save()
+        from_ids = lookup_ops.index_to_string_table_from_tensor(["a", "b", "c"])
+        name = from_ids.lookup(tf.argmax(y)[None])
+        main_op = tf.group(v1.local_variables_initializer(), v1.tables_initializer())
+        save_version_1(folder, session, {"x": x}, {"y": y, "name": name}, main_op=main_op).save()
     return {"x": X}

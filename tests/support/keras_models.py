@@ -78,3 +78,11 @@ def frozen(name, path, lowers_control_flow=True):
     path.write_bytes(graph.as_graph_def().SerializeToString())
     x = random.standard_normal([2, *(size or 7 for size in spec.shape[1:])], np.float32)
     return x, function(tf.constant(x)).numpy()
+
+
+def exported(name, path):
+    """Writes a SavedModel as Keras exports it. Gives an input and its result."""
+    model, random = _seeded(name)
+    model.export(path, verbose=False)
+    x = random.standard_normal([2, *(size or 7 for size in model.inputs[0].shape[1:])], np.float32)
+    return x, model(x).numpy()

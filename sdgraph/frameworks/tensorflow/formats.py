@@ -98,7 +98,7 @@ class SavedModelFormat(Format):
 
         write(content, output)
 
-    def weights(self, content: Content, target: Format) -> Content:
+    def weights(self, content: Content, target: str) -> Content:
         from sdgraph.frameworks.tensorflow.saved_model.model import as_checkpoint
 
         return CheckpointFormat().weights(as_checkpoint(content), target)
@@ -141,7 +141,7 @@ class CheckpointFormat(Format):
 
         write(content, output)
 
-    def weights(self, content: Content, target: Format) -> Content:
+    def weights(self, content: Content, target: str) -> Content:
         from sdgraph.frameworks.tensorflow.checkpoint.writer import exported
 
-        return content if target.name == self.name else exported(content, target)
+        return content if target == self.name else exported(content, target)

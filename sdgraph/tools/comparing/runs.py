@@ -40,20 +40,21 @@ class _Side(NamedTuple):
     label: str
     # The inputs that must be fed.
     inputs: dict[str, Value]
+    outputs: tuple[str, ...]
 
     @classmethod
     def of(cls, graph: Graph, label: str) -> "_Side":
         content, origin = content_of(graph), origin_of(graph)
         label = origin.path if origin else label
         if content.dialect == HUB:
-            return cls(graph, label, {name: content.type_of(name) for name in content.inputs})
+            inputs = {name: content.type_of(name) for name in content.inputs}
+            return cls(graph, label, inputs, content.outputs)
         with naming(label):
             require_rules(content.dialect, HUB)
             content = entry_graph(content)
-            graph = graph_from(content, origin)
-            return cls(
-                graph, label, {ref.name: ref.type for ref in lowering_of(content, HUB).inputs}
-            )
+            refs, outputs = lowering_of(content, HUB).ends()
+            inputs = {ref.name: ref.type for ref in refs}
+            return cls(graph_from(content, origin), label, inputs, outputs)
 
     def with_feeds(self, arrays: Mapping[str, Array]) -> tuple[Content, dict[str, Array]]:
         """Return the graph with the types of these arrays, and the feeds for it."""
@@ -109,7 +110,7 @@ def differences(
         if outcomes:
             _log_open_dims(types, shapes)
             if not outcomes[-1].differences:
-                _require_comparable(sides[0].graph.outputs, outcomes, bool(types))
+                _require_comparable(sides[0].outputs, outcomes, bool(types))
                 if len(choices) > 1 and shapes is choices[-1]:
                     warn("neither model runs with open dims above 1; to try others, give --shape")
             return outcomes[-1].differences
@@ -192,13 +193,15 @@ def _results(sides: tuple[_Side, _Side], arrays: Mapping[str, Array]) -> list[_R
     """Run both models. If only one fails, its error is raised, since that is a difference too."""
     prepared = _on_both(lambda side: side.with_feeds(arrays), sides)
     ours, theirs = _on_both(_computed_values, [content for content, _ in prepared])
-    shared = list(filter(set(theirs).__contains__, ours))
+    # The outputs for state exist only in a translation, and so cannot be asked of its source.
+    added = {name for side in sides for name in set(side.outputs) - set(side.graph.outputs)}
+    shared = list(filter((set(theirs) - added).__contains__, ours))
 
     def results_of(index: int) -> _Results:
         graph, (content, feeds) = sides[index].graph, prepared[index]
         exposed = content.changed(outputs=tuple(dict.fromkeys((*content.outputs, *shared))))
         values = run(graph_from(exposed, origin_of(graph)), feeds) if exposed.outputs else {}
-        return _Results(values, [name for name in graph.outputs if name in values], shared)
+        return _Results(values, [name for name in sides[index].outputs if name in values], shared)
 
     return _on_both(results_of, (0, 1))
 

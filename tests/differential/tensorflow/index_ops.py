@@ -151,6 +151,13 @@ def _is_in_top(c):
     return [c.data((rows, classes)), targets, c.draw.int(0, classes - 1 if margin else classes + 1)]
 
 
+@recipe("DenseBincount")
+def _count_by_row(c):
+    shape = c.draw.shape(1, 2)
+    has_weights = not c.attrs["binary_output"] and c.draw.chance()
+    return [_indices(c, shape, 6, 0), c.draw.int(0, 7), c.terms(shape if has_weights else (0,), 2)]
+
+
 @recipe("InTopK")
 def _is_in_fixed_top(c):
     *inputs, c.attrs["k"] = _is_in_top(c)

@@ -144,3 +144,18 @@ def test_a_refusal_gives_the_flags_that_cut_off_a_decoder():
         sdgraph.translate(graph, "onnx")
     part = sdgraph.extract(graph, ["the sound"], ["y"])
     assert sdgraph.run(part, {"the sound": X})["y:0"].tolist() == (-X).tolist()
+
+
+@pytest.mark.parametrize("flags", [(), ("--signature", "look_up")])
+def test_diff_runs_a_signature_beside_its_translation(cli, tmp_path, flags):
+    cli("convert", COUNTER, tmp_path / "m.onnx", *flags)
+    assert (
+        cli("diff", COUNTER, tmp_path / "m.onnx", "--run", *flags).stdout
+        == "they compute the same\n"
+    )
+
+
+def test_storing_a_cut_says_that_it_is_frozen(tmp_path):
+    with pytest.warns(UserWarning, match="only its frozen graph is written"):
+        sdgraph.convert(PARTITIONED, tmp_path / "m.fb", shapes={"x": [1, 3]})
+    assert sdgraph.signatures(tmp_path / "m.fb") == {}

@@ -284,3 +284,9 @@ def test_a_loop_that_collects_rows_copies_none(start, stop, gap, reads_rows, is_
     np.testing.assert_array_equal(found, rows, strict=True)
     (loop,) = (node for node in graph.nodes if node.op == "Loop")
     assert ("Slice" not in loop.attrs["body"].op_counts()) == is_scan
+
+
+@pytest.mark.filterwarnings("ignore:.*state lasts")
+def test_diff_runs_a_model_with_state_beside_its_translation(tmp_path):
+    sdgraph.convert(bytes(files.counter()), tmp_path / "m.onnx")
+    assert sdgraph.diff(bytes(files.counter()), tmp_path / "m.onnx", run=True) == []

@@ -125,9 +125,10 @@ class Slices(Encoding):
                 box = ((max(start - first, 0), min(stop - first, len(rows))), *rest)
                 if box[0][0] < box[0][1]:
                     rows[_index(box)] = stream.take(shape_of(box))
+                    if stop <= first + len(rows):
+                        # This verifies the part's checksum, and releases its last pages.
+                        drain(stream.chunks)
             yield from array_chunks(rows, element)
-        for _, stream in parts:
-            drain(stream.chunks)
 
 
 class _Stream:

@@ -15,7 +15,6 @@ from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.crc32c import MaskedCrc
 from sdgraph.encodings.protobuf.messages import Message, parse
 from sdgraph.encodings.sorted_table import read_table, table_bytes
-from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.tensorflow.checkpoint import slices
 from sdgraph.frameworks.tensorflow.checkpoint.entries import entry_chunks, shard_ending
 from sdgraph.frameworks.tensorflow.messages import CHECKPOINT, code_for, pb, storage_of
@@ -156,17 +155,17 @@ def _shard_chunks(items: list[_Item]) -> Iterator[Chunk]:
             entry.crc32c = checksum.value
 
 
-def exported(content: Content, target: Format) -> Content:
+def exported(content: Content, target: str) -> Content:
     """Return a checkpoint's weights for another format, and warn of the entries that it loses."""
     residue = parse(pb.CheckpointResidue, residue_for(CHECKPOINT, content.residue))
     opaque = [kept.key.decode(errors="replace") for kept in residue.entries if is_opaque(kept)]
-    warn_left_out(target.name, "an entry that is no array", opaque)
+    warn_left_out(target, "an entry that is no array", opaque)
     # These describe the Python objects that were saved. They are text, and no weights.
     notes = [
         name
         for name, tensor in content.tensors.items()
         if tensor.element.is_text and name.endswith(_OBJECT_NOTES)
     ]
-    warn_left_out(target.name, "TensorFlow's notes on its objects", notes)
+    warn_left_out(target, "TensorFlow's notes on its objects", notes)
     kept = content.tensors.keys() - set(notes)
     return content.changed(tensors={n: t for n, t in content.tensors.items() if n in kept})

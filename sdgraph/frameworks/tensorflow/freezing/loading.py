@@ -4,26 +4,22 @@ The loader runs the restore op and then the init op. This follows both, with the
 without computing. So a variable finds its checkpoint key as in TensorFlow, and never by its name.
 """
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from sdgraph.core import limits
-from sdgraph.core.compact import REPEATED
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.payload import Array
-from sdgraph.core.shapes import checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import Value
 from sdgraph.encodings.protobuf.messages import Message
 from sdgraph.frameworks.tensorflow.checkpoint import slices
+from sdgraph.frameworks.tensorflow.freezing.initializers import computed
 from sdgraph.frameworks.tensorflow.freezing.library import (
     Call,
     Library,
@@ -153,16 +149,8 @@ class Loaded:
                 _fill(table, *self._from_text(node, table, values[1]), unknown)
                 return []
         self._forget_writable(node, inputs, unknown)
-        match node.op, values:
-            case "Fill", [Tensor() as shape, Tensor() as item] if (
-                _is_shape(shape) and item.size == 1
-            ):
-                return [REPEATED.tensor(checked_shape(checked_array(shape)), _reshaped(item, (1,)))]
-            case "Reshape", [Tensor() as item, Tensor() as shape] if _is_shape(shape):
-                sizes = checked_array(shape).tolist()
-                fits = min(sizes, default=0) >= 0 and math.prod(sizes) == item.size
-                return [_reshaped(item, tuple(sizes))] if fits else []
-        return []
+        tensors = [item for item in values if isinstance(item, Tensor)]
+        return computed(node, tensors) if len(tensors) == len(values) else []
 
     def _forget_writable(self, node: NodeRecord, inputs: list[Known], unknown: Unknown) -> None:
         """Forget the value of each resource that an op, which is not followed, could change."""
@@ -257,19 +245,6 @@ def _fill(table: Resource, keys: Known, values: Known, unknown: Unknown) -> None
         table.keys, table.value = keys, values
     else:
         table.value = next((item for item in (keys, values) if isinstance(item, Unknown)), unknown)
-
-
-def _is_shape(tensor: Tensor) -> bool:
-    is_short = len(tensor.shape) == 1 and tensor.size <= limits.MAX_RANK
-    return is_short and tensor.element.name in ("int32", "int64")
-
-
-def _reshaped(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return (
-        tensor
-        if tensor.shape == shape
-        else DerivedTensor(tensor.element, shape, np.asarray, tensor)
-    )
 
 
 def _cut(box: slices.Box, array: Array) -> Array:

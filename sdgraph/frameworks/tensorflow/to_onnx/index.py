@@ -95,6 +95,21 @@ def _bincount(b: Builder, x: Ref, size: Ref, weights: Ref) -> Ref:
     return segments(b, "Sum", weights, b.Min(x, size), size)
 
 
+@rules.op("DenseBincount")
+def _count_by_row(b: Builder, x: Ref, size: Ref, weights: Ref, *, binary_output: bool) -> Ref:
+    """Count as Bincount does, but each row of a matrix by itself."""
+    x, size = b.cast(x, INT64), b.reshape(b.cast(size, INT64), [])
+    rows = b.dim(x, 0) if x.rank == 2 else b.ints([1])
+    starts = b.Mul(b.Unsqueeze(b.count_to(rows), [1]), size) if x.rank == 2 else b.const(0, INT64)
+    total = b.reshape(b.Mul(rows, size), [])
+    ids = b.Where(b.Less(x, size), b.Add(x, starts), total)
+    is_counting = binary_output or 0 in weights.static
+    terms = b.fill(b.Shape(x), 1, weights) if is_counting else weights
+    counts = segments(b, "Sum", b.reshape(terms, [-1]), b.as_indices(ids), total)
+    counts = b.Min(counts, 1) if binary_output else counts
+    return b.reshape(counts, [rows, size]) if x.rank == 2 else counts
+
+
 @rules.op("HistogramFixedWidth")
 def _histogram(b: Builder, x: Ref, limits: Ref, count: Ref) -> Ref:
     if not x.is_float:
