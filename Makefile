@@ -74,7 +74,10 @@ test-newest: .tools/newest/bin/python
 	$(@D)/bin/pip install --quiet mxnet==1.9.1 numpy==1.23.5
 	@touch $@
 
-test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
+.tools/llama/bin/llama-completion:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed .tools/llama/bin/llama-completion
 	$(REAL)/bin/python -m pytest -q tests/real
 
 differential: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed

@@ -5,9 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from harness import COMMAND, ROOT, Table, command_memory, mebibytes, median_times, peak_memory, run
+from harness import (
+    COMMAND,
+    REAL_PYTHON,
+    ROOT,
+    Table,
+    command_memory,
+    mebibytes,
+    median_times,
+    peak_memory,
+    run,
+)
 
-TENSORFLOW_PYTHON = ROOT / ".tools/real/bin/python"
 _WRITE = f"""import pathlib, sys
 sys.path.append({str(ROOT / "tests")!r})
 from support import keras_models
@@ -25,7 +34,7 @@ def measure(folder: Path, table: Table) -> None:
 
 def keras_model(writer: str, name: str, path: Path) -> Path:
     """Has real TensorFlow write a model, with a function of tests/support/keras_models.py."""
-    run(TENSORFLOW_PYTHON, "-c", _WRITE, writer, name, path)
+    run(REAL_PYTHON, "-c", _WRITE, writer, name, path)
     return path
 
 
@@ -41,13 +50,15 @@ def compare_commands(
     """Adds the rows for translating a file, and for running the results. `flags` are tf2onnx's."""
     ours, theirs = source.with_suffix(".onnx"), source.with_suffix(".peer.onnx")
     flags = (*flags, "--output", theirs)
+    # A short command varies most.
+    rounds = 3 if "ResNet" in label else 9
     times = median_times(
         partial(run, COMMAND, "convert", source, ours),
-        partial(run, TENSORFLOW_PYTHON, "-c", _TF2ONNX, *flags),
-        rounds=3,
+        partial(run, REAL_PYTHON, "-c", _TF2ONNX, *flags),
+        rounds=rounds,
     )
     table.faster(f"Translate {label} from {origin}", times[0], "tf2onnx", times[1], at_least)
-    peak = peak_memory(_TF2ONNX, *flags, python=TENSORFLOW_PYTHON)
+    peak = peak_memory(_TF2ONNX, *flags, python=REAL_PYTHON)
     own_peak = command_memory("convert", source, ours)
     table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, memory_share, mebibytes)
     _compare_runs(table, label, ours, theirs)

@@ -13,6 +13,8 @@ Work = Callable[[], object]
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = str(Path(sys.executable).with_name("sdgraph"))
+# It has the real frameworks, and sdgraph too.
+REAL_PYTHON = ROOT / ".tools/real/bin/python"
 
 
 def median_times(*works: Work, rounds: int = 9, before: Work = lambda: None) -> list[float]:

@@ -12,7 +12,15 @@ from pathlib import Path
 import chart
 from harness import ROOT, Table
 
-SUITES = ("many_nodes", "real_models", "huge_models", "converters", "saved_models", "tflite_models")
+SUITES = (
+    "many_nodes",
+    "real_models",
+    "huge_models",
+    "converters",
+    "saved_models",
+    "tflite_models",
+    "weight_files",
+)
 
 if __name__ == "__main__":
     # As installing does. Otherwise each command may compile its modules again.

@@ -3,8 +3,8 @@
 import filecmp
 from pathlib import Path
 
-from converters import TENSORFLOW_PYTHON, compare_commands, keras_model
-from harness import Table, command_memory, run
+from converters import compare_commands, keras_model
+from harness import REAL_PYTHON, Table, command_memory, run
 
 LIMIT = 300 << 20
 # Of its three variables, the largest is cut into slices that lie in several data files.
@@ -24,7 +24,7 @@ def measure(folder: Path, table: Table) -> None:
         compare_commands(table, label, "a SavedModel", source, flags, at_least, memory_share=0.2)
 
     index, stored, back = (folder / name for name in ("huge.index", "huge.fb", "back.index"))
-    run(TENSORFLOW_PYTHON, "-c", _WRITE_CHECKPOINT, index.with_suffix(""))
+    run(REAL_PYTHON, "-c", _WRITE_CHECKPOINT, index.with_suffix(""))
     peak = command_memory("convert", index, stored)
     table.memory("Peak memory, a checkpoint of 3 GiB to .fb", peak, LIMIT)
     for path in folder.glob("huge.data-*"):

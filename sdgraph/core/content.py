@@ -1,6 +1,7 @@
 """What a graph holds, as readers make it and writers take it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Any, Protocol, TypedDict, Unpack
 
@@ -105,6 +106,20 @@ class Content:
         self.verify()
         values = (getattr(self, name) for name in FIELD_NAMES)
         return Content, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
+
+
+class ContentWithLateResidue(Content):
+    """A content whose residue is made on first use, since that is slow or reads much."""
+
+    def __init__(self, given: Content, make_residue: Callable[[], object]) -> None:
+        self._make_residue = make_residue
+        for name in FIELD_NAMES:
+            if name != "residue":
+                setattr(self, name, getattr(given, name))
+
+    @cached_property
+    def residue(self) -> object:
+        return self._make_residue()
 
 
 def tensor_type(tensor: Tensor) -> Value:

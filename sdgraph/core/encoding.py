@@ -40,6 +40,10 @@ class Encoding:
     def __repr__(self) -> str:
         return f"<encoding {self.name!r}>"
 
+    def stored_size(self, count: int) -> int | None:
+        """Return the bytes that so many elements take, if that is fixed and not their dtype's size."""
+        return None
+
     def stored(self, tensor: "EncodedTensor") -> Array:
         """Return the stored bytes. This default gives those of the first part."""
         return tensor.parts[0].stored()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -204,10 +205,22 @@ def as_tensor(value: object) -> Tensor:
     if type(value) is not np.ndarray and hasattr(value, "mask") and np.any(value.mask):
         raise Error("a masked array cannot be stored: fill it first")
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+        array = _as_array(value)
+    except (BufferError, TypeError, ValueError, RuntimeError) as error:
         raise Error(f"a {type(value).__name__} cannot be made an array: {error}") from None
     return ArrayTensor(array)
+
+
+def _as_array(value: object) -> Array:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    # An array's own conversion comes first, since it may fetch the data from a device.
+    with suppress(TypeError, RuntimeError):
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+    from sdgraph.core.dlpack import from_dlpack
+
+    return from_dlpack(value)
 
 
 def same_tensor(first: Tensor, second: Tensor) -> bool:

@@ -58,11 +58,14 @@ class Value:
 
     @property
     def nbytes(self) -> int | None:
-        """The size as stored, with sub-byte types packed. None for text, or if anything is unknown."""
+        """The size as stored, in packed bits or blocks too. None for text, or if anything is unknown."""
         if self._element is None or self._element.is_text or self._shape is None:
             return None
         sizes = [dim for dim in self._shape if isinstance(dim, int)]
-        return self._element.nbytes(math.prod(sizes)) if len(sizes) == len(self._shape) else None
+        if len(sizes) < len(self._shape):
+            return None
+        encoded = self._encoding and self._encoding.stored_size(math.prod(sizes))
+        return encoded or self._element.nbytes(math.prod(sizes))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Value):

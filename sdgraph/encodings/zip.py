@@ -115,14 +115,15 @@ def locate_members(file: ByteSource) -> list[Member]:
     for info in list_members(file):
         if not info.orig_filename.endswith("/"):
             with naming(f"member {info.orig_filename!r}"):
-                members.append(_locate_member(file, info))
+                members.append(locate_member(file, info))
     for first, second in pairwise(sorted(members, key=lambda member: member.offset)):
         if first.offset + first.stored_size + _LOCAL_HEADER.size > second.offset:
             raise FormatError(f"its members {first.name!r} and {second.name!r} overlap")
     return members
 
 
-def _locate_member(file: ByteSource, info: zipfile.ZipInfo) -> Member:
+def locate_member(file: ByteSource, info: zipfile.ZipInfo) -> Member:
+    """Find a member's bytes from its own header, and check their bounds."""
     is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
     if info.flag_bits & _ENCRYPTED or not (is_deflated or info.compress_type == zipfile.ZIP_STORED):
         raise UnsupportedError("is encrypted, or is compressed in another way than by deflate")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from sdgraph.core.content import Content
     from sdgraph.core.errors import Error
@@ -42,6 +42,8 @@ class Format:
     takes_bare_weights: bool = False
     # Whether it holds values' quantisation. Otherwise it gets the numbers that weights stand for.
     holds_quantization: bool = False
+    # Whether it holds quantised blocks. Otherwise it gets the numbers that they stand for.
+    holds_blocks: bool = False
     # False if it holds only a model's `entry_graph`.
     holds_whole_models: bool = True
     # Formats of one container can be mistaken for each other, so --from may overrule the content.
@@ -87,6 +89,10 @@ class Format:
     def weights(self, content: Content, target: str) -> Content:
         """Return what `target`, a format of weights alone, gets of a graph that this format has read."""
         return content
+
+    def other_values(self, content: Content) -> Mapping[str, str]:
+        """Return, as text, what a file of weights has besides its tensors and its metadata."""
+        return {}
 
     def holds_only_weights(self, path: str) -> bool:
         """Whether a file of this name gets no graph."""

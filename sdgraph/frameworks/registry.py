@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from sdgraph.core.errors import warn
 from sdgraph.frameworks import (
+    gguf,
     mxnet,
     nnvm,
     npz,
@@ -17,6 +18,7 @@ from sdgraph.frameworks import (
     smaug,
     tensorflow,
     tflite,
+    torch,
 )
 from sdgraph.frameworks.dialect import Dialect
 from sdgraph.frameworks.format import Format
@@ -32,7 +34,9 @@ ENTRY_POINTS = "sdgraph.frameworks"
 # In the order in which their formats are tried on a file: those with the surest signs come first.
 FRAMEWORKS = (
     tflite.FRAMEWORK,
+    gguf.FRAMEWORK,
     samediff.FRAMEWORK,
+    torch.FRAMEWORK,
     safetensors.FRAMEWORK,
     npz.FRAMEWORK,
     onnx.FRAMEWORK,

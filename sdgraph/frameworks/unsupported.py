@@ -10,15 +10,12 @@ from sdgraph.storage.source import Source
 _AGAIN_AS_FB = (
     "which sdgraph does not read; in Java, load it and write a plain .fb with SameDiff.asFlatFile"
 )
-_PYTORCH = "a PyTorch pickle, which sdgraph never loads; export it as safetensors or ONNX"
 _FROM_KERAS = 'load it in Keras, and call model.export("model.onnx", format="onnx")'
 _CAFFE2 = "a Caffe2 net, which sdgraph does not read; export it with caffe2.python.onnx.frontend"
 _CAFFE = "a Caffe model, which sdgraph does not read; convert it to ONNX first"
 # Files that no format takes for its own, by how they start.
 UNSUPPORTED_STARTS = {
-    b"GGUF": "a GGUF file, which sdgraph does not read",
     b"\x89HDF": f"an HDF5 file, which sdgraph does not read; if it is a Keras model, {_FROM_KERAS}",
-    b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": _PYTORCH,
 }
 # ZIP archives, by the name of a member.
 _ARCHIVES = {
@@ -26,7 +23,6 @@ _ARCHIVES = {
     r"(^|/)archive_format$|serialized_exported_program": (
         "a torch.export archive, which sdgraph does not read; export it with torch.onnx.export"
     ),
-    r"data\.pkl$": _PYTORCH,
     r"(^|/)model\.weights\.(h5|npz)$": f"a Keras archive, which sdgraph does not read; {_FROM_KERAS}",
     r"(^|/)(coefficients\.bin|configuration\.json)$": (
         "a DL4J network, which sdgraph does not read: of DL4J's files, it reads SameDiff's .fb"
@@ -41,7 +37,8 @@ def refuse_containers(source: Source) -> None:
     magic = source.sample.head[:4]
     if magic == b"SDNB":
         raise UnsupportedError(f"is a SameDiff SDNB container, {_AGAIN_AS_FB}")
-    if magic == b"PK\x03\x04":
+    # A PyTorch checkpoint starts with its pickle, and its own reader lists the rest.
+    if magic == b"PK\x03\x04" and not re.match(rb"(?s:.{30})[^/]*/data\.pkl", source.sample.head):
         _refuse_archive(source)
 
 
@@ -54,7 +51,7 @@ def _refuse_archive(source: Source) -> None:
     for pattern, what in _ARCHIVES.items():
         if any(re.search(pattern, name) for name in names):
             raise UnsupportedError(f"is {what}")
-    if not any(name.lower().endswith(".npy") for name in names):
+    if not any(name.lower().endswith((".npy", "/data.pkl")) for name in names):
         members = locate_members(source.file)
         if members and not any(member.start(6) == b"\x93NUMPY" for member in members):
             raise UnsupportedError("is a ZIP archive that holds no arrays; unpack it first")

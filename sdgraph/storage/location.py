@@ -21,6 +21,8 @@ class Location:
     # Its name in messages, as the caller wrote it.
     path: str
     has_siblings: bool = False
+    # False if siblings can be found only by their exact names, as on a web server.
+    lists_siblings: bool = True
 
     @property
     def name(self) -> str:

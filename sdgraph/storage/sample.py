@@ -13,10 +13,10 @@ class Sample:
     shows a kind of text that cannot be judged by its ends, and that any reader would parse in full.
     """
 
-    __slots__ = ("_file", "head", "path", "size")
+    __slots__ = ("file", "head", "path", "size")
 
     def __init__(self, file: ByteSource) -> None:
-        self._file, self.path, self.size = file, file.path, file.size
+        self.file, self.path, self.size = file, file.path, file.size
         self.head = file.read(0, SAMPLE_BYTES)
 
     @property
@@ -27,11 +27,11 @@ class Sample:
         """Return a few bytes from anywhere in the file."""
         if offset + size <= len(self.head):
             return self.head[offset : offset + size]
-        return self._file.read(offset, size)
+        return self.file.read(offset, size)
 
     def __getitem__(self, offset: int) -> int:
-        return self.head[offset] if offset < SAMPLE_BYTES else self._file.read(offset, 1)[0]
+        return self.head[offset] if offset < SAMPLE_BYTES else self.file.read(offset, 1)[0]
 
     def whole(self) -> memoryview:
         """Return all of a text file."""
-        return self._file.view(0, self.size)
+        return self.file.view(0, self.size)

@@ -34,10 +34,19 @@ def path_text(path: object) -> str:
     return os.fsdecode(path)
 
 
+def is_url(path: str) -> bool:
+    """Return whether a path starts with a scheme, such as `https://`."""
+    return "://" in path and bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", path))
+
+
 def location_of(given: Openable, label: str | None = None) -> Location:
     """Return the location of a model or a params file. `label` names it if it has no path."""
     if isinstance(given, str):
-        return LocalPath(given)
+        if not is_url(given):
+            return LocalPath(given)
+        from sdgraph.storage.remote import location_at
+
+        return location_at(given)
     if isinstance(given, os.PathLike) or (isinstance(given, bytes) and _is_path(given)):
         return LocalPath(os.fsdecode(given))
     if isinstance(given, Location):

@@ -34,3 +34,7 @@ def refuse_model_folder(location: Location) -> None:
     for entry in FORMATS.values() if location.is_folder() else ():
         if error := entry.near_miss_folder(location):
             raise name_error(error, location.path)
+    if location.is_folder():
+        raise Error(
+            f"{location.path}: is a folder without a SavedModel or weights; name a file in it"
+        )

@@ -18,9 +18,10 @@ from sdgraph.core.graph import Graph, content_of, graph_from, is_as_opened, orig
 from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import quantization_in
+from sdgraph.encodings.blocks.encoding import blocks_of
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.registry import FORMATS
-from sdgraph.tools.locating import PathLike, path_text
+from sdgraph.tools.locating import PathLike, is_url, path_text
 from sdgraph.tools.output_formats import output_format
 from sdgraph.tools.translating import entry_graph, translated, warn_of_attachments
 
@@ -45,12 +46,18 @@ def save(
         raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")
     graph = graph if isinstance(graph, Graph) else Graph(tensors=graph)
     target, content, origin = path_text(path), content_of(graph), origin_of(graph)
+    if is_url(target):
+        raise Error(f"{target}: sdgraph reads URLs, but writes only local files")
     chosen = output_format(target, format, content.dialect, format_of(content.residue))
     try:
         if origin:
             origin.require_intact()
         content.verify()
         adapted = _adapt_to_format(content, chosen)
+        if not chosen.holds_blocks:
+            _warn_of_decoding(
+                chosen, [n for n, tensor in adapted.tensors.items() if blocks_of(tensor)]
+            )
         sources, layout = origin.files if origin else {}, chosen.folder_output(adapted)
         with (
             FolderOutput(target, layout, sources, progress)

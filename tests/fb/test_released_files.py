@@ -30,12 +30,14 @@ def test_a_graph_built_in_memory():
         ("version1/safetensors", "m.safetensors"),
         ("version2/tflite", "m.tflite"),
         ("version2/tflite_state", "m.tflite"),
+        ("version2/gguf", "m.gguf"),
+        ("version2/torch", "m.pt"),
         ("version2/checkpoint", "m.index"),
         ("version2/savedmodel", "model"),
         ("version2/savedmodel_v1", "model"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*no node reads its tensor")
+@pytest.mark.filterwarnings("ignore:.*(no node reads its tensor|torch.load refuses)")
 def test_a_stored_model_keeps_its_residue(tmp_path, folder, name):
     source, stored = (DATA / folder / file for file in (name, "stored.fb"))
     assert plain(sdgraph.open(stored)) == plain(sdgraph.open(source))

@@ -50,7 +50,7 @@ def test_it_is_stored_and_translated(site, tmp_path):
 def test_it_is_in_the_help_and_the_completion(site):
     text = command(site, "convert", "--help").stdout
     assert all(words in text for words in ("smaug|toy]", "toy|dot]", "steps on one vector"))
-    line = {"COMP_WORDS": "sdgraph convert a b --to to", "COMP_CWORD": "5"}
+    line = {"COMP_WORDS": "sdgraph convert a b --to toy", "COMP_CWORD": "5"}
     assert command(site, _SDGRAPH_COMPLETE="bash_complete", **line).stdout == "plain,toy\n"
 
 

@@ -43,7 +43,7 @@ def test_every_format_opens_saves_pickles_and_checks(tmp_path, kind):
     for number, files in enumerate(specimens(kind, tmp_path)):
         folder = laid_out(files, tmp_path / str(number)).parent
         path, (data, *others) = folder / next(iter(files)), files.values()
-        if others and kind in ("checkpoint", "onnx", "safetensors", "savedmodel"):
+        if others and kind in ("checkpoint", "gguf", "onnx", "safetensors", "savedmodel"):
             with pytest.raises(sdgraph.FormatError, match=r"^<bytes>: .*in memory has no folder"):
                 sdgraph.open(data)
             continue

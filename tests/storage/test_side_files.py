@@ -141,7 +141,6 @@ def test_an_onnx_model_without_its_data_is_inspected_but_not_used(cli, tmp_path,
         (["metadata.json", "config.json", "model.weights.h5"], r"Keras archive.*model\.export"),
         (["configuration.json", "coefficients.bin", "updaterState.bin"], "DL4J network"),
         (["m/archive_format", "m/data/sample_inputs/model.pt"], "torch.export archive"),
-        (["m/data.pkl", "m/data/0"], "PyTorch pickle"),
         (["model.onnx", "README"], "holds no arrays; unpack it first"),
     ],
 )
@@ -169,9 +168,8 @@ FILL = field(b"\x12", b"w") + field(b"\x22", b"GivenTensorFill")
         (b'name: "net"\nop {\n  input: "x"\n  type: "Relu"\n}\n', "Caffe2 net"),
         (b'name: "net"\nlayer {\n  type: "ReLU"\n}\n', "Caffe model"),
         (field(b"\x0a", b"net") + field(b"\xa2\x06", RELU), "Caffe model"),
-        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch pickle"),
     ],
-    ids=["predict", "init", "caffe2 text", "prototxt", "caffemodel", "old torch"],
+    ids=["predict", "init", "caffe2 text", "prototxt", "caffemodel"],
 )
 def test_a_file_of_another_framework_is_named(tmp_path, content, cause):
     (tmp_path / "m.pb").write_bytes(content)

@@ -141,6 +141,8 @@ def exercise(path):
             "out.dot",
             "out.tflite",
             "out.index",
+            "out.pt",
+            "out.gguf",
             f"out {path.name}",
         ):
             with suppress(sdgraph.Error):

@@ -1,6 +1,8 @@
 """Small sound models of every format, to be damaged. Each is its files' bytes, the model's first."""
 
 import json
+import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from support import nnvm_files, onnx_files, samediff_files, tensorflow_files, tf
 from support.graphs import chain, varied_graph
 from support.paths import ROOT, TINY
 from support.saved_model_cases import COUNTER, PARTITIONED, files_in
+from support.weight_cases import BLOCKS, STATE_DICT, TRAINING
 
 ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.int8([1]), "e": np.zeros(0)}
 
@@ -33,6 +36,8 @@ def _fb(folder):
             *(folder / name for name in ("varied.onnx", "java.fb", "tf.pbtxt")),
             *tflite,
             COUNTER,
+            TRAINING,
+            BLOCKS,
         ),
     )
     for graph in (varied_graph(), chain(30), *opened):
@@ -103,6 +108,28 @@ def _checkpoint(folder):
     yield _files(*sdgraph.convert(ROOT / "tests/data/version2/checkpoint", folder / "m.index"))
 
 
+def _torch(folder):
+    yield _files(TRAINING)
+    yield _files(STATE_DICT)
+    # The legacy form has no checksum to hide a damaged pickle behind.
+    with zipfile.ZipFile(TRAINING) as archive:
+        start = b"".join(pickle.dumps(item, 2) for item in (0x1950A86A20F9469CFC6C, 1001, {}))
+        storages = (
+            n.to_bytes(8, "little") + archive.read(f"m/data/{key}") for key, n in enumerate((6, 2))
+        )
+        yield {
+            "m.pt": start
+            + archive.read("m/data.pkl")
+            + pickle.dumps(["0", "1"], 2)
+            + b"".join(storages)
+        }
+
+
+def _gguf(folder):
+    yield _files(BLOCKS)
+    yield _files(*sdgraph.convert(BLOCKS, folder / "m-00001-of-00002.gguf"))
+
+
 def _mxnet(folder):
     graph, arrays = nnvm_files.small_mxnet()
     params = nnvm_files.mxnet_params(arrays | {"arg:rows": nnvm_files.row_sparse()})
@@ -134,6 +161,8 @@ MAKERS = {
         _tensorflow,
         _savedmodel,
         _checkpoint,
+        _torch,
+        _gguf,
         _mxnet,
         _nnvm,
         _tflite,

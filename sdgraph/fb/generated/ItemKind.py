@@ -33,3 +33,6 @@ class ItemKind(object):
     ROW_SPARSE_TENSOR = 13
     # A matrix of the values items[0], each row's start among them items[1], and their columns items[2].
     CSR_TENSOR = 14
+    # float32, as the bytes items[0] of ggml's block type `data`, such as "Q4_K". `number` is 1 if they
+    # are big-endian. From format version 2.
+    BLOCK_TENSOR = 15

@@ -104,6 +104,7 @@ class ItemKind(IntEnum):
     REPEATED_TENSOR = 12
     ROW_SPARSE_TENSOR = 13
     CSR_TENSOR = 14
+    BLOCK_TENSOR = 15
 
 
 class OpClass(IntEnum):

@@ -10,6 +10,7 @@ from sdgraph.core.encoding import parts_of
 from sdgraph.core.errors import Error, FormatError, name_error
 from sdgraph.core.shapes import checked_shape
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.blocks.encoding import Blocks
 from sdgraph.encodings.flatbuffers.region import Region
 from sdgraph.encodings.flatbuffers.rows import Rows
 from sdgraph.fb.generated.enums import ItemKind
@@ -92,6 +93,12 @@ class ItemReader:
             case ItemKind.TENSOR:
                 shape = checked_shape(item.numbers("dims")[0] or ())
                 return self._payloads.tensor(number, shape, math.prod(shape))
+            case ItemKind.BLOCK_TENSOR:
+                parts = [self._value(i, None, depth + 1) for i in self._children(item, "items")]
+                if len(parts) == 1 and isinstance(part := parts[0], Tensor) and not parts_of(part):
+                    name = (item.blobs("data")[0] or b"")[:40].decode(errors="replace")
+                    blocks = Blocks(name, bool(number))
+                    return blocks.tensor(checked_shape(item.numbers("dims")[0] or ()), part)
             case _ if kind in _COMPACT:
                 parts = [self._value(i, None, depth + 1) for i in self._children(item, "items")]
                 dense = [p for p in parts if isinstance(p, Tensor) and not parts_of(p)]

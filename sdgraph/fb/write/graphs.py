@@ -94,7 +94,8 @@ class Layout:
     def version(self) -> int:
         """The lowest format version that holds the graph."""
         least = RESIDUE_VERSIONS.get(format_of(self._queue[0][0].residue) or "", 1)
-        return max(least, QUANTIZED_VERSION if self._variables.has_quantization else 1)
+        is_quantized = self._variables.has_quantization or self._items.has_blocks
+        return max(least, QUANTIZED_VERSION if is_quantized else 1)
 
     def _add_graph(self, graph: Graph) -> int:
         """Queue a nested graph, and return its index."""

@@ -7,6 +7,7 @@ from sdgraph.core.compact import CompactEncoding
 from sdgraph.core.encoding import EncodedTensor
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.payload import encode_text
+from sdgraph.encodings.blocks.encoding import blocks_of
 from sdgraph.encodings.flatbuffers.tables import Record
 from sdgraph.fb.generated.enums import ItemKind
 from sdgraph.fb.write.payloads import PayloadWriter
@@ -18,6 +19,7 @@ class ItemWriter:
     def __init__(self, payloads: PayloadWriter, add_graph: Callable[[NestedGraph], int]) -> None:
         self._payloads = payloads
         self._add_graph = add_graph
+        self.has_blocks = False
 
     def item(self, value: AttrValue, label: str, key: str | None = None) -> Record:
         """Return the record for a value, and place its tensors. `label` names it in errors."""
@@ -50,6 +52,15 @@ class ItemWriter:
                 }
             case NestedGraph():
                 return {"kind": ItemKind.GRAPH, "number": self._add_graph(value)}
+            case EncodedTensor() if blocks := blocks_of(value):
+                self.has_blocks = True
+                return {
+                    "kind": ItemKind.BLOCK_TENSOR,
+                    "dims": value.shape,
+                    "data": blocks.name.encode(),
+                    "number": int(blocks.is_big_endian),
+                    "items": [self.item(value.parts[0], label)],
+                }
             case EncodedTensor(encoding=CompactEncoding(kind=kind)):
                 parts = [self.item(part, label) for part in value.parts]
                 return {"kind": ItemKind[kind], "dims": value.shape, "items": parts}

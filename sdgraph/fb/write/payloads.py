@@ -8,6 +8,7 @@ from sdgraph.core.compact import CompactEncoding
 from sdgraph.core.encoding import EncodedTensor
 from sdgraph.core.errors import Error, UnsupportedError, name_error, naming
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.blocks.encoding import blocks_of
 from sdgraph.encodings.flatbuffers.builder import Handle
 from sdgraph.encodings.flatbuffers.schema import MAX_OFFSET
 from sdgraph.encodings.flatbuffers.tables import Record
@@ -79,6 +80,8 @@ class PayloadWriter:
     def fits_flat_array(self, tensor: Tensor, label: str) -> bool:
         """Return whether a FlatArray can hold a tensor. This places a dense one."""
         if isinstance(tensor, EncodedTensor) and isinstance(tensor.encoding, CompactEncoding):
+            return False
+        if blocks_of(tensor):
             return False
         if _needs_no_buffer(tensor):
             return True

@@ -63,6 +63,9 @@ def _find_params(source: Source) -> Location | None:
             "", "has no weights, since it is in memory; give them as params", "warning"
         )
     found = next(filter(None, map(params_beside, source.search_locations())), [])
+    if not (found or source.location.lists_siblings):
+        message = "has no weights, since its folder cannot be listed; give their URL with --params"
+        source.report.add("", message, "warning")
     if len(found) > 1:
         names = ", ".join(params.name for params in found)
         raise FormatError(f"any of {names} could hold its weights; choose with --params")

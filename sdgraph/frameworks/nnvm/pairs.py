@@ -17,6 +17,9 @@ def _stem(graph: Location) -> tuple[str, bool]:
 def params_beside(graph: Location) -> list[Location]:
     """List the .params files that could hold this graph's weights."""
     stem, is_symbol = _stem(graph)
+    if not graph.lists_siblings:
+        # Any epoch could be meant, so only a name that has none is tried.
+        return [params] if (params := graph.sibling(f"{stem}.params")).exists() else []
     pattern = re.compile(re.escape(stem) + r"(-[0-9]+)?" * is_symbol + r"\.(?i:params)")
     return list(map(graph.sibling, sorted(filter(pattern.fullmatch, graph.sibling_names()))))
 

@@ -8,7 +8,10 @@ from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from sdgraph.core.content import Content
+    from sdgraph.storage.location import Location
     from sdgraph.storage.output import Output
     from sdgraph.storage.sample import Sample
     from sdgraph.storage.source import Source
@@ -25,6 +28,11 @@ class Safetensors(Format):
         from sdgraph.frameworks.safetensors.recognise import recognises
 
         return recognises(sample)
+
+    def models_at(self, location: Location) -> Sequence[Location]:
+        from sdgraph.encodings.shard_index import unsharded
+
+        return unsharded(location.children(), (".safetensors",))
 
     def read(self, source: Source) -> Content:
         from sdgraph.frameworks.safetensors.reader import read

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError, naming
 from sdgraph.core.tensors import Tensor
+from sdgraph.encodings.shard_index import read_index
 from sdgraph.frameworks.safetensors.header import Entry, read_header
-from sdgraph.frameworks.safetensors.index import read_index
 from sdgraph.frameworks.safetensors.recognise import is_index
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.side_files import SideFiles
@@ -63,12 +63,6 @@ def _read_shards(source: Source) -> Content:
                 source.report.add(
                     f"metadata {key!r}", "differs between shards; the first is kept", "warning"
                 )
-    for name, shard in shard_of.items():
-        if name not in found:
-            source.report.add(
-                f"tensor {name!r}", f"is not in {shard!r}, where the index says it is"
-            )
-    listed = {name: found[name] for name in shard_of if name in found}
-    content = Content(tensors=listed | found, metadata=metadata)
+    content = Content(tensors=index.in_order(found, source.report), metadata=metadata)
     content.residue = index.residue(content, shard_keys)
     return content

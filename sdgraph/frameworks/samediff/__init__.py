@@ -28,7 +28,7 @@ class FlatGraphFormat(Format):
     endings = (".fb",)
     examples = (("X.fb", "sd.graph FlatBuffers; holds any model, losslessly"),)
     dialects = None
-    holds_quantization = True
+    holds_quantization = holds_blocks = True
 
     def recognises(self, sample: Sample) -> bool:
         return recognise.recognises(sample)

@@ -14,7 +14,7 @@ from sdgraph.core.residue import format_of
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import Value, quantization_in
 from sdgraph.frameworks.dialect import HUB
-from sdgraph.frameworks.registry import dialect_named
+from sdgraph.frameworks.registry import FORMATS, dialect_named
 from sdgraph.tools.comparing.difference import Change, Difference, Kind
 from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
 from sdgraph.tools.comparing.tensors import compare_tensors
@@ -53,6 +53,13 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
     for field, facts in (("signatures", _signatures), ("attachments", _attachments)):
         if is_one_dialect and (changes := _changes(*map(facts, mains))):
             yield Difference("graph", field, "changed", "; ".join(changes))
+    formats = {FORMATS.own.get(format_of(main.residue) or "") for main in mains}
+    if (
+        len(formats) == 1
+        and (own := formats.pop())
+        and (changes := _changes(*map(own.other_values, mains)))
+    ):
+        yield Difference("graph", "other values", "changed", "; ".join(changes))
     pairs = graph_pairs(*mains)
     firsts, seconds = [(p.prefix, p.first) for p in pairs], [(p.prefix, p.second) for p in pairs]
     if is_one_dialect:

@@ -18,7 +18,7 @@ class Dot(Format):
     endings = (".dot", ".gv")
     examples = (("X.dot", "a picture, for Graphviz"),)
     dialects = None
-    holds_quantization = True
+    holds_quantization = holds_blocks = True
 
     def write(self, content: Content, output: Output) -> None:
         from sdgraph.tools.drawing.writer import write

@@ -11,7 +11,6 @@ from support.graphs import varied_graph
 
 import sdgraph
 from sdgraph import Graph
-from sdgraph.frameworks.safetensors import writer
 
 ARRAYS = {
     **{
@@ -169,7 +168,7 @@ def test_an_index_that_is_wrong_names_the_tensor(index, shard, message):
 
 
 def test_shards_are_written_and_replace_the_old_ones(index, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "SHARD_BYTES", 5)
+    monkeypatch.setattr("sdgraph.encodings.shard_index.SHARD_BYTES", 5)
     path, *shards = sdgraph.convert(index(), index())
     assert sorted(tmp_path.iterdir()) == sorted([path, *shards])
     assert [shard.name for shard in shards] == [

@@ -65,7 +65,7 @@ def other_files(source: Source, heads: Sequence[Message]) -> dict[str, ByteSourc
     """Open the files that are neither the graph nor the checkpoint, by their paths in the folder.
 
     The assets that the model names may have any size. Files that are no part of a SavedModel are taken
-    as long as they are few and small.
+    as long as they are few and small, and the folder can be listed.
     """
     named, files = {path for head in heads for path in assets_of(head).values()}, {}
     for path in sorted(named):
@@ -75,6 +75,9 @@ def other_files(source: Source, heads: Sequence[Message]) -> dict[str, ByteSourc
             source.missing_data = source.missing_data or f"its asset {path!r}: {error}"
     # The folder is the model's own only if the graph has the name that TensorFlow looks for.
     is_own = source.location.has_siblings and source.location.name.lower() in MAIN_FILES
+    if is_own and not source.location.lists_siblings:
+        usual = {path: source.location.sibling(path) for path in _USUAL_FILES}
+        return files | {path: source.open(file) for path, file in usual.items() if file.exists()}
     room, left_out = limits.MAX_OTHER_BYTES, []
     for count, (path, location) in enumerate(_walk(source.location) if is_own else ()):
         if count >= limits.MAX_OTHER_FILES + len(source.files):

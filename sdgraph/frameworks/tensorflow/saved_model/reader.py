@@ -1,11 +1,10 @@
 """Reading a SavedModel."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from itertools import chain
 
 from sdgraph.core import limits
-from sdgraph.core.content import FIELD_NAMES, Content
+from sdgraph.core.content import Content, ContentWithLateResidue
 from sdgraph.core.errors import naming
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.problems import Report
@@ -36,20 +35,6 @@ from sdgraph.storage.location import MissingFile
 from sdgraph.storage.source import Source
 
 
-class _SavedContent(Content):
-    """A SavedModel's graph. Its residue is made on first use, since that reads the assets."""
-
-    def __init__(self, graph: Content, make_residue: Callable[[], Message]) -> None:
-        self._make_residue = make_residue
-        for name in FIELD_NAMES:
-            if name != "residue":
-                setattr(self, name, getattr(graph, name))
-
-    @cached_property
-    def residue(self) -> bytes | None:
-        return tag_residue(SAVED_MODEL, self._make_residue().SerializeToString(deterministic=True))
-
-
 def read(source: Source) -> Content:
     """Read a SavedModel's main file, and open the other files of its folder."""
     rest, metas, is_text = files.split_file(source.file)
@@ -76,15 +61,15 @@ def read(source: Source) -> Content:
     if source.missing_data:
         source.report.add_flaw("", source.missing_data)
 
-    def completed() -> Message:
+    def completed() -> bytes | None:
         del residue.files[:]
         for name, file in sorted(others.items()):
             residue.files.add(name=name, data=file.original().read(0, file.size))
         if FINGERPRINT in others:
             residue.digest = digest_of(own.original())
-        return residue
+        return tag_residue(SAVED_MODEL, residue.SerializeToString(deterministic=True))
 
-    return _SavedContent(content, completed)
+    return ContentWithLateResidue(content, completed)
 
 
 def digest_of(meta_graph: ByteSource) -> bytes:

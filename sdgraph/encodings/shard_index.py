@@ -1,17 +1,27 @@
-"""The index of a sharded model."""
+"""The index of a sharded model, which safetensors and PyTorch checkpoints share."""
 
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError
+from sdgraph.core.problems import Report
 from sdgraph.core.residue import residue_for, tag_residue
+from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.json_text import parse_json
 from sdgraph.storage.byte_source import ByteSource
+from sdgraph.storage.location import LocalPath, Location
+from sdgraph.storage.output import Output, OutputFile
+from sdgraph.storage.replacing import fresh_paths, retire_side_files
 
+# The tag of an index's residue, whatever the format of its shards.
 SAFETENSORS = "safetensors"
+SHARD_BYTES = 5_000_000_000
+_SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}\.\w+$")
 # These follow from the tensors, so they are not among the graph's metadata.
 _SIZE, _PARAMETERS = "total_size", "total_parameters"
 
@@ -34,6 +44,13 @@ class Index(NamedTuple):
             for key, value in self.metadata.items()
             if key not in (_SIZE, _PARAMETERS)
         }
+
+    def in_order(self, found: Mapping[str, Tensor], report: Report) -> dict[str, Tensor]:
+        """Return the shards' tensors, with those that it lists first. Report those that are missing."""
+        for name, shard in self.shard_of.items():
+            if name not in found:
+                report.add(f"tensor {name!r}", f"is not in {shard!r}, where the index says it is")
+        return {name: found[name] for name in self.shard_of if name in found} | dict(found)
 
     def residue(self, content: Content, shard_keys: Collection[str]) -> bytes | None:
         """Return what `make_index` needs to write the same keys again.
@@ -111,3 +128,65 @@ def make_index(
     metadata.setdefault(_SIZE, total_size)
     index = {"metadata": metadata, "weight_map": shard_of, **kept.others}
     return json.dumps(index, indent=2).encode() + b"\n"
+
+
+def unsharded(files: Sequence[Location], endings: tuple[str, ...]) -> list[Location]:
+    """Return the files that have one of these endings, with an index in place of its shards."""
+    shown = [file for file in files if not file.name.startswith(".")]
+    indexes = [
+        f for f in shown if f.name.lower().endswith(tuple(f"{e}.index.json" for e in endings))
+    ]
+    whole = (file for file in shown if file.name.lower().endswith(endings))
+    return indexes + [file for file in whole if not (indexes and _SHARD_NAME.search(file.name))]
+
+
+def write_shards(
+    content: Content,
+    output: Output,
+    name_parts: tuple[str, str],
+    write_file: Callable[[OutputFile, Mapping[str, Tensor]], None],
+    tensor_names: Callable[[ByteSource], Iterable[str]],
+) -> None:
+    """Write shards and their index. `name_parts` stand before and after a shard's number."""
+    shards, (stem, ending) = _split(content.tensors), name_parts
+    endings = [f"-{n + 1:05}-of-{len(shards):05}{ending}" for n in range(len(shards))]
+    shard_of: dict[str, str] = {}
+    for path, tensors in zip(fresh_paths(output, stem, endings), shards, strict=True):
+        write_file(output.add_side_file(path), tensors)
+        shard_of |= dict.fromkeys(tensors, LocalPath(path).name)
+    total = sum(tensor.nbytes for tensor in content.tensors.values())
+    output.model.write(make_index(content, index_residue(content), shard_of, total))
+    retire_side_files(output, ".index.json", _shards_in, partial(_shards_filled_by, tensor_names))
+
+
+def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
+    """Divide the tensors, in order, into shards of at most SHARD_BYTES or of one tensor."""
+    shards: list[dict[str, Tensor]] = [{}]
+    size = 0
+    for name, tensor in tensors.items():
+        if shards[-1] and size + tensor.nbytes > SHARD_BYTES:
+            shards.append({})
+            size = 0
+        shards[-1][name] = tensor
+        size += tensor.nbytes
+    return shards
+
+
+def _shards_in(index: str) -> set[str]:
+    return set(read_index(LocalPath(index).open()).shard_of.values())
+
+
+def _shards_filled_by(tensor_names: Callable[[ByteSource], Iterable[str]], index: str) -> list[str]:
+    """Return the shards that belong to an index: those whose every tensor it lists.
+
+    An index can name any file in its folder, so a name alone proves nothing.
+    """
+    shard_of = read_index(LocalPath(index).open()).shard_of
+    return [
+        shard
+        for shard in set(shard_of.values())
+        if all(
+            shard_of.get(name) == shard
+            for name in tensor_names(LocalPath(index).side_file(shard).open())
+        )
+    ]

@@ -1,0 +1,1 @@
+"""ggml's quantised blocks, as GGUF and .fb files hold them."""
