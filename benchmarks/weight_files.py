@@ -64,7 +64,6 @@ def _checkpoint(folder: Path, table: Table, published: Path) -> None:
     times = median_times(
         partial(run, COMMAND, "convert", source, ours),
         partial(run, REAL_PYTHON, "-c", _CONVERT, source, theirs),
-        rounds=5,
         before=remove_results,
     )
     table.faster("Convert it to safetensors", times[0], "a torch script", times[1], 3)

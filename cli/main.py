@@ -10,6 +10,7 @@ import sdgraph
 
 from .check import check
 from .convert import convert
+from .deferred import defer_ml_dtypes
 from .describe import hint
 from .diff import diff
 from .info import info
@@ -109,4 +110,5 @@ def main() -> None:
         # Under nohup, SIGHUP stays ignored.
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _exit_on_signal)
+    defer_ml_dtypes()
     commands(prog_name="sdgraph")

@@ -9,7 +9,7 @@ import onnx
 from onnx import defs, helper, numpy_helper, shape_inference
 
 from sdgraph.core.attributes import EmptyList
-from sdgraph.core.elements import BYTES, STRING, Element, element_of
+from sdgraph.core.elements import BYTES, ELEMENTS, STRING, Element, element_of
 from sdgraph.core.errors import Error, UnsupportedError
 from sdgraph.core.payload import Array, encode_text
 from sdgraph.core.tensors import Tensor
@@ -20,6 +20,10 @@ from sdgraph.ops.dims import Conflict
 # Inference looks into inputs such as shapes and axes, which are no larger than this.
 MAX_SHAPE_ITEMS = 64
 
+# numpy's own dtypes, by their numbers. onnx's table of all dtypes would import ml_dtypes.
+_PLAIN = "float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64"
+_ELEMENTS = {code: ELEMENTS[name] for code, name in enumerate(_PLAIN.split(), 1)}
+_CODES = {element: code for code, element in _ELEMENTS.items()}
 _FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError)
 
 
@@ -41,6 +45,8 @@ def schema_of(op: str, domain: str, opset: int) -> defs.OpSchema | None:
 @cache
 def type_code(element: Element) -> int:
     """Return the dtype's number in ONNX's TensorProto."""
+    if element in _CODES:
+        return _CODES[element]
     try:
         return int(helper.np_dtype_to_tensor_dtype((STRING if element is BYTES else element).dtype))
     except (KeyError, ValueError):
@@ -51,7 +57,7 @@ def type_code(element: Element) -> int:
 def element_of_code(code: int) -> Element | None:
     """Return the dtype with this number in ONNX's TensorProto, or None if there is none."""
     try:
-        return element_of(helper.tensor_dtype_to_np_dtype(code))
+        return _ELEMENTS.get(code) or element_of(helper.tensor_dtype_to_np_dtype(code))
     except (KeyError, Error):
         return None
 
@@ -120,6 +126,9 @@ def tensor_proto(array: Array) -> onnx.TensorProto:
         return onnx.TensorProto(
             dims=array.shape, data_type=onnx.TensorProto.STRING, string_data=items
         )
+    if code := _CODES.get(element_of(array.dtype)):
+        data = np.asarray(array, array.dtype.newbyteorder("<")).tobytes()
+        return onnx.TensorProto(dims=array.shape, data_type=code, raw_data=data)
     return numpy_helper.from_array(np.asarray(array, array.dtype.newbyteorder("=")))
 
 

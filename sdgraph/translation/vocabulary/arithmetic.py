@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from sdgraph.translation.builder import BOOL, INT64, Builder
@@ -91,8 +90,11 @@ def extreme(x: Ref, sign: int, is_finite: bool = False) -> float:
         return sign > 0
     if x.is_float and not is_finite:
         return sign * math.inf
-    # ml_dtypes has no annotations for finfo.
-    info: Any = ml_dtypes.finfo if x.is_float else np.iinfo
+    info: Any = np.finfo if x.is_float else np.iinfo
+    if not x.element.in_numpy:
+        import ml_dtypes
+
+        info = ml_dtypes.finfo if x.is_float else ml_dtypes.iinfo
     bound: float = info(x.element.dtype).max if sign > 0 else info(x.element.dtype).min
     return bound
 
