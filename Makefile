@@ -29,7 +29,7 @@ $(BIN)/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/flatc -c conda-forge flatbuffers=$(FLATC_VERSION)
 
 $(REAL)/bin/python:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*'
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(REAL) -c conda-forge python=3.11 pip 'pytorch=*=cpu_generic*' torchvision
 
 $(REAL)/installed: pyproject.toml setup.py | $(REAL)/bin/python
 	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore -e '.[real]'

@@ -5,7 +5,9 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import pairwise
+from threading import Thread
 from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError, UnsupportedError, naming
@@ -16,6 +18,7 @@ from sdgraph.storage.byte_source import ByteSource
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 # The record at the end of an archive, with the longest comment that zipfile looks past.
 _LONGEST_END = 22 + (1 << 16)
+_THREAD_BYTES = 1 << 20
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 
 
@@ -61,6 +64,32 @@ def list_members(file: ByteSource) -> list[zipfile.ZipInfo]:
     return members
 
 
+class _RunningCrc:
+    """The CRC-32 of the chunks so far."""
+
+    value = 0
+
+    def _add(self, chunk: Chunk) -> None:
+        self.value = zlib.crc32(chunk, self.value)
+
+    @contextmanager
+    def adding(self, chunk: Chunk) -> Iterator[None]:
+        """Add a chunk by the end of the block. A thread adds a large one while the block uses it."""
+        helper = None
+        if len(chunk) >= _THREAD_BYTES:
+            # Python refuses a thread while it exits, which is when some programs save.
+            with suppress(RuntimeError):
+                (thread := Thread(target=self._add, args=[chunk])).start()
+                helper = thread
+        try:
+            yield
+        finally:
+            if helper:
+                helper.join()
+            else:
+                self._add(chunk)
+
+
 class Member(NamedTuple):
     """A file in an archive. `stored_size` bytes at `offset` give `size` bytes of content."""
 
@@ -82,14 +111,14 @@ class Member(NamedTuple):
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield the content as it is stored, and raise at the end if it does not match its CRC."""
-        file, crc, size = self.file.original(), 0, 0
+        file, crc, size = self.file.original(), _RunningCrc(), 0
         stored = file.chunks(self.offset, self.stored_size)
         for chunk in self._inflate(file, CHUNK_BYTES) if self.is_deflated else stored:
-            crc, size = zlib.crc32(chunk, crc), size + len(chunk)
-            if size > self.size:
+            if (size := size + len(chunk)) > self.size:
                 break
-            yield chunk
-        if (crc, size) != (self.crc, self.size):
+            with crc.adding(chunk):
+                yield chunk
+        if (crc.value, size) != (self.crc, self.size):
             raise FormatError(f"its bytes do not match their checksum: {file.path} is damaged")
 
     def _inflate(self, file: ByteSource, piece_size: int) -> Iterator[bytes]:

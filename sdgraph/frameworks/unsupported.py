@@ -20,9 +20,6 @@ UNSUPPORTED_STARTS = {
 # ZIP archives, by the name of a member.
 _ARCHIVES = {
     r"(^|/)model(\.sdnb)?$|\.sdnb$": f"a SameDiff SDZ container, {_AGAIN_AS_FB}",
-    r"(^|/)archive_format$|serialized_exported_program": (
-        "a torch.export archive, which sdgraph does not read; export it with torch.onnx.export"
-    ),
     r"(^|/)model\.weights\.(h5|npz)$": f"a Keras archive, which sdgraph does not read; {_FROM_KERAS}",
     r"(^|/)(coefficients\.bin|configuration\.json)$": (
         "a DL4J network, which sdgraph does not read: of DL4J's files, it reads SameDiff's .fb"
@@ -51,7 +48,8 @@ def _refuse_archive(source: Source) -> None:
     for pattern, what in _ARCHIVES.items():
         if any(re.search(pattern, name) for name in names):
             raise UnsupportedError(f"is {what}")
-    if not any(name.lower().endswith((".npy", "/data.pkl")) for name in names):
+    known = ".npy", "/data.pkl", "archive_format", "serialized_exported_program.json"
+    if not any(name.lower().endswith(known) for name in names):
         members = locate_members(source.file)
         if members and not any(member.start(6) == b"\x93NUMPY" for member in members):
             raise UnsupportedError("is a ZIP archive that holds no arrays; unpack it first")

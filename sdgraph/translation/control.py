@@ -133,18 +133,21 @@ def loop_with_invariants(
 def scan_loop(
     b: Builder, count: Ref, initial: Sequence[Ref], step: Callable[..., Sequence[Ref]]
 ) -> list[Ref]:
-    """Run `*variables, row = step(index, *variables)` `count` times, which must be above 0.
+    """Run `step(index, *variables)` `count` times, which must be above 0.
 
-    Return the variables, which keep their types, and then the rows, stacked.
+    It gives the variables, and then rows. Return the variables, which keep their types, and then each
+    kind of row, stacked.
     """
     index, goes_on, variables = Ref(INT64, ()), Ref(BOOL, ()), [ref.new_like() for ref in initial]
     with _in_body(b) as condition:
-        *following, found = step(index, *variables)
+        given = step(index, *variables)
     count = b.reshape(count, [])
     size = count.ints[0] if count.tensor else OPEN
-    rows = Ref(found.element, None if found.dims is None else (size, *found.dims))
-    body = Body(condition, [index, goes_on, *variables], [goes_on, *following, found])
-    results = [*(ref.new_like() for ref in initial), rows]
+    rows = [
+        Ref(r.element, None if r.dims is None else (size, *r.dims)) for r in given[len(initial) :]
+    ]
+    body = Body(condition, [index, goes_on, *variables], [goes_on, *given])
+    results = [*(ref.new_like() for ref in initial), *rows]
     return b.step("Loop", [count, b.const(True), *initial], results, {"body": body}).outputs
 
 

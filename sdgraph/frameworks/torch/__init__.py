@@ -1,4 +1,4 @@
-"""PyTorch checkpoints, which are read and written without torch."""
+"""PyTorch's checkpoints and exported programs, which are read and written without torch."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import re
 from typing import TYPE_CHECKING
 
 from sdgraph.core.errors import Error, UnsupportedError
+from sdgraph.frameworks.dialect import Dialect, ToOnnx
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Collection, Mapping, Sequence
 
     from sdgraph.core.content import Content
+    from sdgraph.core.node import NodeRecord
+    from sdgraph.frameworks.dialect import Checker
+    from sdgraph.ops.definition import OpDef
     from sdgraph.storage.location import Location
     from sdgraph.storage.output import Output
     from sdgraph.storage.sample import Sample
@@ -90,4 +94,65 @@ class Checkpoint(Format):
         return plain_values(content)
 
 
-FRAMEWORK = Framework([Checkpoint()])
+class Program(Format):
+    """What `torch.export.save` writes."""
+
+    name = "pt2"
+    endings = (".pt2",)
+    examples = (("X.pt2", "PyTorch program, from torch.export"),)
+    dialects = ("aten",)
+
+    def recognises(self, sample: Sample) -> bool:
+        from sdgraph.frameworks.torch.recognise import is_program
+
+        return is_program(sample)
+
+    def read(self, source: Source) -> Content:
+        from sdgraph.frameworks.torch.pt2.reader import read
+
+        return read(source)
+
+    def write(self, content: Content, output: Output) -> None:
+        from sdgraph.frameworks.torch.pt2.writer import write
+
+        write(content, output)
+
+
+class Aten(Dialect):
+    """ATen's operators. Those of another namespace, such as "higher_order", have it as their domain."""
+
+    name = "aten"
+    is_ordered = True
+    own_metadata = ("torch_version",)
+
+    def operators(self) -> Mapping[str, OpDef]:
+        from sdgraph.frameworks.torch.aten.definitions import definitions
+
+        return definitions()
+
+    def checker(self, main: Content, custom: Mapping[str, OpDef]) -> Checker:
+        from sdgraph.frameworks.torch.checker import Checker
+
+        return Checker(main, custom)
+
+    def attrs_with_defaults(
+        self, node: NodeRecord, opsets: Mapping[str, int]
+    ) -> Mapping[str, object]:
+        from sdgraph.frameworks.torch.aten.definitions import attrs_with_defaults
+
+        return attrs_with_defaults(node)
+
+    def needed_nodes(
+        self, content: Content, outputs: Collection[str], cut: Collection[str]
+    ) -> list[NodeRecord]:
+        from sdgraph.frameworks.torch.aten.functional import needed_nodes
+
+        return needed_nodes(content, outputs, cut)
+
+    def to_onnx(self) -> ToOnnx:
+        from sdgraph.frameworks.torch.to_onnx import frontend, rules
+
+        return ToOnnx(rules, frontend)
+
+
+FRAMEWORK = Framework([Checkpoint(), Program()], [Aten()])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
+from zipfile import ZipInfo
 
 from sdgraph.core import limits
 from sdgraph.core.elements import ELEMENTS, Element
@@ -70,6 +71,15 @@ def open_container(file: ByteSource) -> Container:
     return _legacy(file)
 
 
+def member_content(file: ByteSource, info: ZipInfo) -> bytes:
+    """Return a member that is no storage. A checksum of 0 is one that torch did not compute."""
+    with naming(f"member {info.filename!r}"):
+        limits.enforce("its size", info.file_size, limits.MAX_TEXT_BYTES)
+        limits.enforce_expansion(info.compress_size, info.file_size)
+        member = locate_member(file, info)
+        return b"".join(member.chunks()) if member.crc else member.start(member.size)
+
+
 def _archive(file: ByteSource) -> Container:
     listed = list_members(file)
     members = {info.filename: info for info in listed}
@@ -84,11 +94,7 @@ def _archive(file: ByteSource) -> Container:
         )
 
     def content(name: str) -> bytes:
-        with naming(f"member {name!r}"):
-            limits.enforce("its size", members[name].file_size, limits.MAX_TEXT_BYTES)
-            limits.enforce_expansion(members[name].compress_size, members[name].file_size)
-            member = locate_member(file, members[name])
-            return b"".join(member.chunks()) if member.crc else member.start(member.size)
+        return member_content(file, members[name])
 
     order = content(f"{folder}byteorder") if f"{folder}byteorder" in members else b"little"
     if order not in (b"little", b"big"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from sdgraph.core import limits
 from sdgraph.core.errors import UnsupportedError, naming, some_of, warn
-from sdgraph.core.shapes import c_strides
+from sdgraph.core.shapes import Shape, c_strides
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.frameworks.torch.dtypes import DTYPES, STORAGES, UNTYPED_STORAGE
 from sdgraph.frameworks.torch.structure import MAPPINGS, Tree, damaged, joined, step_of
@@ -60,9 +60,18 @@ def _plain(value: object) -> bytes:
 
 
 class Pickler:
-    """Encodes a structure with the graph's present tensors. Tied ones share a storage."""
+    """Encodes a structure with the graph's present tensors. Tied ones share a storage.
 
-    def __init__(self, tree: Tree, tensors: Mapping[str, Tensor]) -> None:
+    `layouts` has the shape and the strides of the tensors that are given in another order of axes.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        tensors: Mapping[str, Tensor],
+        layouts: Mapping[str, tuple[Shape, Shape]] | None = None,
+    ) -> None:
+        self._layouts = layouts or {}
         self._tensors, self._placed = tensors, set[str]()
         # In the order of their keys, which count from 0.
         self.storages: list[tuple[str, Tensor]] = []
@@ -179,9 +188,8 @@ class Pickler:
             (_STORAGE_OF[element], tensor.size) if is_typed else (UNTYPED_STORAGE, tensor.nbytes)
         )
         storage = _tuple([_plain("storage"), _global(kind), *map(_plain, (str(key), "cpu", count))])
-        layout = (
-            _tuple(map(_plain, numbers)) for numbers in (tensor.shape, c_strides(tensor.shape))
-        )
+        stated = self._layouts.get(name) or (tensor.shape, c_strides(tensor.shape))
+        layout = (_tuple(map(_plain, numbers)) for numbers in stated)
         args = [storage + pickle.BINPERSID, _plain(0), *layout, _plain(needs_grad), _EMPTY_HOOKS]
         if is_typed:
             return _call("torch._utils._rebuild_tensor_v2", *args)

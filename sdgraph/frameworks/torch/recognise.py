@@ -1,4 +1,4 @@
-"""Recognising a PyTorch checkpoint, or the index of a sharded one, by its content."""
+"""Recognising a PyTorch checkpoint, the index of a sharded one, or a program, by its content."""
 
 import re
 
@@ -12,6 +12,9 @@ LEGACY_START = re.compile(
     rb"\x80.(\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19\.", re.DOTALL
 )
 PICKLE_NAME = re.compile(r"([^/]*/)data\.pkl")
+_PROGRAM_MEMBER = re.compile(
+    r"(.*/)?(archive_format|serialized_exported_program\.json|data/weights/(weight_\d+|model\.pt))"
+)
 _SHARDS = re.compile(
     rb'"weight_map"\s*:\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*"[^"]*\.(?i:bin|pth?|ckpt)"'
 )
@@ -35,5 +38,21 @@ def recognises(sample: Sample) -> bool:
 
     try:
         return any(PICKLE_NAME.fullmatch(member.filename) for member in list_members(sample.file))
+    except Error:
+        return False
+
+
+def is_program(sample: Sample) -> bool:
+    """Whether it is an archive of torch.export. A cut one still shows that by its first member."""
+    if not sample.head.startswith(b"PK\x03\x04"):
+        return False
+    if _PROGRAM_MEMBER.fullmatch(name := first_member(sample)):
+        return True
+    if name.endswith((".npy", "/data.pkl")):
+        return False
+    from sdgraph.encodings.zip import list_members
+
+    try:
+        return any(_PROGRAM_MEMBER.fullmatch(each.filename) for each in list_members(sample.file))
     except Error:
         return False

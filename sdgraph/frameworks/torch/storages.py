@@ -74,12 +74,12 @@ class ArchivedStorage(Storage):
 class View(Tensor):
     """A tensor on a storage. Its offset and its strides count elements."""
 
-    __slots__ = ("_offset", "_storage", "_strides")
+    __slots__ = ("_offset", "_strides", "storage")
 
     def __init__(
         self, storage: Storage, element: Element, offset: int, shape: Shape, strides: Shape
     ) -> None:
-        self.element, self.shape, self._storage = element, shape, storage
+        self.element, self.shape, self.storage = element, shape, storage
         if len(strides) != len(shape) or min(offset, *strides, 0) < 0:
             raise FormatError(f"its offset and strides do not fit its shape {format_shape(shape)}")
         steps = zip(shape, strides, c_strides(shape), strict=True)
@@ -98,16 +98,16 @@ class View(Tensor):
             raise FormatError(f"it reaches past the {storage.size:,} bytes of its storage")
 
     def _mapped(self) -> MappedTensor:
-        (file, start), width = self._storage.place(), self.element.itemsize
+        (file, start), width = self.storage.place(), self.element.itemsize
         strides = self._strides and tuple(stride * width for stride in self._strides)
-        offset, is_big_endian = start + self._offset * width, self._storage.is_big_endian
+        offset, is_big_endian = start + self._offset * width, self.storage.is_big_endian
         return MappedTensor(file, offset, self.element, self.shape, strides, is_big_endian)
 
     def load(self) -> Array:
         return self._mapped().load()
 
     def chunks(self) -> Iterator[Chunk]:
-        storage = self._storage
+        storage = self.storage
         is_whole = self._strides is None and self.nbytes == storage.size
         is_as_stored = is_whole and not (storage.is_big_endian or storage.file.writable)
         if is_as_stored and (chunks := storage.checked_chunks()):
@@ -118,11 +118,11 @@ class View(Tensor):
         return self._mapped().chunks()
 
     def verify(self) -> None:
-        self._storage.verify()
+        self.storage.verify()
 
     @property
     def identity(self) -> Hashable:
-        return id(self._storage), self._offset, self.element, self.shape, self._strides
+        return id(self.storage), self._offset, self.element, self.shape, self._strides
 
 
 def with_flags(view: Tensor, conjugates: bool, negates: bool) -> Tensor:

@@ -3,12 +3,13 @@
 import re
 import struct
 import zipfile
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import naming
-from sdgraph.core.payload import Chunk
+from sdgraph.core.payload import Chunk, encode_text
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.pickle_reader import read_pickle
 from sdgraph.encodings.shard_index import index_residue, write_shards
@@ -54,23 +55,35 @@ def _write_archive(
 ) -> None:
     pickled = Pickler(tree, tensors)
     output.expect(sum(tensor.nbytes for _, tensor in pickled.storages))
-    stream: Any = file
+    write_checkpoint(file, pickled)
+    pickled.warn_of_changes()
 
-    def add(name: str, chunks: Iterable[Chunk]) -> None:
-        member = zipfile.ZipInfo(f"archive/{name}")
-        padding = -(file.tell() + _HEADER_BYTES + len(member.filename)) % _ALIGNMENT
-        member.create_system, member.extra = _UNIX, b"FB" + struct.pack(f"<H{padding}x", padding)
-        with archive.open(member, "w", force_zip64=True) as inside:
-            for chunk in chunks:
-                inside.write(chunk)
-        # Only the member's own header needs the padding.
-        member.extra = b""
 
+def write_checkpoint(stream: Any, pickled: Pickler) -> None:
+    """Write a pickle and its storages as an archive."""
     with zipfile.ZipFile(stream, "w") as archive:
-        add("data.pkl", [pickled.data])
-        add("byteorder", [b"little"])
+        add_member(archive, "archive/data.pkl", [pickled.data])
+        add_member(archive, "archive/byteorder", [b"little"])
         for key, (name, tensor) in enumerate(pickled.storages):
             with naming(f"tensor {name!r}"):
-                add(f"data/{key}", tensor.chunks())
-        add("version", [b"3\n"])
-    pickled.warn_of_changes()
+                add_member(archive, f"archive/data/{key}", tensor.chunks())
+        add_member(archive, "archive/version", [b"3\n"])
+
+
+@contextmanager
+def aligned_member(archive: zipfile.ZipFile, name: str) -> Iterator[IO[bytes]]:
+    """Open a new member, whose bytes start where torch aligns them."""
+    member = zipfile.ZipInfo(name)
+    assert archive.fp
+    padding = -(archive.fp.tell() + _HEADER_BYTES + len(encode_text(name))) % _ALIGNMENT
+    member.create_system, member.extra = _UNIX, b"FB" + struct.pack(f"<H{padding}x", padding)
+    with archive.open(member, "w", force_zip64=True) as inside:
+        yield inside
+    # Only the member's own header needs the padding.
+    member.extra = b""
+
+
+def add_member(archive: zipfile.ZipFile, name: str, chunks: Iterable[Chunk]) -> None:
+    with aligned_member(archive, name) as inside:
+        for chunk in chunks:
+            inside.write(chunk)

@@ -1,0 +1,1 @@
+"""The dialect `aten`: the operators of torch.export programs."""

@@ -1,0 +1,1 @@
+"""The format `pt2`: the archives that `torch.export.save` writes."""

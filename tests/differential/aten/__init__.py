@@ -1,0 +1,1 @@
+"""Recipes for ATen's ops, and whole programs."""
