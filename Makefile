@@ -11,7 +11,7 @@ FLATC_VERSION := 25.12.19
 # A flatc on PATH serves if it is the right version. Otherwise conda-forge's is installed in .tools.
 FLATC ?= $(shell flatc --version 2>/dev/null | grep -q ' $(FLATC_VERSION)$$' && command -v flatc || echo .tools/flatc/bin/flatc)
 
-.PHONY: demo test test-real test-oldest test-newest differential lint flatc generate check-generated bench mutate fuzz clean
+.PHONY: demo test test-real test-oldest test-newest differential sweep lint flatc generate check-generated bench mutate fuzz clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -83,6 +83,9 @@ test-real: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed .to
 differential: $(REAL)/installed .tools/judge/Judge.class .tools/mxnet/installed
 	PYTHONPATH=tests $(REAL)/bin/python -m differential --draws $(DRAWS) $(RULES:%=--rules %) $(SUITES)
 
+sweep: $(REAL)/installed
+	PYTHONPATH=tests $(REAL)/bin/python tests/real/sweep.py $(MODELS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -97,11 +100,11 @@ generate: .venv/installed-dev flatc
 check-generated: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC) --check
 
-$(REAL)/installed-tf2onnx: $(REAL)/installed
-	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore tf2onnx
+$(REAL)/installed-peers: $(REAL)/installed
+	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore onnxscript tf2onnx
 	@touch $@
 
-bench: .venv/installed-bench $(REAL)/installed-tf2onnx
+bench: .venv/installed-bench $(REAL)/installed-peers
 	$(BIN)/python benchmarks/run.py $(SUITES)
 
 mutate: .venv/installed-test

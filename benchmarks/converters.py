@@ -1,5 +1,6 @@
 """Whole commands from TensorFlow to ONNX, beside tf2onnx. Real TensorFlow freezes the models."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -61,18 +62,27 @@ def compare_commands(
     peak = peak_memory(_TF2ONNX, *flags, python=REAL_PYTHON)
     own_peak = command_memory("convert", source, ours)
     table.within(f"Peak memory for {label}", own_peak, "tf2onnx", peak, memory_share, mebibytes)
-    _compare_runs(table, label, ours, theirs)
+    compare_runs(table, label, "tf2onnx", ours, theirs)
 
 
-def _compare_runs(table: Table, name: str, *models: Path) -> None:
+def compare_runs(
+    table: Table,
+    name: str,
+    peer: str,
+    *models: Path,
+    inputs: Sequence[np.ndarray] = (),
+    rounds: int = 61,
+) -> None:
+    """Adds the row for running our file and the peer's. Without `inputs`, it takes one of floats."""
     options = onnxruntime.SessionOptions()
     # Two sessions' idle threads would spin against each other.
     options.intra_op_num_threads = 1
     sessions = [onnxruntime.InferenceSession(model, options) for model in models]
-    (given,) = sessions[0].get_inputs()
-    shape = [size if isinstance(size, int) else 2 for size in given.shape]
-    feeds = {given.name: np.random.default_rng(0).standard_normal(shape, np.float32)}
+    given = sessions[0].get_inputs()
+    shape = [size if isinstance(size, int) else 2 for size in given[0].shape]
+    inputs = inputs or [np.random.default_rng(0).standard_normal(shape, np.float32)]
+    feeds = {each.name: x for each, x in zip(given, inputs, strict=True)}
     runs = [partial(session.run, None, feeds) for session in sessions]
     np.testing.assert_allclose(runs[0]()[0], runs[1]()[0], 1e-3, 1e-4)
-    ours, theirs = median_times(*runs, rounds=61)
-    table.within(f"Run {name} on onnxruntime", ours, "tf2onnx's file", theirs, 1.05)
+    ours, theirs = median_times(*runs, rounds=rounds)
+    table.within(f"Run {name} on onnxruntime", ours, f"{peer}'s file", theirs, 1.05)

@@ -20,6 +20,7 @@ SUITES = (
     "saved_models",
     "tflite_models",
     "weight_files",
+    "programs",
 )
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def attempt(rule, draw, folder):
         feeds, expected = programs.export(rule, draw, folder / "m.pt2")
         sdgraph.convert(folder / "m.pt2", folder / "m.onnx")
         found = list(results_of(folder / "m.onnx", feeds).values())
-        require_equal(found[: len(expected)], expected, scale=10)
+        require_equal(found[: len(expected)], expected, scale=10, precision="float32")
         return
     c = Call(rule, draw)
     expected = c.judged()

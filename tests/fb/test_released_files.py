@@ -32,6 +32,7 @@ def test_a_graph_built_in_memory():
         ("version2/tflite_state", "m.tflite"),
         ("version2/gguf", "m.gguf"),
         ("version2/torch", "m.pt"),
+        ("version2/pt2", "m.pt2"),
         ("version2/checkpoint", "m.index"),
         ("version2/savedmodel", "model"),
         ("version2/savedmodel_v1", "model"),

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import sdgraph
 from support import nnvm_files, onnx_files, samediff_files, tensorflow_files, tflite_files
 from support.graphs import chain, varied_graph
 from support.paths import ROOT, TINY
+from support.program_files import PROGRAM
 from support.saved_model_cases import COUNTER, PARTITIONED, files_in
 from support.weight_cases import BLOCKS, STATE_DICT, TRAINING
 
@@ -125,6 +127,13 @@ def _torch(folder):
         }
 
 
+def _pt2(folder):
+    yield _files(PROGRAM)
+    # A checksum of 0 is not verified, so damage to the program reaches its reader.
+    data = PROGRAM.read_bytes()
+    yield {"m.pt2": re.sub(rb"(?s)(PK\x01\x02.{12}).{4}", rb"\1\0\0\0\0", data)}
+
+
 def _gguf(folder):
     yield _files(BLOCKS)
     yield _files(*sdgraph.convert(BLOCKS, folder / "m-00001-of-00002.gguf"))
@@ -162,6 +171,7 @@ MAKERS = {
         _savedmodel,
         _checkpoint,
         _torch,
+        _pt2,
         _gguf,
         _mxnet,
         _nnvm,

@@ -97,9 +97,7 @@ def conv_transposed(
     after = b.Sub(excess, before)
     attrs: dict[str, OnnxAttr] = {"strides": strides, "dilations": dilations, "group": groups}
     # onnxruntime refuses an output padding of a whole stride.
-    if after.tensor and all(
-        -n < max(s, d) for n, s, d in zip(after.ints, strides, dilations, strict=True)
-    ):
+    if after.tensor and all(-n < stride for n, stride in zip(after.ints, strides, strict=True)):
         attrs["pads"] = before.ints + [max(0, n) for n in after.ints]
         attrs["output_padding"] = [max(0, -n) for n in after.ints]
         return b.ConvTranspose(image, w, bias, **attrs)

@@ -70,7 +70,7 @@ class Call:
         # The size of terms that may cancel, and the dtype whose rounding counts.
         self.scale, self.precision = 0.0, None
         # How many results sdgraph gives, and what is compared of them.
-        self.count, self.compared = None, list
+        self.count, self.compared, self.may_be_empty = None, list, True
         self.feeds, self._nodes, self._tensors, self._values = {}, [], {}, {}
         given = function(self)
         given = dict(enumerate(given)) if isinstance(given, list) else given
@@ -144,7 +144,7 @@ class Call:
             raise Invalid(str(error)[:100]) from None
         found = list(found) if isinstance(found, list | tuple) else [found] * (found is not None)
         self._is_complex = [isinstance(y, torch.Tensor) and y.is_complex() for y in found]
-        if not found and self.schema.results:
+        if (not found and self.schema.results) or not (self.may_be_empty or found[0].numel()):
             raise Invalid("it gives nothing")
         return list(map(to_numpy, found)) or [np.ones(1, "float32")]
 

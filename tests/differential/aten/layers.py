@@ -3,6 +3,7 @@
 import numpy as np
 
 from differential.aten.calls import FLOATS, Data, recipe
+from differential.verdicts import Invalid
 
 _WIDE = ("float32", "float32", "float64")
 
@@ -16,7 +17,7 @@ def _maybe(c, value):
     (*FLOATS, "int64", "int32"),
 )
 def _product(c):
-    rows, inner, columns = c.draw.shape(3, 3)
+    rows, inner, columns = c.draw.shape(3, 3, least=int("addmv" in c.name))
     batch = (
         c.draw.shape(1, 1)
         if "bmm" in c.name
@@ -198,6 +199,7 @@ def _convolution(c):
     inner, outer = c.draw.ints(2, 1, 3)
     front = [inner * groups, outer] if transposed else [outer * groups, inner]
     is_named = c.op.endswith("padding")
+    c.may_be_empty = False
     c.scale = 10
     return {
         0: _normal(c, _image(c, rank, inner * groups, not is_general)),
@@ -234,6 +236,9 @@ def _patches(c):
 def _pool(c):
     rank = _rank(c)
     kernel, shape = c.draw.ints(rank, 1, 4), _image(c, rank)
+    if "indices" in c.name:
+        # A window that has only padding has no index.
+        c.compared = lambda ys: [ys[0], np.where(ys[0] == -np.inf, 0, ys[1])]
     # Which NaN of a window the indices name is a known difference.
     return {
         0: c.data(shape)
@@ -267,8 +272,12 @@ def _upsample(c):
     shape = _image(c, rank := _rank(c), may_lack_batch=False)
     factors = [c.draw.choice([2.0, 2.0, 3.0, 1.0, 0.5, 1.5, 1.7, 0.6, 1.1]) for _ in range(rank)]
     sizes = [int(size * factor) for size, factor in zip(shape[2:], factors, strict=True)]
-    if c.draw.chance():
-        return {0: _normal(c, shape), 1: c.draw.choice([sizes, c.draw.ints(rank, 1, 13)])}
+    is_by_sizes = c.draw.chance()
+    sizes = c.draw.ints(rank, 1, 13) if is_by_sizes and c.draw.chance() else sizes
+    if c.name.endswith("_aa") and sizes[-1] == 1:
+        raise Invalid("torch gives each row of one column the first row's weights")
+    if is_by_sizes:
+        return {0: _normal(c, shape), 1: sizes}
     names = ["scales"] if rank == 1 else ["scales_d", "scales_h", "scales_w"][-rank:]
     scales = dict(zip(names, factors, strict=True)) | {"scale_factors": factors}
     return {0: _normal(c, shape), 1: None if "vec" in c.op else sizes, **scales}

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan, while_loop
+from torch.utils._pytree import tree_leaves
 
 from differential.verdicts import Invalid
 
@@ -145,8 +146,10 @@ def export(rule, draw, path):
             program = program.run_decompositions() if draw.chance(0.25) else program
             torch.export.save(program, path)
             # Its guards reject the sizes that it is not made for.
-            torch.export.load(path).module()(x.clone())
-            found = torch.utils._pytree.tree_leaves(module(x.clone()))
+            stored = tree_leaves(torch.export.load(path).module()(x.clone()))
+            found = tree_leaves(module(x.clone()))
+            # Tracing gets a few writes wrong, and then the program is not the module.
+            torch.testing.assert_close(stored, found)
     except Exception as error:
         raise Invalid(str(error)[:100]) from None
     return {"x": x.numpy()}, [np.array(y.detach().numpy()) for y in found]

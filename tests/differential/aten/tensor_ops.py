@@ -36,7 +36,7 @@ def _elementwise(c):
     return _operands(c, c.data)
 
 
-@recipe("sin cos tan sinc lgamma xlogy logaddexp")
+@recipe("sin cos tan sinh cosh sinc lgamma xlogy logaddexp")
 def _moderate(c):
     """Large arguments have few digits left, and results near 0 none."""
     c.scale = 1
@@ -59,9 +59,26 @@ def _sums(c):
     return dict(enumerate(operands)) | {"alpha": factor, "value": factor}
 
 
-@recipe("div divide")
+def _dividing(c, **options):
+    def make(shape, dtype):
+        # Dividing the smallest integer by -1 ends torch's process.
+        data = c.data(shape, dtype, **options)
+        if data.array.dtype.kind == "i":
+            data.array = np.asarray(np.maximum(data.array, np.iinfo(dtype).min + 1))
+        return data
+
+    return _operands(c, make)
+
+
+@recipe("fmod hardswish remainder")
+def _not_huge(c):
+    """torch's kernels overflow on the way."""
+    return _dividing(c, huge=False)
+
+
+@recipe("div divide floor_divide")
 def _divide(c):
-    return dict(enumerate(_operands(c, c.data))) | {
+    return dict(enumerate(_dividing(c))) | {
         "rounding_mode": c.draw.choice([None, "floor", "trunc"])
     }
 
@@ -157,7 +174,7 @@ def _softmax(c):
     x.array = np.where(
         c.draw.random.random(x.array.shape) < 0.3 * (c.name != "glu"), -np.inf, x.array
     ).astype(x.array.dtype)
-    c.scale = magnitude(x.array) * ("log" in c.name)
+    c.scale = magnitude(x.array) * c.name.endswith(("glu", "log_softmax"))
     return {0: x, 1: c.draw.axis(max(x.array.ndim, 1)), "half_to_float": False}
 
 
@@ -171,6 +188,9 @@ def _dims(c, rank):
 @recipe("all amax amin any argmax argmin argsort count_nonzero max min sort")
 def _selection(c):
     x = c.data(shape := c.draw.shape())
+    if c.op in ("argsort", "sort"):
+        # Only a stable sort has a defined order of equal elements.
+        x = Data(c.draw.random.permutation(x.array.size).reshape(shape).astype("float32"))
     return {
         0: x,
         "dim": _dims(c, len(shape)),
@@ -250,7 +270,7 @@ def _reshape(c):
 
 @recipe("alpha_dropout dropout feature_alpha_dropout feature_dropout native_dropout", FLOATS)
 def _dropout(c):
-    return [c.data(c.draw.shape()), 0.3, False]
+    return [c.data(c.draw.shape(least=1)), 0.3, False]
 
 
 @recipe("flatten moveaxis movedim swapaxes swapdims transpose unbind unsqueeze sym_size")

@@ -2,7 +2,8 @@
 
 A constant is an attribute, under the parameter's name. The values that the call reads are the node's
 inputs. An attribute may stand for one of them, or have one as an item, as `{"input": position}`. The
-other inputs go to the tensor parameters that no attribute names, in order; a list takes all the rest.
+other inputs go, in order, to the tensors and the required numbers among the parameters that no attribute
+names. A list takes all the rest.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -77,7 +78,7 @@ def arguments_of(node: NodeRecord) -> Arguments:
     arguments = {name: resolved(value) for name, value in node.attrs.items()}
     schema, rest = schema_named(full_name(node)), list(free.values())
     for each in schema.parameters.values() if schema else ():
-        if rest and each.type == "Tensor" and each.name not in arguments:
+        if rest and each.takes_inputs and each.name not in arguments:
             arguments[each.name], rest = (tuple(rest), []) if each.is_list else (rest[0], rest[1:])
     if rest:
         raise FormatError(f"it has {counted(len(rest), 'input')} that no argument takes")
@@ -90,7 +91,7 @@ def with_arguments(node: NodeRecord, arguments: Arguments) -> NodeRecord:
     tensors = [
         name
         for name, each in (schema.parameters.items() if schema else ())
-        if each.type == "Tensor" and any(reads_in(arguments.get(name)))
+        if each.takes_inputs and any(reads_in(arguments.get(name)))
     ]
     implied = {name for name in tensors if type(arguments[name]) is Read}
     if tensors and type(last := arguments[tensors[-1]]) is tuple:

@@ -213,7 +213,7 @@ class Functional:
         while place.parent:
             node, index, call = self._view_of(place, place.parent.value)
             place.value, place.time, place = value, self._time, place.parent
-            call = call._replace(writes_back=(index, value), stated=())
+            call = call._replace(writes_back=(index, value))
             (value,) = self._add(node, call, [f"{node.name}/written"])
         place.value, place.is_written = value, True
         place.time = place.valid_until = self._time

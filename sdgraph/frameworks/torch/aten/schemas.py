@@ -55,6 +55,11 @@ class Parameter(NamedTuple):
     is_required: bool
     default: AttrValue
 
+    @property
+    def takes_inputs(self) -> bool:
+        """Whether a node's inputs go to it, unless an attribute gives it."""
+        return self.type in ("Tensor", "Any") or (self.type == "Scalar" and self.is_required)
+
 
 class Schema(NamedTuple):
     """An op's parameters in their order, and its results' types. A view is one of its first argument."""

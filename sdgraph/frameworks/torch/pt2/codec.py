@@ -56,6 +56,8 @@ NUMBER_TABLES = {
 def checked(value: object, kind: type[T]) -> T:
     if type(value) is not kind:
         raise TypeError(f"{value!r:.40} is no {kind.__name__}")
+    if type(value) is int and not -(1 << 63) <= value < 1 << 63:
+        raise ValueError(f"{value} has more than 64 bits")
     return value
 
 

@@ -78,7 +78,7 @@ class GraphWriter:
         }
         for node in self.nodes:
             if (schema := schema_named(full_name(node))) and schema.gives_numbers:
-                for name in node.outputs:
+                for name in (n for n in node.outputs if n and "table" not in self._values[n]):
                     self._tables[name] = _TABLE_OF_DTYPE.get(content.type_of(name).dtype_name or "")
         self._objects = self.kept.get("graph", {}).get("custom_obj_values", {})
         self.encoder = Encoder(self._name_of, self._tag_of, self._nested, self._objects)

@@ -33,6 +33,8 @@ class AtenFrontend(Frontend):
 
     def __init__(self, content: Content, rules: AtenRules) -> None:
         self._rules, self._notes = rules, list[str]()
+        # The outputs whose nodes only give a value their name.
+        self._renamed: set[str] = set()
         self._bodies: dict[int, tuple[Functional, list[NodeRecord], list[str]]] = {}
         for name in (*content.inputs, *content.outputs):
             if "complex" in str(content.type_of(name).dtype_name):
@@ -55,6 +57,7 @@ class AtenFrontend(Frontend):
                 name = functional.names.claim(name)
             outputs[name] = None
             if name != value:
+                self._renamed.add(name)
                 call = Call("alias", {"self": Read(value)}, -1)
                 self._needed.append(NodeRecord(name, "alias", (value,), (name,), residue=call))
                 functional.nodes.append(self._needed[-1])
@@ -147,18 +150,26 @@ class AtenFrontend(Frontend):
         with rule_errors():
             x = arguments.get(first)
             if call.writes_back:
-                index, value = call.writes_back
+                (index, value), b.output_count = call.writes_back, len(call.stated)
                 return [written_back(b, rule, arguments, refs[value], lambda x: run(x)[index])]
             has_parts = any(isinstance(each, Ref) and each.parts for each in arguments.values())
             if has_parts and rule in ON_COMPLEX:
                 return [ON_COMPLEX[rule](b, *arguments.values())]
             results = run(x)
+            if not self._renamed.isdisjoint(node.outputs):
+                self._release_name(results[0])
+
             if call.is_in_place and isinstance(x, Ref) and not x.parts:
                 results = [b.cast(results[0], x)]
             return [
                 _as_stated(b, result, stated, index > 0)
                 for index, (result, stated) in enumerate(zip(results, call.stated, strict=False))
             ] + results[len(call.stated) :]
+
+    def _release_name(self, ref: Ref) -> None:
+        """Let an output take over a value that the program has no name for, which saves an Identity."""
+        if ref.step and ref.name in self.internal and ref.name not in self._renamed:
+            ref.name = ""
 
     def _run_body(self, graph: Graph, *operands: Ref) -> list[Ref]:
         """Translate a nested graph in place, and return its results."""

@@ -45,9 +45,12 @@ def _convolution(
         return list(numbers) * (count if len(numbers) == 1 else 1)
 
     strides, dilations = for_each_axis(stride), for_each_axis(dilation)
-    reach = [(w.size(axis) - 1) * gap for axis, gap in enumerate(dilations, 2)]
+
+    def reach() -> list[int]:
+        return [(w.size(axis) - 1) * gap for axis, gap in enumerate(dilations, 2)]
+
     if isinstance(padding, str):
-        totals = reach if padding == "same" else [0] * count
+        totals = reach() if padding == "same" else [0] * count
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
     else:
         pads = for_each_axis(padding) * 2
@@ -66,7 +69,7 @@ def _convolution(
                 "output_padding": more,
             }
             return [b.ConvTranspose(x, w, bias, group=groups, **attrs)]
-        rest = [r + 1 + n - 2 * p for r, n, p in zip(reach, more, pads, strict=False)]
+        rest = [r + 1 + n - 2 * p for r, n, p in zip(reach(), more, pads, strict=False)]
         wanted = b.Add(b.Mul(b.Sub(b.Shape(x, start=2), 1), strides), rest)
         return [conv_transposed(b, x, w, [wanted], strides, dilations, pads[:count], groups, bias)]
 

@@ -136,5 +136,7 @@ _register_random("randn", "RandomNormalLike")
 
 @rules.op("randperm.default", is_dynamic=True)
 def _randperm(b: Builder, count: Size, *, dtype: DType) -> Ref:
+    if count == 0:
+        return b.const([], dtype or INT64)
     keys = _random(b, "RandomUniformLike", b.vector([count]), None)
     return b.cast(b.add("TopK", [keys, b.vector([count])], {}, 2)[1], dtype or INT64)

@@ -106,14 +106,15 @@ def _round_decimals(b: Builder, x: Ref, *, decimals: int) -> Ref:
     return second(b.Round(first(x, 10.0 ** abs(decimals))), 10.0 ** abs(decimals))
 
 
-@rules.op("logit", promotes=1, floats=True, widens=True)
+@rules.op("logit", promotes=1, floats=True)
 def _logit(b: Builder, x: Ref, eps: float | None) -> Ref:
     x = (
         x
         if eps is None or eps < 0
         else b.Where(b.Less(x, eps), eps, b.Min(x, b.Sub(1, b.const(eps, x))))
     )
-    return b.Log(b.Div(x, b.Sub(1, x)))
+    wide = b.cast(x, "float32" if x.element.bits < 32 else x)
+    return b.cast(b.Log(b.Div(wide, b.Sub(1, wide))), x)
 
 
 @rules.op("nan_to_num")
@@ -173,6 +174,7 @@ def _floor_divide(b: Builder, x: Ref, y: Ref) -> Ref:
 @rules.op(
     "div.Scalar_mode div.Tensor_mode divide.Scalar_mode divide.Tensor_mode",
     promotes=2,
+    floats=True,
     widens_for_numbers=True,
 )
 def _divide(b: Builder, x: Ref, y: Ref, *, rounding_mode: str | None) -> Ref:
@@ -182,9 +184,7 @@ def _divide(b: Builder, x: Ref, y: Ref, *, rounding_mode: str | None) -> Ref:
     if rounding_mode == "floor":
         wide = "float32" if x.is_float and x.element.bits < 32 else x
         return b.cast(_floor_divide(b, b.cast(x, wide), b.cast(y, wide)), x)
-    if rounding_mode == "trunc":
-        return arithmetic.truncated(b, b.Div(x, y)) if x.is_float else b.Div(x, y)
-    return b.Div(x, y) if x.is_float else b.Div(b.cast(x, "float32"), b.cast(y, "float32"))
+    return arithmetic.truncated(b, b.Div(x, y)) if rounding_mode and x.is_float else b.Div(x, y)
 
 
 rules.op("remainder", promotes=2)(arithmetic.floor_mod)
@@ -195,7 +195,11 @@ rules.op("arctan2 atan2", promotes=2, floats=True, widens=True)(arithmetic.atan2
 @rules.op("pow", promotes=2, widens_for_numbers=True)
 def power(b: Builder, x: Ref, exponent: Ref) -> Ref:
     require(x.element is not BOOL, "it raises booleans")
-    return b.Pow(x, exponent)
+    if x.is_float or (exponent.tensor and (exponent.value >= 0).all()):
+        return b.Pow(x, exponent)
+    is_negative = b.Less(exponent, 0)
+    y = b.Pow(x, b.Where(is_negative, b.Mod(exponent, 2), exponent))
+    return b.Where(b.And(is_negative, b.Not(b.Equal(b.Abs(x), 1))), 0, y)
 
 
 @rules.op("pow.Tensor_Scalar", promotes=2, widens_for_numbers=True)

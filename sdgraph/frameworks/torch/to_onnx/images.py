@@ -18,6 +18,8 @@ from sdgraph.translation.vocabulary.nn import along, stacked, upsample_nearest
 
 rules = Table()
 Factors = Sequence[float | None]
+# The most that the height and the width of a small image add up to.
+_SMALL_IMAGE = 128
 
 
 class _Axis(NamedTuple):
@@ -32,9 +34,8 @@ class _Axis(NamedTuple):
         """Return how many old elements a new one spans, in the dtype that torch computes that in."""
         dtype = FLOAT64 if x.element is FLOAT64 else FLOAT32
         if align_corners:
-            return b.Div(
-                b.cast(b.Sub(self.old, 1), dtype), b.cast(b.Max(b.Sub(self.new, 1), 1), dtype)
-            )
+            span = b.Where(b.Greater(self.new, 1), b.Sub(self.old, 1), 0)
+            return b.Div(b.cast(span, dtype), b.cast(b.Max(b.Sub(self.new, 1), 1), dtype))
         if self.factor:
             return b.const([1 / self.factor], dtype)
         return b.Div(b.cast(self.old, dtype), b.cast(self.new, dtype))
@@ -66,6 +67,13 @@ def _axes(
     return axes
 
 
+def _spacing_in_small_images(b: Builder, axis: _Axis, spacing: Ref, total: Ref) -> Ref:
+    """torch's kernel for those ignores the factor of an axis that keeps or doubles its size."""
+    is_whole = b.Or(b.Equal(axis.new, axis.old), b.Equal(axis.new, b.Mul(axis.old, 2)))
+    by_sizes = b.Div(b.cast(axis.old, spacing), b.cast(axis.new, spacing))
+    return b.Where(b.And(is_whole, b.LessOrEqual(total, _SMALL_IMAGE)), by_sizes, spacing)
+
+
 def _nearest(offset: float) -> Callable[..., Ref]:
     def rule(b: Builder, x: Ref, sizes: Sizes | None, *factors: Factors | float | None) -> Ref:
         axes = _axes(b, x, sizes, factors)
@@ -74,6 +82,8 @@ def _nearest(offset: float) -> Callable[..., Ref]:
             return upsample_nearest(b, x, whole)
         for axis in axes:
             spacing = axis.spacing(b, b.const(0, FLOAT32), False)
+            if axis.factor and not offset and x.rank == 4:
+                spacing = _spacing_in_small_images(b, axis, spacing, b.Add(*(a.new for a in axes)))
             places = b.Mul(b.Add(b.cast(b.count_to(axis.new), spacing), offset), spacing)
             x = b.Gather(x, b.Min(b.cast(places, INT64), b.Sub(axis.old, 1)), axis=axis.position)
         return x

@@ -47,13 +47,13 @@ def _addmm(b: Builder, bias: Ref, x: Ref, y: Ref, *, beta: float, alpha: float) 
     return b.Add(product, bias if beta == 1 else b.Mul(bias, beta)) if beta else product
 
 
-@rules.op("bilinear")
+@rules.op("bilinear", widens=True)
 def _bilinear(b: Builder, x: Ref, y: Ref, w: Ref, bias: Ref | None) -> Ref:
     product = _einsum(b, "...i,oij,...j->...o", [x, w, y])
     return b.Add(product, bias) if bias else product
 
 
-@rules.op("einsum")
+@rules.op("einsum", widens=True)
 def _einsum(b: Builder, equation: str, tensors: Sequence[Ref]) -> Ref:
     """Write out the ellipses and the result's labels, on which runtimes differ from torch."""
     given, arrow, wanted = equation.replace(" ", "").partition("->")
@@ -89,6 +89,11 @@ def _einsum(b: Builder, equation: str, tensors: Sequence[Ref]) -> Ref:
         for x, term in zip(tensors, terms, strict=True)
     ]
     small = str.maketrans("".join(labels), ascii_letters[: len(labels)])
+    while len(operands) > 2:
+        later = "".join(terms[2:]) + wanted
+        kept = "".join(c for c in dict.fromkeys(terms[0] + terms[1]) if c in later)
+        pair = b.Einsum(*operands[:2], equation=f"{terms[0]},{terms[1]}->{kept}".translate(small))
+        operands[:2], terms[:2] = [pair], [kept]
     return b.Einsum(*operands, equation=f"{','.join(terms)}->{wanted}".translate(small))
 
 

@@ -230,7 +230,9 @@ def _topk(b: Builder, x: Ref, count: Size, dim: int, largest: bool) -> list[Ref]
         keys = b.Where(b.IsNaN(rows), math.inf, below_nan)
     attrs = {"axis": axis_of(x, dim), "largest": int(largest)}
     keys = b.cast(keys, "int32") if x.element is BOOL else keys
-    places = b.add("TopK", [keys, b.vector([count])], attrs, 2)[1]
+    if (wanted := b.vector([count])).tensor and wanted.ints == [0]:
+        return [empty := sliced(b, rows, dim, 0, 0, 1), b.cast(empty, INT64)]
+    places = b.add("TopK", [keys, wanted], attrs, 2)[1]
     results = [b.GatherElements(rows, places, axis=attrs["axis"]), places]
     return results if x.rank else [shaped_as(b, y, x) for y in results]
 

@@ -43,7 +43,7 @@ class AtenRule(NamedTuple):
     function: Rule
     # The positions of the operands that it gets as tensors of their common dtype.
     promotes: Sequence[int] = ()
-    # Whether integers among those become float32.
+    # Whether integers among those become float32, unless the call has a rounding mode.
     floats: bool = False
     # Whether it gets 16-bit floats as float32, and its results are rounded once, as torch's are.
     widens: bool = False
@@ -59,7 +59,7 @@ class AtenRule(NamedTuple):
         leading = [name for name, each in schema.parameters.items() if not each.is_keyword][:count]
         keywords = {k: v for k, v in arguments.items() if k in names and k not in leading}
         given = [arguments[name] for name in leading]
-        half = self._promote(b, given)
+        half = self._promote(b, given, self.floats and not arguments.get("rounding_mode"))
         items = _items((*given, *keywords.values()))
         if not self.is_dynamic and any(isinstance(item, Symbolic) for item in items):
             raise NeedsShape
@@ -79,13 +79,13 @@ class AtenRule(NamedTuple):
             return on_both_parts(given[0], lambda part: results(part, *given[1:]))
         return [b.cast(y, half) if half and y.element is FLOAT32 else y for y in results(*given)]
 
-    def _promote(self, b: Builder, given: list[Argument]) -> Element | None:
+    def _promote(self, b: Builder, given: list[Argument], floats: bool) -> Element | None:
         """Convert the operands in place. Return the dtype that they were widened from, if any."""
         operands = {n: given[n] for n in self.promotes if n < len(given) and given[n] is not None}
         if not operands:
             return None
         dtype = result_type(operands.values())
-        dtype = FLOAT32 if self.floats and "float" not in dtype.name else dtype
+        dtype = FLOAT32 if floats and "float" not in dtype.name else dtype
         is_number = {
             n: not (isinstance(x, Ref) and (x.rank or x.element is dtype))
             for n, x in operands.items()
