@@ -488,7 +488,7 @@ def _random(c):
 
 @recipe("arange linspace", _NUMBERS)
 def _range(c):
-    start, step = c.draw.choice([0, 2, -3, 0.5]), c.draw.choice([1, 2, -1, 0.25, 0.1])
+    start, step = c.draw.choice([0, 2, -3, 0.5]), c.draw.choice([1, 2, -1, -1.0, 0.25, 0.1])
     c.scale = 10
     return {
         "start": start,

@@ -94,6 +94,7 @@ def test_a_weight_whose_name_a_value_has_keeps_its_placeholder(tmp_path):
     ("text", "dim"),
     [
         ("Integer(12)", 12),
+        ("2*s0 + 1", "2*s0 + 1"),
         ("Mul(Integer(8), Symbol('s70', positive=True, integer=True))", "8*s70"),
         ("FloorDiv(Add(Symbol('s0'), Integer(-1)), Integer(2))", "(s0 + -1)//2"),
         ("Max(Integer(1), Pow(Symbol('u0'), Integer(2)))", "Max(1, u0**2)"),
@@ -104,7 +105,7 @@ def test_symbolic_sizes_become_text(text, dim):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "s0 + 1", "Add(", "a)", "__import__('os').system('x')", "f(" * 999]
+    "text", ["", "s0; 1", "Add(", "a)", "__import__('os').system('x')", "f(" * 999]
 )
 def test_other_text_is_no_size(text):
     with pytest.raises(sdgraph.Error):

@@ -14,6 +14,8 @@ from sdgraph.frameworks.torch.aten.residue import Json
 from sdgraph.frameworks.torch.pt2.symbols import dim_of
 
 T = TypeVar("T")
+# The major and the minor version of the schema.
+Version = tuple[int, int]
 
 _COMMON = """uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128
     bool bfloat16"""
@@ -138,8 +140,8 @@ class Encoder:
         names: Callable[[str], str],
         tag_of: Callable[[str], str],
         graph: Callable[[NestedGraph], Json],
-        objects: Mapping[str, Json],
-    ) -> None:
+        objects: Mapping[str, Json], version: Version) -> None:
+        self._version = version
         self._names, self._tag_of, self._graph, self._objects = names, tag_of, graph, objects
 
     def argument(self, value: Argument, kept_tag: str = "", parameter_type: str = "") -> Json:
@@ -174,9 +176,10 @@ class Encoder:
             return {name: code for code, name in _ENUMS[tag].items()}[value]
         match tag, value:
             case "as_none", None:
-                return True
+                return True if self._version >= (8, 0) else []
             case "as_float", float():
-                return value if math.isfinite(value) else _spelled(value)
+                is_number = math.isfinite(value) or self._version <= (8, 2)
+                return value if is_number else _spelled(value)
             case "as_tensor", Read(name):
                 return {"name": self._names(name)}
             case "as_custom_obj", Read(name):

@@ -22,12 +22,11 @@ from sdgraph.frameworks.torch.aten.schemas import full_name, schema_named
 from sdgraph.frameworks.torch.pt2.codec import (
     NUMBER_TABLES,
     STRIDED,
-    Encoder,
-    code_of_element,
+    Encoder, Version, code_of_element,
     size_of,
     type_in,
 )
-from sdgraph.frameworks.torch.pt2.targets import target_of
+from sdgraph.frameworks.torch.pt2.targets import split_target, target_of
 
 CPU = {"type": "cpu", "index": None}
 _POSITIONAL, _KEYWORD = 1, 2
@@ -63,9 +62,9 @@ def _product(first: Json, second: Json) -> Json:
 class GraphWriter:
     """Writes one graph. torch takes a value's name for a Python name, so others are respelled."""
 
-    def __init__(self, content: Content, depth: int = 0) -> None:
+    def __init__(self, content: Content, version: Version, depth: int = 0) -> None:
         limits.enforce("the nesting of graphs", depth, limits.MAX_GRAPH_NESTING)
-        self._content, self._depth = content, depth
+        self._content, self._version, self._depth = content, version, depth
         self.kept = residue.kept_in(content.residue)
         self.nodes = list(content.nodes.records())
         made = (name for node in self.nodes for name in node.outputs if name)
@@ -81,7 +80,7 @@ class GraphWriter:
                 for name in (n for n in node.outputs if n and "table" not in self._values[n]):
                     self._tables[name] = _TABLE_OF_DTYPE.get(content.type_of(name).dtype_name or "")
         self._objects = self.kept.get("graph", {}).get("custom_obj_values", {})
-        self.encoder = Encoder(self._name_of, self._tag_of, self._nested, self._objects)
+        self.encoder = Encoder(self._name_of, self._tag_of, self._nested, self._objects, version)
         self._graph_names = UniqueNames()
         # The values that it has written with another type than the file's.
         self.retyped: set[str] = set()
@@ -132,6 +131,8 @@ class GraphWriter:
             if not is_idle and spelled not in self._objects:
                 with naming(f"value {name!r}"):
                     tables[self._tables[name] or "tensor_values"][spelled] = self._meta(name)
+        if self._version < (8, 0) and not tables["sym_float_values"]:
+            del tables["sym_float_values"]
         nodes = []
         for row, node in enumerate(self.nodes):
             with naming(node_label(node.name, node.op, row)):
@@ -176,7 +177,7 @@ class GraphWriter:
         if node.after:
             raise UnsupportedError("has control edges, which a program has no place for")
         kept, schema = residue.kept_in(node.residue), schema_named(full_name(node))
-        is_same_op = kept.get("target") == full_name(node)
+        is_same_op = split_target(kept.get("target", "")) == (node.domain, node.op)
         spelled = {key: rest for key, *rest in kept["inputs"]} if is_same_op else {}
         known, arguments = schema.parameters if schema else {}, arguments_of(node)
         order = dict.fromkeys(chain(known, spelled, arguments))
@@ -198,7 +199,7 @@ class GraphWriter:
             )
         is_list = bool(schema and schema.results == ("Tensor[]",))
         fields = {
-            "target": target_of(node),
+            "target": kept["target"] if is_same_op else target_of(node),
             "inputs": inputs,
             "outputs": self._outputs(node, kept["outputs"] if is_same_op else None, is_list),
             "metadata": kept.get("metadata", {}),
@@ -209,7 +210,7 @@ class GraphWriter:
     def _outputs(self, node: NodeRecord, kept: Json, is_list: bool) -> list[Json]:
         results = [Read(name) if name else None for name in node.outputs]
         if kept is not None and not results:
-            return [{tag: [] if count == 0 else True} for tag, count in kept]
+            return [self.encoder.argument(None if n is None else (), tag) for tag, n in kept]
         if kept is None or sum(1 if count is None else count for _, count in kept) != len(results):
             kept = [["", len(results)]] if is_list else [["", None]] * len(results)
         outputs, remaining = [], iter(results)
@@ -225,7 +226,7 @@ class GraphWriter:
         content = content_of(graph)
         if content.tensors:
             raise UnsupportedError("its graph has weights of its own; give them as operands")
-        writer = GraphWriter(content, self._depth + 1)
+        writer = GraphWriter(content, self._version, self._depth + 1)
         ends = writer.slots("inputs", content.inputs), writer.slots("outputs", content.outputs)
         return {
             "name": content.name or self._graph_names.claim("graph"),

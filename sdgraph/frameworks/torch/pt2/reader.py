@@ -22,7 +22,7 @@ from sdgraph.frameworks.torch.pt2.signature import WEIGHT_KINDS, metadata_of, we
 from sdgraph.frameworks.torch.pt2.targets import split_target
 from sdgraph.storage.source import Source
 
-_SCHEMAS = (8,)
+_SCHEMAS = (5, 7, 8)
 _TAKEN_APART = ("inputs", "outputs", "nodes", "tensor_values", *NUMBER_TABLES)
 
 
@@ -186,5 +186,5 @@ class _GraphReader:
                 tag, payload = tagged(argument["arg"])
                 arguments[key] = self._decoded(tag, payload)
                 spelled.append([key, tag, argument.get("kind"), bool(own)])
-        rest = node | {"target": full_name(record), "inputs": spelled, "outputs": results}
+        rest = node | {"inputs": spelled, "outputs": results}
         return with_arguments(record, arguments)._replace(residue=as_residue(rest))

@@ -7,12 +7,16 @@ from sdgraph.core import limits
 from sdgraph.core.errors import FormatError
 
 _TOKEN = re.compile(r"\s*(?:(\w+)\(|(\w+=)?(-?[\w.]+|'[^'\\]*')|([,)]))")
+# Up to torch 2.5, a size is such text already.
+_WRITTEN_OUT = re.compile(r"(?!.*Integer\()[\w +*/%(),.-]+")
 _INFIX = {"Add": " + ", "Mul": "*", "Pow": "**", "FloorDiv": "//", "Mod": "%", "PythonMod": "%"}
 
 
 @lru_cache(1024)
 def dim_of(expression: str) -> int | str:
     """Return a size as a number, or as short text such as `8*s70`. Equal texts are equal sizes."""
+    if _WRITTEN_OUT.fullmatch(expression) and expression.count("(") == expression.count(")"):
+        return _number_or_text(expression)
     # The calls that are open, each with its arguments so far.
     calls: list[tuple[str, list[str]]] = [("", [])]
     position, end = 0, len(expression.rstrip())
@@ -31,6 +35,10 @@ def dim_of(expression: str) -> int | str:
         position = match.end()
     if position < end or len(calls) > 1 or len(calls[0][1]) != 1 or not (text := calls[0][1][0]):
         raise FormatError(f"its size {expression!r:.80} is no symbolic expression")
+    return _number_or_text(text)
+
+
+def _number_or_text(text: str) -> int | str:
     return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text
 
 

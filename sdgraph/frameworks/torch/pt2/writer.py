@@ -55,7 +55,8 @@ def write(content: Content, output: Output) -> None:
     """Write the program and its weights, and the other members that its archive had."""
     with well_formed("what it keeps of its torch.export archive"):
         _refuse_shared_state(content)
-        writer = GraphWriter(content)
+        version = residue.kept_in(content.residue).get("program", _PROGRAM)["schema_version"]
+        writer = GraphWriter(content, (version["major"], version["minor"]))
         weights = {name: _weight(content, name) for name in content.tensors}
         program, is_same_call = _program(content, writer, weights)
         layout, model = writer.kept.get("layout", RAW), writer.kept.get("model", "model")

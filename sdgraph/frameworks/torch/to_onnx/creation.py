@@ -9,8 +9,7 @@ from sdgraph.frameworks.torch.to_onnx.operands import (
     Number,
     Operand,
     Size,
-    as_tensor,
-    result_type,
+    as_scalar, as_tensor, result_type,
 )
 from sdgraph.frameworks.torch.to_onnx.table import Table
 from sdgraph.frameworks.torch.to_onnx.views import Sizes
@@ -73,8 +72,11 @@ def _arange(b: Builder, *numbers: Number, dtype: DType) -> Ref:
     start, end, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     own = result_type([start, end, step])
     element = ELEMENTS[dtype] if dtype else FLOAT32 if own is FLOAT32 else INT64
-    require(own is not FLOAT32 or "float" in element.name, "it counts integers by floats")
     wide = FLOAT64 if own is FLOAT32 else INT64
+    if own is FLOAT32 and "float" not in element.name:
+        scalars = (as_scalar(b, number) for number in numbers)
+        is_whole = all(not n.is_float or (n.tensor and n.value.item().is_integer()) for n in scalars)
+        require(is_whole, "it counts integers by fractions")
     return b.cast(b.Range(*(as_tensor(b, number, wide) for number in (start, end, step))), element)
 
 
