@@ -149,7 +149,10 @@ def verdict_of(module, inputs, open_axes, decomposes, folder):
         return "wrong", repr(failure)[:300]
     detail = f"{error:.1e}{', at two sizes' * is_open}"
     if not error <= BOUND and error <= 4 * (own := rounding_of(module, other)):
-        return "right", f"{detail}; torch's own rounding is {own:.1e}"
+        return (
+            "right" if own < 10 * BOUND else "unstable",
+            f"{detail}; torch's own rounding is {own:.1e}",
+        )
     return "right" if error <= BOUND else "wrong", detail
 
 

@@ -13,7 +13,7 @@ def _maybe(c, value):
 
 
 @recipe(
-    "addmm addmv baddbmm bmm dot ger linalg_matmul linear matmul mm mv outer",
+    "addmm addmv baddbmm bmm dot ger linalg_matmul linear matmul mm mv outer vdot",
     (*FLOATS, "int64", "int32"),
 )
 def _product(c):
@@ -29,7 +29,7 @@ def _product(c):
     if c.name.endswith("matmul"):
         left = c.draw.choice([left, left, [inner]])
         right = c.draw.choice([right, [inner], (*c.draw.broadcastable(batch), inner, columns)])
-    left = [inner] if c.name in ("dot", "ger", "outer") else left
+    left = [inner] if c.name in ("dot", "ger", "outer", "vdot") else left
     right = [inner] if c.name.endswith(("dot", "ger", "outer", "mv")) else right
     if c.name == "linear":
         return [c.terms(left), c.terms([columns, inner]), _maybe(c, c.terms([columns]))]
@@ -308,18 +308,21 @@ def _recurrent(c):
     steps, batch, width, size = c.draw.shape(4, 4, least=1)
     gates, has_biases = {"gru": 3, "lst": 4}.get(c.name[:3], 1) * size, c.draw.chance()
 
+    shown = size - 1 if c.name == "lstm" and size > 1 and c.draw.chance(0.3) else size
+
     def weights(width):
-        shapes = [[gates, width], [gates, size], *[[gates]] * 2 * has_biases]
+        shapes = [[gates, width], [gates, shown], *[[gates]] * 2 * has_biases]
+        shapes += [[shown, size]] * (shown != size)
         return [_normal(c, shape, 0.3) for shape in shapes]
 
     def state(*front):
-        states = [_normal(c, [*front, batch, size]) for _ in "hc"]
+        states = [_normal(c, [*front, batch, n]) for n in (shown, size)]
         return states if "lstm" in c.name else states[0]
 
     if "cell" in c.name:
         return [_normal(c, [batch, width]), state(), *weights(width)]
     layers, ways, batch_first = c.draw.int(1, 2), c.draw.int(1, 2), c.draw.chance()
-    params = [w for n in range(layers * ways) for w in weights(width if n < ways else size * ways)]
+    params = [w for n in range(layers * ways) for w in weights(width if n < ways else shown * ways)]
     x = _normal(c, [batch, steps, width] if batch_first else [steps, batch, width])
     return [x, state(layers * ways), params, has_biases, layers, 0.0, False, ways == 2, batch_first]
 
@@ -336,19 +339,34 @@ def _complex_numbers(c):
     return [_normal(c, [*shape, 2]) if c.name == "view_as_complex" else _complex(c, shape)]
 
 
-@recipe("_fft_c2r _fft_r2c fft_irfft fft_rfft", _WIDE)
+@recipe(
+    " ".join(f"fft_{kind}{n}" for kind in ("fft", "ifft", "rfft", "irfft") for n in ("", "2", "n")),
+    _WIDE,
+)
+@recipe("_fft_c2c _fft_c2r _fft_r2c", _WIDE)
 def _transform(c):
     shape = c.draw.shape(1, 3, least=2)
-    axis, c.scale = c.draw.int(0, len(shape) - 1), 20
+    axes, c.scale = c.draw.axes(len(shape), 1, negative=c.name[0] != "_"), 40
+    is_real = c.name.startswith(("fft_rfft", "_fft_r2c")) or (
+        c.name[0] != "_" and c.draw.chance(0.3)
+    )
     return {
-        0: (_complex if c.name.endswith(("c2r", "irfft")) else _normal)(c, shape),
+        0: (_normal if is_real else _complex)(c, shape),
         "n": _maybe(c, c.draw.int(1, 9)),
-        "dim": axis,
+        "s": c.draw.choice([None, c.draw.ints(len(axes), 2, 7)]),
+        "dim": None if c.name.endswith("n") and c.draw.chance(0.3) else axes,
         "norm": c.draw.choice([None, "ortho", "forward"]),
         "normalization": c.draw.int(0, 2),
-        "onesided": True,
-        "last_dim_size": 2 * shape[axis] - c.draw.int(1, 2),
+        "last_dim_size": 2 * shape[axes[-1]] - c.draw.int(1, 2),
     }
+
+
+@recipe("max_unpool2d max_unpool3d", FLOATS)
+def _unpool(c):
+    shape = _image(c, rank := _rank(c))
+    places = np.arange(np.prod(shape[-rank:])).reshape(shape[-rank:]) * 2
+    indices = Data(np.broadcast_to(places, shape).copy())
+    return [c.data(shape), indices, [2 * size for size in shape[-rank:]], [2] * rank, [0] * rank]
 
 
 @recipe("stft", _WIDE)

@@ -31,8 +31,17 @@ def _operands(c, make, dtypes=ALL):
 _WITH_NUMBERS = ("add", "div", "mul", "sub")
 
 
+def _complex_pair(c):
+    parts = [c.terms(shape, "float32").array for shape in [c.draw.shape(least=1)] * 4]
+    other = parts[2] + 1j * parts[3] if c.draw.chance() else parts[2]
+    return [Data(np.asarray(parts[0] + 1j * parts[1])), Data(np.asarray(other))]
+
+
 @recipe("elementwise")
 def _elementwise(c):
+    if c.op in ("abs", "mul.Tensor") and c.draw.chance(0.1):
+        return _complex_pair(c)
+
     return _operands(c, c.data)
 
 
@@ -52,6 +61,9 @@ def _moderate(c):
 
 @recipe("add sub subtract rsub addcmul addcdiv lerp")
 def _sums(c):
+    if c.op in ("add.Tensor", "sub.Tensor") and c.draw.chance(0.1):
+        return _complex_pair(c)
+
     operands = _operands(c, lambda shape, dtype: c.data(shape, dtype, huge=False))
     factor = c.draw.choice([1, 1, 2, -3, 0.5])
     largest = magnitude(*(each.array for each in operands if isinstance(each, Data)))
@@ -185,7 +197,7 @@ def _dims(c, rank):
     return c.draw.axes(max(rank, 1)) if each.is_list else c.draw.axis(max(rank, 1))
 
 
-@recipe("all amax amin any argmax argmin argsort count_nonzero max min sort")
+@recipe("all amax amin aminmax any argmax argmin argsort count_nonzero max min sort")
 def _selection(c):
     x = c.data(shape := c.draw.shape())
     if c.op in ("argsort", "sort"):
@@ -285,6 +297,21 @@ def _some_axes(c):
     # An open dim is not squeezed, with a warning.
     x.is_constant = c.name == "squeeze"
     return [x, c.draw.axes(max(len(shape), 1), 1)]
+
+
+@recipe("rot90")
+def _rot90(c):
+    return [c.data(shape := c.draw.shape(2)), c.draw.int(-5, 5), c.draw.axes(len(shape), 2)[:2]]
+
+
+@recipe("tril_indices triu_indices", ("int32", "int64"))
+def _triangle(c):
+    return [c.draw.size(1), c.draw.size(1), c.draw.int(-3, 3)]
+
+
+@recipe("rrelu", FLOATS)
+def _rrelu(c):
+    return [c.data(c.draw.shape()), 0.1, 0.4, False]
 
 
 @recipe("t")

@@ -58,7 +58,7 @@ NUMBER_TABLES = {
 def checked(value: object, kind: type[T]) -> T:
     if type(value) is not kind:
         raise TypeError(f"{value!r:.40} is no {kind.__name__}")
-    if type(value) is int and not -(1 << 63) <= value < 1 << 63:
+    if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
         raise ValueError(f"{value} has more than 64 bits")
     return value
 
@@ -140,7 +140,9 @@ class Encoder:
         names: Callable[[str], str],
         tag_of: Callable[[str], str],
         graph: Callable[[NestedGraph], Json],
-        objects: Mapping[str, Json], version: Version) -> None:
+        objects: Mapping[str, Json],
+        version: Version,
+    ) -> None:
         self._version = version
         self._names, self._tag_of, self._graph, self._objects = names, tag_of, graph, objects
 

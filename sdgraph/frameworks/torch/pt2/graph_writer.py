@@ -22,7 +22,9 @@ from sdgraph.frameworks.torch.aten.schemas import full_name, schema_named
 from sdgraph.frameworks.torch.pt2.codec import (
     NUMBER_TABLES,
     STRIDED,
-    Encoder, Version, code_of_element,
+    Encoder,
+    Version,
+    code_of_element,
     size_of,
     type_in,
 )

@@ -136,3 +136,9 @@ def is_all_masked(b: Builder, scores: Ref, axis: int) -> Ref:
 @rules.op("_safe_softmax")
 def _safe_softmax(b: Builder, x: Ref, dim: int, dtype: str | None) -> Ref:
     return b.Where(is_all_masked(b, x, axis_of(x, dim)), 0, _softmax(b, x, dim, dtype=dtype))
+
+
+@rules.op("rrelu", widens=True)
+def _rrelu(b: Builder, x: Ref, lower: float, upper: float, training: bool) -> Ref:
+    require(not training, "its slopes are random; export the model after calling eval()")
+    return _leaky_relu(b, x, (lower + upper) / 2)

@@ -1,6 +1,7 @@
 """New tensors, and conversions of dtype."""
 
 import math
+from collections.abc import Callable
 
 from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.frameworks.torch.to_onnx.operands import (
@@ -9,7 +10,9 @@ from sdgraph.frameworks.torch.to_onnx.operands import (
     Number,
     Operand,
     Size,
-    as_scalar, as_tensor, result_type,
+    as_scalar,
+    as_tensor,
+    result_type,
 )
 from sdgraph.frameworks.torch.to_onnx.table import Table
 from sdgraph.frameworks.torch.to_onnx.views import Sizes
@@ -17,6 +20,7 @@ from sdgraph.ops.onnx_types import type_code
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
+from sdgraph.translation.vocabulary.complex_numbers import from_parts
 from sdgraph.translation.vocabulary.indexing import diagonal_offsets
 
 rules = Table()
@@ -25,6 +29,11 @@ DType = str | None
 
 @rules.op("_to_copy to.device to.dtype to.dtype_layout")
 def _to(b: Builder, x: Ref, *, dtype: DType) -> Ref:
+    if dtype and "complex" in dtype:
+        real = FLOAT32 if dtype == "complex64" else FLOAT64
+        return from_parts(
+            *(b.cast(part, real) for part in x.parts or (x, b.fill(b.Shape(x), 0, x)))
+        )
     return b.cast(x, dtype or x)
 
 
@@ -75,7 +84,9 @@ def _arange(b: Builder, *numbers: Number, dtype: DType) -> Ref:
     wide = FLOAT64 if own is FLOAT32 else INT64
     if own is FLOAT32 and "float" not in element.name:
         scalars = (as_scalar(b, number) for number in numbers)
-        is_whole = all(not n.is_float or (n.tensor and n.value.item().is_integer()) for n in scalars)
+        is_whole = all(
+            not n.is_float or (n.tensor and n.value.item().is_integer()) for n in scalars
+        )
         require(is_whole, "it counts integers by fractions")
     return b.cast(b.Range(*(as_tensor(b, number, wide) for number in (start, end, step))), element)
 
@@ -142,3 +153,16 @@ def _randperm(b: Builder, count: Size, *, dtype: DType) -> Ref:
         return b.const([], dtype or INT64)
     keys = _random(b, "RandomUniformLike", b.vector([count]), None)
     return b.cast(b.add("TopK", [keys, b.vector([count])], {}, 2)[1], dtype or INT64)
+
+
+def _triangle_indices(is_upper: bool) -> Callable[..., Ref]:
+    def rule(b: Builder, rows: int, columns: int, offset: int, *, dtype: DType) -> Ref:
+        offsets = diagonal_offsets(b, b.ints([rows]), b.ints([columns]))
+        is_inside = (b.GreaterOrEqual if is_upper else b.LessOrEqual)(offsets, offset)
+        return b.cast(b.NonZero(is_inside), dtype or INT64)
+
+    return rule
+
+
+rules.op("triu_indices")(_triangle_indices(True))
+rules.op("tril_indices")(_triangle_indices(False))

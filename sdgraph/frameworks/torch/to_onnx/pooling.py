@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sdgraph.frameworks.torch.to_onnx.convolution import batched
 from sdgraph.frameworks.torch.to_onnx.operands import FLOAT32, Ints, Size
 from sdgraph.frameworks.torch.to_onnx.table import Table
-from sdgraph.frameworks.torch.to_onnx.views import Sizes
+from sdgraph.frameworks.torch.to_onnx.views import Sizes, flatten
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
@@ -138,3 +138,11 @@ for _rank in "123":
     _names = f"adaptive_avg_pool{_rank}d _adaptive_avg_pool{_rank}d"
     rules.op(_names, widens=True, is_dynamic=True)(_adaptive("Mean"))
     rules.op(f"adaptive_max_pool{_rank}d")(_adaptive("Max"))
+
+
+@rules.op("max_unpool2d max_unpool3d", is_dynamic=True)
+def _max_unpool(b: Builder, x: Ref, indices: Ref, sizes: Sizes, *_: Ints) -> Ref:
+    front = b.Shape(x, end=-len(sizes))
+    planes = b.fill(b.vector([front, b.ReduceProd(b.vector(sizes))]), 0, x)
+    places, values = (flatten(b, each, -len(sizes), -1) for each in (indices, x))
+    return b.reshape(b.ScatterElements(planes, places, values, axis=-1), [front, *sizes])

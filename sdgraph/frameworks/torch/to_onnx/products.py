@@ -20,7 +20,7 @@ from sdgraph.translation.vocabulary.indexing import diagonal_offsets
 rules = Table()
 
 
-@rules.op("bmm.default dot linalg_matmul matmul mm.default mv")
+@rules.op("bmm.default dot linalg_matmul matmul mm.default mv vdot")
 def _matmul(b: Builder, x: Ref, y: Ref) -> Ref:
     return b.MatMul(x, y)
 

@@ -245,3 +245,8 @@ def _sort(b: Builder, x: Ref, *, dim: int, descending: bool) -> list[Ref]:
 @rules.op("argsort")
 def _argsort(b: Builder, x: Ref, *, dim: int, descending: bool) -> Ref:
     return _sort(b, x, dim=dim, descending=descending)[1]
+
+
+@rules.op("aminmax")
+def _aminmax(b: Builder, x: Ref, *, dim: int | None, keepdim: bool) -> list[Ref]:
+    return [_extreme(b, x, dim, keepdim, how=how) for how in ("Min", "Max")]

@@ -215,3 +215,10 @@ def _channel_shuffle(b: Builder, x: Ref, groups: int) -> Ref:
     require(groups > 0, "it has no groups")
     y = b.reshape(x, [b.dim(x, 0), groups, b.Div(b.dim(x, 1), groups), b.Shape(x, start=2)])
     return shaped_as(b, moved_axes(b, y, [1], [2]), x)
+
+
+@rules.op("rot90")
+def _rot90(b: Builder, x: Ref, turns: int, dims: Ints) -> Ref:
+    first, second = (axis_of(x, dim) for dim in dims)
+    y = flip(b, x, [[], [second], [first, second], [first]][turns % 4])
+    return moved_axes(b, y, [first, second], [second, first]) if turns % 2 else y
