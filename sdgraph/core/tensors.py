@@ -38,6 +38,9 @@ class Tensor:
     def verify(self) -> None:
         """Raise if the stored data is damaged. It reads only data in which damage can be found."""
 
+    def release(self) -> None:
+        """Hint that what `load` has read of a file will not be needed soon."""
+
     @property
     def identity(self) -> Hashable:
         """A key that is equal for tied tensors, which are the same memory under two names."""

@@ -43,6 +43,10 @@ class MappedTensor(Tensor):
             return self.file.chunks(self.offset, self.nbytes)
         return array_chunks(self.load(), self.element, self.file.release_array)
 
+    def release(self) -> None:
+        if self.strides is None:
+            self.file.release(self.offset, self.nbytes)
+
     @property
     def identity(self) -> Hashable:
         return id(self.file), self.offset, self.element, self.shape, self.strides, self.big_endian

@@ -217,9 +217,15 @@ class DerivedTensor(Tensor):
 
     def chunks(self) -> Iterator[Chunk]:
         if self._compute is np.asarray and self._sources[0].element is self.element:
-            return self._sources[0].chunks()
+            yield from self._sources[0].chunks()
+            return
         self.verify()
-        return array_chunks(self.load(), self.element)
+        yield from array_chunks(self.load(), self.element)
+        self.release()
+
+    def release(self) -> None:
+        for source in self._sources:
+            source.release()
 
     def verify(self) -> None:
         for source in self._sources:

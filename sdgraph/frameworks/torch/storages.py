@@ -37,6 +37,9 @@ class Storage:
     def verify(self) -> None:
         """Raise if its bytes are damaged."""
 
+    def release(self) -> None:
+        self.file.release(self._start, self.size)
+
 
 class ArchivedStorage(Storage):
     """A member of an archive. Its own header is read only when its bytes are needed."""
@@ -69,6 +72,9 @@ class ArchivedStorage(Storage):
         if not self._is_verified:
             drain(self.checked_chunks() or ())
             self._is_verified = True
+
+    def release(self) -> None:
+        self.file.release(self._member.offset, self._member.stored_size)
 
 
 class View(Tensor):
@@ -119,6 +125,9 @@ class View(Tensor):
 
     def verify(self) -> None:
         self.storage.verify()
+
+    def release(self) -> None:
+        self.storage.release()
 
     @property
     def identity(self) -> Hashable:

@@ -59,6 +59,10 @@ def test_a_part_has_the_writes_that_reach_it_and_shapes_can_be_fixed():
     part = sdgraph.extract(PROGRAM, outputs=["linear"])
     assert [node.op for node in part.nodes] == ["linear", "slice.Tensor", "mul_.Tensor"]
     assert sdgraph.infer(PROGRAM, {"x": [5, 3]}).values["reshape"].shape == (15,)
+    with pytest.raises(
+        sdgraph.UnsupportedError, match="size 65, but .* exported for 0 <= s77 <= 64"
+    ):
+        sdgraph.infer(PROGRAM, {"x": [65, 3]})
 
 
 @pytest.mark.parametrize(
@@ -131,3 +135,14 @@ def test_a_query_that_attends_to_nothing_gives_zeros():
     mask = np.array([[True, False], [False, False]])
     (y,) = results(("y", "scaled_dot_product_attention", "x x x mask"), x=X, mask=mask)
     assert y.tolist() == [[0, 1, 2], [0, 0, 0]]
+
+
+def test_a_large_head_stays_tied_to_its_embedding():
+    table, ids = np.zeros((1 << 14, 257), "float32"), np.array([[1, 2]])
+    table[1], table[2] = 1, 2
+    graph = program(
+        ("x", "embedding", "w ids"), ("y", "linear", "x w"), tensors={"w": table}, ids=ids
+    )
+    translated = sdgraph.translate(graph, "onnx")
+    assert sum(array.nbytes for array in translated.tensors.values()) < 1.01 * table.nbytes
+    assert sdgraph.run(translated, {"ids": ids})["y"][0, :, 2].tolist() == [514, 1028]

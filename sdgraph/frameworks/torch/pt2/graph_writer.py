@@ -186,7 +186,7 @@ class GraphWriter:
         inputs, has_gap = [], False
         for key in order:
             if key not in arguments:
-                has_gap = True
+                has_gap = has_gap or arguments.keys() != spelled.keys()
                 continue
             is_keyword = key in known and known[key].is_keyword
             default = "", _KEYWORD if is_keyword else _POSITIONAL, node.domain != "higher_order"

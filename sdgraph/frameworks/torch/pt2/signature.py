@@ -2,8 +2,10 @@
 
 import json
 
-from sdgraph.frameworks.torch.aten.residue import Json
-from sdgraph.frameworks.torch.pt2.codec import checked, tagged
+from sdgraph.core.content import Content
+from sdgraph.core.errors import UnsupportedError
+from sdgraph.frameworks.torch.aten.residue import Json, kept_in, of_value, well_formed
+from sdgraph.frameworks.torch.pt2.codec import checked, size_of, tagged
 
 # The kinds of input that the archive has the data of.
 WEIGHT_KINDS = ("parameter", "buffer", "tensor_constant")
@@ -21,10 +23,7 @@ def weight_in(spec: Json) -> tuple[str, str] | None:
 
 def metadata_of(program: Json) -> dict[str, str]:
     """Return the version of torch, and the ranges of the open dims, as text."""
-    ranges = []
-    for symbol, bounds in program.get("range_constraints", {}).items():
-        parts = bounds["min_val"], symbol, bounds["max_val"]
-        ranges.append(" <= ".join(str(part) for part in parts if part is not None))
+    ranges = [_range_text(*pair) for pair in program.get("range_constraints", {}).items()]
     found = {
         "torch_version": str(program.get("torch_version", "")),
         "dim_ranges": "; ".join(ranges),
@@ -49,3 +48,25 @@ def flat_call(inputs: list[str], output_count: int) -> Json:
         "forward_arg_names": inputs,
     }
     return {"fqn": "", "signature": signature}
+
+
+def require_sizes_in_range(content: Content) -> None:
+    """Refuse an input that was given a size outside the range that its open dim was exported for."""
+    with well_formed("what it keeps of its torch.export archive"):
+        ranges = kept_in(content.residue).get("program", {}).get("range_constraints", {})
+        for name in content.inputs:
+            exported = map(size_of, of_value(content, name).get("meta", {}).get("sizes", ()))
+            for symbol, size in zip(exported, content.type_of(name).shape or (), strict=False):
+                if symbol in ranges and isinstance(size, int):
+                    low, high = ranges[symbol]["min_val"] or 0, ranges[symbol]["max_val"]
+                    # Exporting assumes that a size is at least 2, but torch then takes 0 and 1 too.
+                    if (low > 2 and size < low) or (high is not None and size > high):
+                        raise UnsupportedError(
+                            f"input {name!r} has the size {size}, but the program was exported for "
+                            f"{_range_text(symbol, ranges[symbol])}"
+                        )
+
+
+def _range_text(symbol: object, bounds: Json) -> str:
+    parts = bounds["min_val"], symbol, bounds["max_val"]
+    return " <= ".join(str(part) for part in parts if part is not None)

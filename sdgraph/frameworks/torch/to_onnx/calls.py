@@ -16,6 +16,7 @@ from sdgraph.frameworks.torch.aten import residue
 from sdgraph.frameworks.torch.aten.arguments import Argument, Read, mapped
 from sdgraph.frameworks.torch.aten.functional import Call, Functional
 from sdgraph.frameworks.torch.aten.schemas import schema_named
+from sdgraph.frameworks.torch.pt2.signature import require_sizes_in_range
 from sdgraph.frameworks.torch.to_onnx.operands import Symbolic
 from sdgraph.frameworks.torch.to_onnx.signals import ON_COMPLEX
 from sdgraph.frameworks.torch.to_onnx.table import AtenRules
@@ -41,6 +42,7 @@ class AtenFrontend(Frontend):
                 raise UnsupportedError(
                     f"{name!r} is complex, which ONNX runtimes do not take or give"
                 )
+        require_sizes_in_range(content)
         functional, finals = _with_final_names(content)
         updates = functional.updates()
         changed = [name for name in content.inputs if name in updates]

@@ -18,6 +18,8 @@ from sdgraph.translation.vocabulary.arithmetic import reduce_axes, swap_last_axe
 from sdgraph.translation.vocabulary.indexing import diagonal_offsets
 
 rules = Table()
+# A larger weight is often tied to an embedding, and stays one tensor if it is not transposed.
+_MOST_TRANSPOSED = 16 << 20
 
 
 @rules.op("bmm.default dot linalg_matmul matmul mm.default mv vdot")
@@ -34,6 +36,9 @@ rules.op("ger outer", promotes=2)(
 def linear(b: Builder, x: Ref, w: Ref, bias: Ref | None) -> Ref:
     if x.is_float and x.rank == w.rank == 2 and 0 not in w.shape:
         return b.Gemm(x, w, bias, transB=1)
+    if x.is_float and w.rank == 2 and w.tensor and w.tensor.nbytes > _MOST_TRANSPOSED:
+        y = b.Gemm(b.Reshape(x, [-1, w.size(1)]), w, bias, transB=1)
+        return b.reshape(y, [b.Shape(x, end=-1), w.size(0)])
     y = b.MatMul(x, swap_last_axes(b, w))
     return b.Add(y, bias) if bias else y
 
