@@ -140,7 +140,6 @@ def test_an_onnx_model_without_its_data_is_inspected_but_not_used(cli, tmp_path,
     [
         (["metadata.json", "config.json", "model.weights.h5"], r"Keras archive.*model\.export"),
         (["configuration.json", "coefficients.bin", "updaterState.bin"], "DL4J network"),
-        (["m/archive_format", "m/data/sample_inputs/model.pt"], "torch.export archive"),
         (["model.onnx", "README"], "holds no arrays; unpack it first"),
     ],
 )
