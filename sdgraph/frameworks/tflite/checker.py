@@ -1,13 +1,11 @@
 """Checking that LiteRT would load a graph: its nodes, calls, quantisation and shapes."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 
-from sdgraph.core import limits
 from sdgraph.core.content import Content
-from sdgraph.core.errors import FormatError, UnsupportedError, counted
+from sdgraph.core.errors import counted
 from sdgraph.core.node import NodeColumns, NodeRecord, node_label
 from sdgraph.core.problems import Report
 from sdgraph.core.quantization import Quantization
@@ -95,21 +93,9 @@ def _dtype_fault(content: Content, node: NodeRecord) -> str | None:
 def _check_shapes(content: Content, report: Report) -> None:
     """Infer the main graph's shapes by translating it, as far as there are rules."""
     from sdgraph.frameworks.tflite.to_onnx import frontend
-    from sdgraph.translation.builder import Builder
-    from sdgraph.translation.lowering import Lowering
-    from sdgraph.translation.rules import Rules
+    from sdgraph.translation.checking import checked_types
 
-    most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
-    found: Mapping[str, Value] = {}
-    # What else stops it is reported by other checks, or is no fault.
-    with suppress(FormatError, UnsupportedError):
-        lowering = Lowering(frontend(content, ()), Builder(True, most, Rules()), "onnx")
-        try:
-            found = lowering.types()
-        finally:
-            if lowering.failures.conflict:
-                report.add("", lowering.failures.conflict)
-    for name, value in found.items():
+    for name, value in checked_types(content, frontend, report).items():
         stated = content.type_of(name)
         if not refined(Value(None, stated.shape), Value(None, value.shape)):
             report.add(f"value {name!r}", f"is stated as {stated}, but will be {value}", "warning")

@@ -1,9 +1,7 @@
 """Checking a program: each call against its schema, and stated types against computed ones."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
-from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError, UnsupportedError, counted
 from sdgraph.core.node import NodeColumns, NodeRecord, node_label
@@ -51,16 +49,6 @@ def _require_results(node: NodeRecord, schema: Schema) -> None:
 def _check_types(content: Content, report: Report) -> None:
     """Translate as far as there are rules, which holds each result against its stated type."""
     from sdgraph.frameworks.torch.to_onnx import frontend
-    from sdgraph.translation.builder import Builder
-    from sdgraph.translation.lowering import Lowering
-    from sdgraph.translation.rules import Rules
+    from sdgraph.translation.checking import checked_types
 
-    most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
-    # What else stops it is reported by other checks, or is no fault.
-    with suppress(FormatError, UnsupportedError):
-        lowering = Lowering(frontend(content, ()), Builder(True, most, Rules()), "onnx")
-        try:
-            lowering.types()
-        finally:
-            if lowering.failures.conflict:
-                report.add("", lowering.failures.conflict)
+    checked_types(content, frontend, report)

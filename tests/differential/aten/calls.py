@@ -12,12 +12,15 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 import sdgraph
 from differential.draws import is_float
-from differential.verdicts import Invalid, magnitude
-from sdgraph.core.node import NodeRecord, node_from
-from sdgraph.frameworks.torch.aten.arguments import Read, with_arguments
+from differential.verdicts import Invalid, Wrong, magnitude
+from sdgraph.core.content import Content
+from sdgraph.core.node import NodeRecord, node_from, record_of
+from sdgraph.frameworks.torch.aten.aliasing import Sharing, sharing_of
+from sdgraph.frameworks.torch.aten.arguments import Read, completed, with_arguments
 from sdgraph.frameworks.torch.aten.schemas import schema_named
 from sdgraph.frameworks.torch.to_onnx.table import twin_of
 
@@ -57,6 +60,11 @@ def to_numpy(result):
     if result.dtype == torch.bfloat16:
         return result.detach().float().numpy().astype(ml_dtypes.bfloat16)
     return np.array(result.detach().numpy())
+
+
+def _storages(values):
+    tensors = (x for x in tree_leaves(list(values)) if isinstance(x, torch.Tensor) and x.numel())
+    return {x.untyped_storage().data_ptr() for x in tensors}
 
 
 class Call:
@@ -143,6 +151,7 @@ class Call:
         ) as error:
             raise Invalid(str(error)[:100]) from None
         found = list(found) if isinstance(found, list | tuple) else [found] * (found is not None)
+        self.shares_memory = bool(_storages(found) & _storages(given.values()))
         self._is_complex = [isinstance(y, torch.Tensor) and y.is_complex() for y in found]
         if (not found and self.schema.results) or not (self.may_be_empty or found[0].numel()):
             raise Invalid("it gives nothing")
@@ -183,6 +192,15 @@ class Call:
         parameters = self.schema.parameters
         arguments = {k: self._placed(parameters[k], v, share) for k, v in self.arguments.items()}
         results = self._node(self.op, arguments, [f"y{n}" for n in range(len(self._is_complex))])
+        node = record_of(self._nodes[-1])
+        is_written = any(each.is_written for each in parameters.values())
+        sharing = sharing_of(
+            Content(), node, self.schema, completed(self.op, self.schema, arguments)
+        )
+        if self.shares_memory and not is_written and sharing is Sharing.COPY:
+            raise Wrong(
+                "torch's result shares memory with an argument, which sdgraph does not know"
+            )
         outputs = [
             self._node("view_as_real", {"self": y}, [f"{y.name}_pairs"])[0] if is_complex else y
             for y, is_complex in zip(results, self._is_complex, strict=True)

@@ -24,6 +24,7 @@ _VIEWS = [
     lambda x, m, n: x.reshape(-1) if m % 2 else x.flatten(_axis(x, n)),
     lambda x, m, n: x.reshape(x.shape[::-1]),
     lambda x, m, n: x.contiguous(),
+    lambda x, m, n: x.ravel() if m % 2 else x.reshape(-1)[::2].ravel(),
     lambda x, m, n: x.unsqueeze(_axis(x, m)),
     lambda x, m, n: x.to([torch.float32, torch.float64][m % 2], copy=n % 3 == 0),
     lambda x, m, n: x.type_as(x).detach(),

@@ -60,7 +60,7 @@ def test_a_part_has_the_writes_that_reach_it_and_shapes_can_be_fixed():
     assert [node.op for node in part.nodes] == ["linear", "slice.Tensor", "mul_.Tensor"]
     assert sdgraph.infer(PROGRAM, {"x": [5, 3]}).values["reshape"].shape == (15,)
     with pytest.raises(
-        sdgraph.UnsupportedError, match="size 65, but .* exported for 0 <= s77 <= 64"
+        sdgraph.UnsupportedError, match=r"size 65, but .* exported for 0 <= s77 <= 64"
     ):
         sdgraph.infer(PROGRAM, {"x": [65, 3]})
 

@@ -26,7 +26,7 @@ class Sharing(enum.Enum):
 
 # These change the shape of a tensor in place, and leave its elements.
 IN_PLACE_VIEWS = ("detach_", "squeeze_", "swapaxes_", "swapdims_", "t_", "transpose_", "unsqueeze_")
-_RESHAPES = ("flatten", "ravel", "reshape", "reshape_as")
+_RESHAPES = ("flatten", "reshape", "reshape_as")
 _DROPOUTS = ("alpha_dropout", "dropout", "feature_alpha_dropout", "feature_dropout")
 _UNMARKED_VIEWS = ("_unsafe_view", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes")
 _UNSURE = ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "meshgrid")
@@ -43,8 +43,8 @@ def sharing_of(content: Content, node: NodeRecord, schema: Schema, arguments: Ar
         return Sharing.COPY
     if op in ("to", "type_as"):
         return _of_conversion(content, first.name, node.outputs[0], arguments)
-    if op in _RESHAPES or op == "contiguous":
-        return _by_layouts(content, first.name, node.outputs[0], op in _RESHAPES)
+    if op in (*_RESHAPES, "contiguous", "ravel"):
+        return _by_layouts(content, first.name, node.outputs[0], op)
     is_view = schema.is_view or op in (*_DROPOUTS, *_UNMARKED_VIEWS, *IN_PLACE_VIEWS)
     return Sharing.VIEW if is_view else Sharing.COPY
 
@@ -58,14 +58,20 @@ def _of_conversion(content: Content, source: str, result: str, arguments: Argume
         return Sharing.UNSURE
     if arguments.get("memory_format") in (None, "preserve"):
         return Sharing.VIEW
-    return _by_layouts(content, source, result, False)
+    return _by_layouts(content, source, result, "to")
 
 
-def _by_layouts(content: Content, source: str, result: str, reshapes: bool) -> Sharing:
+def _by_layouts(content: Content, source: str, result: str, op: str) -> Sharing:
     before, after = layout_of(content, source), layout_of(content, result)
     if before is None or after is None:
         return Sharing.UNSURE
-    if _can_view(before, after.sizes) if reshapes else before[:3] == after[:3]:
+    if op == "ravel":
+        # It copies whatever has gaps, even if they are even.
+        steps = [step for size, step in zip(before.sizes, before.strides, strict=True) if size > 1]
+        is_view = _can_view(before, after.sizes) and steps[-1:] in ([], [1])
+    else:
+        is_view = _can_view(before, after.sizes) if op in _RESHAPES else before[:3] == after[:3]
+    if is_view:
         return Sharing.VIEW
     # Where an open dim is 1, torch may do without the copy.
     return Sharing.COPY if before.is_static else Sharing.UNSURE

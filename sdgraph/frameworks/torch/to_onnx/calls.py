@@ -3,20 +3,15 @@
 from collections.abc import Collection, Mapping
 from functools import partial
 
-import numpy as np
-
 from sdgraph.core.content import Content
-from sdgraph.core.errors import FormatError, UnsupportedError, some_of
+from sdgraph.core.errors import FormatError
 from sdgraph.core.graph import Graph, content_of
 from sdgraph.core.node import NodeRecord
-from sdgraph.core.node_table import RecordTable
-from sdgraph.core.tensors import ArrayTensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.frameworks.torch.aten import residue
 from sdgraph.frameworks.torch.aten.arguments import Argument, Read, mapped
 from sdgraph.frameworks.torch.aten.functional import Call, Functional
 from sdgraph.frameworks.torch.aten.schemas import schema_named
-from sdgraph.frameworks.torch.pt2.signature import require_sizes_in_range
+from sdgraph.frameworks.torch.to_onnx.main_graph import MainGraph
 from sdgraph.frameworks.torch.to_onnx.operands import Symbolic
 from sdgraph.frameworks.torch.to_onnx.signals import ON_COMPLEX
 from sdgraph.frameworks.torch.to_onnx.table import AtenRules
@@ -30,83 +25,17 @@ from sdgraph.translation.vocabulary.complex_numbers import from_parts, parts_of
 
 
 class AtenFrontend(Frontend):
-    """A weight that the program writes to becomes an input. An input's new value is an output."""
+    """Gives each rule its call's arguments, and holds its results against the stated types."""
 
     def __init__(self, content: Content, rules: AtenRules) -> None:
-        self._rules, self._notes = rules, list[str]()
-        # The outputs whose nodes only give a value their name.
-        self._renamed: set[str] = set()
+        self._rules, self._main = rules, MainGraph(content)
         self._bodies: dict[int, tuple[Functional, list[NodeRecord], list[str]]] = {}
-        for name in (*content.inputs, *content.outputs):
-            if "complex" in str(content.type_of(name).dtype_name):
-                raise UnsupportedError(
-                    f"{name!r} is complex, which ONNX runtimes do not take or give"
-                )
-        require_sizes_in_range(content)
-        functional, finals = _with_final_names(content)
-        updates = functional.updates()
-        changed = [name for name in content.inputs if name in updates]
-        self._needed = functional.needed([*finals, *map(updates.__getitem__, changed)], updates)
-        read = {name for node in self._needed for name in node.inputs}
-        state = [name for name in updates if name in functional.tensors and name in read]
-
-        ends = list(zip(content.outputs, finals, strict=True))
-        ends = self._with_constants(content, functional, ends)
-        ends += [(functional.names.claim(f"{n}/next"), updates[n]) for n in (*changed, *state)]
-        outputs, fixed = dict[str, None](), {*content.inputs, *functional.tensors}
-        for name, value in ends:
-            if name in outputs or (name in fixed and name != value):
-                name = functional.names.claim(name)
-            outputs[name] = None
-            if name != value:
-                self._renamed.add(name)
-                call = Call("alias", {"self": Read(value)}, -1)
-                self._needed.append(NodeRecord(name, "alias", (value,), (name,), residue=call))
-                functional.nodes.append(self._needed[-1])
-        rewritten = content.changed(
-            nodes=RecordTable(functional.nodes),
-            inputs=(*content.inputs, *state),
-            outputs=tuple(outputs),
-            declared={**content.declared, **{name: content.type_of(name) for name in state}},
-            tensors={
-                name: tensor for name, tensor in functional.tensors.items() if name not in state
-            },
-        )
-        super().__init__(rewritten, rules, self._call)
-        self.defaults = {name: functional.tensors[name] for name in state}
-        own = {name for node in content.nodes.records() for name in node.outputs}
-        made = {name for node in functional.nodes for name in node.outputs}
-        self.internal = (made | functional.tensors.keys()) - own
-        if changed:
-            self._notes.append(
-                f"it writes to its input {some_of(changed)}; the new value is the output whose name "
-                "adds '/next'"
-            )
-        if state:
-            self._notes.append(
-                f"its state lasts between calls, and is now the inputs {some_of(state)}, which in ONNX "
-                "default to the initial state; to go on from a call, feed each the output whose name "
-                "adds '/next'"
-            )
-
-    def _with_constants(
-        self, content: Content, functional: Functional, ends: list[tuple[str, str]]
-    ) -> list[tuple[str, str]]:
-        """Add the outputs that are plain numbers, at their positions."""
-        ends, left_out = list(ends), 0
-        for position, number in residue.constant_outputs(content).items():
-            if isinstance(number, bool | int | float):
-                name = functional.names.claim(f"output_{position}")
-                functional.tensors[name] = ArrayTensor(np.asarray(number))
-                ends.insert(position - left_out, (name, name))
-            else:
-                left_out += 1
-                self._notes.append(f"its output {position} is {number!r:.40}, and was left out")
-        return ends
+        super().__init__(self._main.content, rules, self._call)
+        self.defaults, self.internal = self._main.defaults, self._main.internal
 
     def needed(self, nodes: list[NodeRecord], given: Collection[str]) -> list[NodeRecord]:
-        self.lowering.b.warnings.update({note: [] for note in self._notes})
-        return self._needed
+        self.lowering.b.warnings.update({note: [] for note in self._main.notes})
+        return self._main.needed
 
     def _call(self, node: NodeRecord) -> tuple[str, Mapping[str, object], Collection[str]]:
         call: Call = node.residue
@@ -158,7 +87,7 @@ class AtenFrontend(Frontend):
             if has_parts and rule in ON_COMPLEX:
                 return [ON_COMPLEX[rule](b, *arguments.values())]
             results = run(x)
-            if not self._renamed.isdisjoint(node.outputs):
+            if not self._main.renamed.isdisjoint(node.outputs):
                 self._release_name(results[0])
 
             if call.is_in_place and isinstance(x, Ref) and not x.parts:
@@ -170,7 +99,7 @@ class AtenFrontend(Frontend):
 
     def _release_name(self, ref: Ref) -> None:
         """Let an output take over a value that the program has no name for, which saves an Identity."""
-        if ref.step and ref.name in self.internal and ref.name not in self._renamed:
+        if ref.step and ref.name in self.internal and ref.name not in self._main.renamed:
             ref.name = ""
 
     def _run_body(self, graph: Graph, *operands: Ref) -> list[Ref]:
@@ -188,16 +117,6 @@ class AtenFrontend(Frontend):
         return self.lowering.inlined(
             nodes, given | dict(zip(content.inputs, operands, strict=True)), finals
         )
-
-
-def _with_final_names(content: Content) -> tuple[Functional, list[str]]:
-    """Rewrite a program, and return its outputs' values. An output's name is for its last value."""
-    functional = Functional(content)
-    finals = [functional.final(name) for name in content.outputs]
-    if outdated := [n for n, final in zip(content.outputs, finals, strict=True) if n != final]:
-        functional = Functional(content, reserved=outdated)
-        finals = [functional.final(name) for name in content.outputs]
-    return functional, finals
 
 
 def _as_stated(b: Builder, result: Ref, stated: Value, is_secondary: bool) -> Ref:
