@@ -72,6 +72,10 @@ def _sums(c):
 
 
 def _dividing(c, **options):
+    # onnxruntime rejects an integer divisor of 0, even beside an empty dividend.
+    c.may_be_empty = "float" in c.dtype
+
+
     def make(shape, dtype):
         # Dividing the smallest integer by -1 ends torch's process.
         data = c.data(shape, dtype, **options)
