@@ -17,6 +17,9 @@ def _operands(c, make, dtypes=ALL):
     for each in c.schema.parameters.values():
         if each.type in ("Tensor", "Scalar") and (each.is_required or each.allows_none):
             dtype = c.draw.choice(dtypes) if operands and c.draw.chance(0.3) else c.dtype
+            if {dtype, c.dtype} in ({"float16", "int32"}, {"float16", "int64"}):
+                # Whether such an integer overflows float16 on the way is a matter of rounding.
+                dtype = c.dtype
             operand = make(c.draw.broadcastable(shape) if operands else shape, dtype)
             if operands and each.name == "other" and ".Tensor" in c.op and c.draw.chance(0.2):
                 operand = (
@@ -74,7 +77,6 @@ def _sums(c):
 def _dividing(c, **options):
     # onnxruntime rejects an integer divisor of 0, even beside an empty dividend.
     c.may_be_empty = "float" in c.dtype
-
 
     def make(shape, dtype):
         # Dividing the smallest integer by -1 ends torch's process.
@@ -173,7 +175,8 @@ def _activation(c):
 
 @recipe("log_sigmoid log_sigmoid_forward mish silu", FLOATS)
 def _gated(c):
-    c.count = 1
+    # onnxruntime's sigmoid has an absolute error, which the product magnifies.
+    c.count, c.scale = 1, 0.2
     return [c.data(c.draw.shape(), inf=False)]
 
 

@@ -146,3 +146,11 @@ def test_a_large_head_stays_tied_to_its_embedding():
     translated = sdgraph.translate(graph, "onnx")
     assert sum(array.nbytes for array in translated.tensors.values()) < 1.01 * table.nbytes
     assert sdgraph.run(translated, {"ids": ids})["y"][0, :, 2].tolist() == [514, 1028]
+
+
+@pytest.mark.parametrize("op", ["pow.Tensor_Scalar", "pow_.Scalar"])
+def test_the_power_of_a_half_is_a_root(op):
+    (y,) = results(
+        ("c", "clone", "x"), ("y", op, "c", {"exponent": 0.5}), x=np.float32([4, -np.inf])
+    )
+    assert y[0] == 2 and np.isnan(y[1])

@@ -169,6 +169,9 @@ class Table(dict[str, AtenRule]):
 def twin_of(op: str) -> str:
     """Return the op that computes the same as one that writes in place, or that copies a view."""
     name, dot, overload = op.partition(".")
+    if op == "pow_.Scalar":
+        # pow.Scalar raises a number.
+        return "pow.Tensor_Scalar"
     if name.startswith("__i") and name.endswith("__"):
         return f"__{name[3:]}{dot}{overload}"
     if name.endswith("_copy") and name not in ("_to_copy", "index_copy"):
