@@ -49,6 +49,12 @@ def sharing_of(content: Content, node: NodeRecord, schema: Schema, arguments: Ar
     return Sharing.VIEW if is_view else Sharing.COPY
 
 
+def may_return_itself(op: str) -> bool:
+    """Return whether a view may be its very input, so that a new shape of one is the other's too."""
+    others = "contiguous flatten positive real resolve_conj resolve_neg to type_as"
+    return op.partition(".")[0] in (*_DROPOUTS, *others.split())
+
+
 def _of_conversion(content: Content, source: str, result: str, arguments: Arguments) -> Sharing:
     before, after = (element_in(content.type_of(name)) for name in (source, result))
     devices = device_of(content, source), device_of(content, result)

@@ -20,7 +20,12 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import Value
 from sdgraph.frameworks.torch.aten import residue
-from sdgraph.frameworks.torch.aten.aliasing import IN_PLACE_VIEWS, Sharing, sharing_of
+from sdgraph.frameworks.torch.aten.aliasing import (
+    IN_PLACE_VIEWS,
+    Sharing,
+    may_return_itself,
+    sharing_of,
+)
 from sdgraph.frameworks.torch.aten.arguments import (
     Arguments,
     Read,
@@ -285,6 +290,9 @@ class Functional:
                 scope[name] = _Place(value, self._time, shared or _Group())
         if source and is_reshaping and node.op != "detach_":
             source.is_reshaped = True
+            while source.parent and source.view and may_return_itself(source.view[0].op):
+                source = source.parent
+                source.is_reshaped = True
 
     def _joined(self, scope: _Scope, arguments: Arguments) -> _Group:
         """Make one group of the arguments' bases."""
