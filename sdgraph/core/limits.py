@@ -35,6 +35,11 @@ def enforce_expansion(stored_bytes: int, expanded_bytes: int) -> None:
     enforce(f"the expanded size of {stored_bytes:,} stored bytes", expanded_bytes, limit)
 
 
+def most_unfolded(nodes: int) -> int:
+    """Return how many nodes a graph of this many may become, when calls and loops are unfolded."""
+    return max(MIN_UNFOLDED_NODES, MAX_UNFOLDING_RATIO * nodes)
+
+
 class OutputBudget:
     """Limits the number of outputs that a file's nodes may claim.
 

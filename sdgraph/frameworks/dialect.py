@@ -51,6 +51,8 @@ class FromOnnx(NamedTuple):
     compositions: Rules
     # Gets one of the dialect's backends, or None.
     target: Callable[[str | None], Target]
+    # Whether it can decode weights of int8 or float16 as it runs. If not, they become float32.
+    keeps_encoded: bool = False
 
 
 class Dialect:

@@ -73,6 +73,13 @@ def differ(first: Size, second: Size) -> bool:
     return are_known(first, second) and first != second
 
 
+def are_same(first: Size, second: Size) -> bool:
+    """Return whether two sizes are sure to be equal: as numbers, or by their symbol."""
+    if isinstance(first, Open) and isinstance(second, Open):
+        return bool(first.symbol) and first.symbol == second.symbol
+    return first == second
+
+
 def require_fit(holds: object, message: str) -> None:
     """Raise Conflict with the message, unless the condition holds."""
     if not holds:

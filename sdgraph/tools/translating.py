@@ -116,7 +116,7 @@ def _rules_from_onnx(target: str) -> FromOnnx | None:
 
 def _step_limit(content: Content) -> int:
     """Return the limit on the number of nodes that translating this graph may create."""
-    return max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
+    return limits.most_unfolded(len(content.nodes))
 
 
 def lowering_of(content: Content, dialect: str) -> "Lowering":
@@ -130,7 +130,9 @@ def lowering_of(content: Content, dialect: str) -> "Lowering":
     if target := _rules_from_onnx(dialect):
         wanted, compositions = Rules(target.rules | target.compositions), target.compositions
     frontend = source.frontend(content, wanted)
-    return Lowering(frontend, Builder(dialect == HUB, _step_limit(content), compositions), dialect)
+    keeps_encoded = bool(target and target.keeps_encoded)
+    builder = Builder(dialect == HUB, _step_limit(content), compositions, keeps_encoded)
+    return Lowering(frontend, builder, dialect)
 
 
 def through_hub(content: Content, dialect: str, backend: str | None = None) -> Content:

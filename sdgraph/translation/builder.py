@@ -19,7 +19,7 @@ A rule can write the plainest form of its op, because `add` does the rest for ea
 - It infers the dtype and the dims of each output, and raises Conflict if the node is invalid.
 - It folds constants, and arithmetic on shapes (folding.py).
 - It replaces an op that onnxruntime gets wrong (kernel_fixes/) or that the target lacks
-  (compositions.py).
+  (compositions/).
 """
 
 import math
@@ -40,6 +40,7 @@ from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, typ
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.translation.folding import (
     RESHAPES,
+    decodes_weight,
     fold_constants,
     fold_shape_items,
     mark_sizes,
@@ -62,9 +63,13 @@ def constant(tensor: Tensor, name: str = "") -> Ref:
 class Builder:
     """Adds the ONNX nodes of one translation. Only those that the outputs need are kept."""
 
-    def __init__(self, is_portable: bool, most_steps: int, compositions: Rules) -> None:
+    def __init__(
+        self, is_portable: bool, most_steps: int, compositions: Rules, keeps_encoded: bool = False
+    ) -> None:
         # Whether the graph is for ONNX runtimes, rather than on its way to another dialect.
         self.is_portable = is_portable
+        # Whether weights stay integers or float16, for a target that decodes them when it runs.
+        self._keeps_encoded = keeps_encoded
         # Rules that replace an op by others, because a target lacks it or a runtime gets it wrong.
         self._compositions, self._composes = compositions, True
         self.opset = self.opset_needed = OPSET
@@ -215,7 +220,8 @@ class Builder:
         if self.is_portable and all(r.is_static and 0 in r.shape for r in step.outputs):
             # Runtimes often fail on empty tensors, so an empty result becomes a constant.
             return [self.const(np.empty(r.static), r) for r in step.outputs]
-        if constants := fold_constants(step, schema, everything=not self.is_portable):
+        is_kept = self._keeps_encoded and decodes_weight(step)
+        if not is_kept and (constants := fold_constants(step, schema, not self.is_portable)):
             return constants
         fold_shape_items(step)
         mark_sizes(step)
@@ -347,6 +353,11 @@ class Builder:
             and (dims := _partly_known_dims(schema.name, inputs, attrs)) is not None
         ):
             results[0].dims = merged(dims, results[0].dims or dims) or dims
+        if schema.name == "Einsum" and not all(ref and ref.is_static for ref in inputs):
+            # ONNX's inference misses that a dim of 1 may broadcast against an open one.
+            results[0].dims = results[0].dims and tuple(
+                OPEN if d == 1 else d for d in results[0].dims
+            )
         if schema.name == "Range" and all(ref and ref.tensor for ref in inputs):
             results[0].dims = (range_length(*(ref.value for ref in inputs if ref)),)
         if schema.name == "Reshape" and (x := inputs[0]) and x.is_static and results[0].is_static:
@@ -377,7 +388,18 @@ def _partly_known_dims(
     items: Dims = (OPEN,) * last.size(0) if last.items is None else tuple(last.items)
     if op == "Expand":
         return None if x.dims is None else broadcast(x.dims, items)
+    if op == "Reshape" and x.dims is not None and (left := _left_over(x.dims, items)):
+        items = tuple(left if dim == -1 else dim for dim in items)
     may_be_zero = op != "Reshape" or attrs.get("allowzero")
     return tuple(
         d if isinstance(d, Open) or d > 0 or (d == 0 and may_be_zero) else OPEN for d in items
     )
+
+
+def _left_over(old: Dims, new: Dims) -> int:
+    """Return the size that -1 stands for in a new shape, if the open dims cancel. Else return 0."""
+    symbols = [
+        sorted(dim.symbol or "" for dim in dims if isinstance(dim, Open)) for dims in (old, new)
+    ]
+    total, rest = (math.prod(dim for dim in dims if isinstance(dim, int)) for dims in (old, new))
+    return total // -rest if rest < 0 and symbols[0] == symbols[1] and all(symbols[0]) else 0

@@ -17,7 +17,7 @@ def checked_types(
     content: Content, frontend: Callable[[Content, Collection[str]], Frontend], report: Report
 ) -> Mapping[str, Value]:
     """Return the values' types, as far as there are rules. The first conflict goes to the report."""
-    most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
+    most = limits.most_unfolded(len(content.nodes))
     # What else stops it is reported by other checks, or is no fault.
     with suppress(FormatError, UnsupportedError):
         lowering = Lowering(frontend(content, ()), Builder(True, most, Rules()), "onnx")

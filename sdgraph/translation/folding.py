@@ -149,6 +149,16 @@ def _is_numpy_number(ref: Ref) -> bool:
     return ref.element.in_numpy and not ref.element.is_text
 
 
+def decodes_weight(step: Step) -> bool:
+    """Return whether a step makes floats of a constant that is stored in fewer bits."""
+    if step.op == "DequantizeLinear":
+        return True
+    if step.op != "Cast" or step.input(0).tensor is None or not step.outputs[0].is_float:
+        return False
+    x = step.input(0)
+    return x.element.name in ("float16", "int8", "uint8") and math.prod(x.static) > _MAX_SMALL
+
+
 def fold_constants(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
     """Return the step's outputs as constants, or None if it is not folded.
 

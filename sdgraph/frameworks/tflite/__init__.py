@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sdgraph.frameworks.dialect import Dialect, ToOnnx
+from sdgraph.frameworks.dialect import Dialect, FromOnnx, ToOnnx
 from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
 
@@ -110,6 +110,11 @@ class TFLiteDialect(Dialect):
         from sdgraph.frameworks.tflite.to_onnx import frontend, rules
 
         return ToOnnx({op.removeprefix("custom:") for op in rules}, frontend)
+
+    def from_onnx(self) -> FromOnnx:
+        from sdgraph.frameworks.tflite.from_onnx import compositions, rules, target
+
+        return FromOnnx(rules, compositions, target, keeps_encoded=True)
 
 
 FRAMEWORK = Framework([TFLiteFormat()], [TFLiteDialect()])

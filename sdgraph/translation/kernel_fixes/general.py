@@ -3,7 +3,7 @@
 import math
 
 from sdgraph.ops.onnx_types import type_code
-from sdgraph.translation import compositions
+from sdgraph.translation.compositions.products import einsum
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.kernel_fixes.integers import divide_integers
 from sdgraph.translation.refs import Ref
@@ -160,7 +160,7 @@ def _einsum(b: Builder, y: Ref, *terms: Ref, equation: str) -> Ref:
     given, arrow, wanted = equation.replace(" ", "").partition("->")
     pairs = [_without_diagonals(b, *pair) for pair in zip(terms, given.split(","), strict=True)]
     equation = ",".join(labels for _, labels in pairs) + arrow + wanted
-    return compositions.einsum(b, y, *(x for x, _ in pairs), equation=equation)
+    return einsum(b, y, *(x for x, _ in pairs), equation=equation)
 
 
 def _without_diagonals(b: Builder, x: Ref, labels: str) -> tuple[Ref, str]:

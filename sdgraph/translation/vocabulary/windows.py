@@ -9,9 +9,12 @@ from sdgraph.core.payload import Array
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
 
+# An `auto_pad` for a target that works out SAME_UPPER's padding when it runs. The window then has none.
+LEFT_TO_TARGET = "SAME"
+
 
 class Window(NamedTuple):
-    """A window over two axes, with its padding made explicit."""
+    """A window over two axes or three, with its padding made explicit."""
 
     kernel: tuple[int, ...]
     strides: tuple[int, ...]
@@ -32,12 +35,13 @@ class Window(NamedTuple):
         pads: Sequence[int] = (),
         auto_pad: str = "NOTSET",
         ceil_mode: int = 0,
+        most_axes: int = 2,
         **unhandled: object,
     ) -> "Window":
         """Read the window from a node's attributes. One over a single axis gets a first of size 1."""
         require(not unhandled, f"{next(iter(unhandled), '')} is not supported")
         count = len(kernel_shape)
-        require(count <= 2, f"windows over {count} axes are not supported")
+        require(count <= most_axes, f"windows over {count} axes are not supported")
         strides, dilations = strides or [1] * count, dilations or [1] * count
         pairs = list(zip(pads[:count], pads[count:], strict=True)) or [(0, 0)] * count
         overhang = [0] * count
@@ -50,6 +54,8 @@ class Window(NamedTuple):
                     length + sum(pairs[axis]) + (stride - 1) * bool(ceil_mode) >= reach,
                     "runtimes disagree on a window that is larger than its padded input",
                 )
+            if auto_pad == LEFT_TO_TARGET:
+                continue
             if auto_pad.startswith("SAME") or ceil_mode:
                 missing = (result.size(2 + axis) - 1) * stride + reach - x.size(2 + axis)
                 if auto_pad.startswith("SAME"):

@@ -189,7 +189,13 @@ def _matrix_shapes(draw):
 @recipe("MatMul MatMulInteger")
 def matmul(node):
     first, second = _matrix_shapes(node.draw)
+    if node.op == "MatMulInteger" and len(second) > 1 and node.draw.chance(0.3):
+        # Long enough for a sum that float32 does not hold.
+        first, second = (*first[:-1], 700), (*second[:-2], 700, second[-1])
     node.scale = product_scale(node.terms(0, first), node.terms(1, second), first[-1])
+    for name in ("a_zero_point", "b_zero_point"):
+        if node.has(name):
+            node.maybe(name, node.draw.int(0, 127))
 
 
 @recipe("Gemm")
@@ -282,3 +288,8 @@ def quantized_matmul(node):
     for name in "aby":
         node.give(f"{name}_scale", node.draw.choice([0.25, 0.5, 1]))
         node.give(f"{name}_zero_point", node.draw.int(0, 5))
+
+
+@recipe("DynamicQuantizeLinear")
+def dynamic_quantization(node):
+    node.data(0, node.draw.shape(1, least=1), nan=False, inf=False, huge=False)

@@ -119,6 +119,7 @@ def recurrent(node):
     for name, shape in optional.items():
         if node.has(name) and draw.chance():
             node.plain(name, shape)
+    node.maybe("clip", draw.choice([0.5, 2.0]), probability=0.2)
     node.maybe("sequence_lens", draw.ints(batch, 1, steps), probability=0.3)
     node.output_count, node.scale = draw.int(1, len(node.schema.outputs)), 4
 

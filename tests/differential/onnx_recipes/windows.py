@@ -58,6 +58,21 @@ def convolution(node):
     node.scale = product_scale(x, w, channels * math.prod(kernel), *added)
 
 
+@recipe("QLinearConv")
+def quantized_convolution(node):
+    draw = node.draw
+    kernel, sizes = _window(node)
+    channels, filters = draw.choice([1, 3, 40]), draw.int(1, 3)
+    node.data("x", (draw.int(1, 2), channels, *sizes))
+    node.data("w", (filters, channels, *kernel))
+    node.give("group", None)
+    for name in "xwy":
+        # With powers of two, no result depends on the order of the factors.
+        node.give(f"{name}_scale", draw.choice([0.25, 0.5, 1]) * (64 if name == "y" else 1))
+        node.give(f"{name}_zero_point", draw.int(0, 5))
+    node.maybe("B", draw.ints(filters, -99, 99))
+
+
 def _transposed_size(node, kernel, sizes):
     draw, ones = node.draw, [1] * len(kernel)
     strides, dilations = (node.attrs.get(name, ones) for name in ("strides", "dilations"))

@@ -38,7 +38,7 @@ def unfold_functions(conversion: Conversion) -> None:
     functions = {k: f for k, f in functions.items() if not onnx.defs.has(k[1], domain=k[0])}
     count = sum(len(graph.node) for graph in graphs_in(model.graph))
     count += sum(len(function.node) for function in model.functions)
-    most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * count)
+    most = limits.most_unfolded(count)
     depth = 0
     while any(_key(node) in functions for graph in graphs_in(model.graph) for node in graph.node):
         limits.enforce("the nesting of calls", depth := depth + 1, limits.MAX_GRAPH_NESTING)

@@ -129,7 +129,7 @@ class Library:
             self._functions[name] = Function(name, content_of(self._graph.functions[name]))
             self._read += len(self._functions[name].nodes)
         self._unfolded += len(self._functions[name].nodes) + 1
-        most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * self._read)
+        most = limits.most_unfolded(self._read)
         limits.enforce("the number of nodes, with calls unfolded,", self._unfolded, most)
         attrs = attribute.get("attrs")
         return Call(self._functions[name], attrs if isinstance(attrs, dict) else {})

@@ -109,7 +109,7 @@ class Functional:
         # The nodes that must run although nothing reads them, since their effects are not known.
         self._forced: list[int] = []
         self._time, self._row, self._depth = 0, -1, 0
-        self._most = max(limits.MIN_UNFOLDED_NODES, limits.MAX_UNFOLDING_RATIO * len(content.nodes))
+        self._most = limits.most_unfolded(len(content.nodes))
         given = dict.fromkeys((*content.inputs, *self.tensors, *cut))
         self.names = UniqueNames(content.declared)
         for name in (*given, *reserved):
