@@ -23,6 +23,8 @@ Guard = frozenset[tuple[Hashable, bool]]
 CHOOSE = "#choose"
 # A step's op may start with this domain of ONNX and a colon.
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
+# Ends the name of a weight whose elements are moved, since its own name promises the same shape.
+ARRANGED = "/arranged"
 
 
 class NeedsShape(UnsupportedError):
@@ -256,6 +258,13 @@ def transposed(constant: Ref, *order: int) -> Ref:
     """Return a constant with its axes in another order, without reading it."""
     shape = [constant.static[axis] for axis in order]
     return derived(constant.element, shape, partial(_reordered, order), constant)
+
+
+def named_after(constant: Ref, source: Ref) -> Ref:
+    """Return a constant, named as another arrangement of the source's weight."""
+    if constant is not source and source.name:
+        constant.name = source.name.removesuffix(ARRANGED) + ARRANGED
+    return constant
 
 
 def _reordered(order: tuple[int, ...], array: Array) -> Array:

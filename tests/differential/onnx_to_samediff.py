@@ -7,15 +7,16 @@ from support.judge import JavaError
 
 import sdgraph
 from differential.onnx_models import drawn_model
+from differential.onnx_networks import drawn_network
 from differential.samediff_runs import java
 from differential.verdicts import Invalid, Wrong, require_equal
 from sdgraph.frameworks.samediff.from_onnx import compositions, rules
 
-RULES = {*rules, *compositions}
+RULES = {*rules, *compositions, "networks"}
 
 
 def attempt(rule, draw, folder):
-    drawn = drawn_model(rule, draw)
+    drawn = drawn_network(draw) if rule == "networks" else drawn_model(rule, draw)
     expected = drawn.expected()
     has_nan = rule == "LogSoftmax" and np.isnan(expected[0]).any()
     if has_nan and (expected[0].dtype == np.float64 or not drawn.feeds):

@@ -15,10 +15,11 @@ import sdgraph
 from differential import smaug_runs
 from differential.draws import Draw
 from differential.onnx_models import drawn_model
+from differential.onnx_networks import drawn_network
 from differential.verdicts import Wrong, require_equal
 from sdgraph.frameworks.smaug.from_onnx import compositions, rules
 
-RULES = [*rules, *compositions]
+RULES = {*rules, *compositions, "networks"}
 _WINDOWED = ("Conv", "MaxPool", "AveragePool")
 _MAXIMA = ("MaxPool", "GlobalMaxPool", "ReduceMax")
 _LARGEST_HALF = float(np.finfo(np.float16).max)
@@ -87,6 +88,8 @@ def _halves(array):
 
 
 def _drawn(rule, draw, backend):
+    if rule == "networks":
+        return drawn_network(draw, is_open=False)
     dtypes = ["float32", "float16"] if backend == "smv" else ["float32"]
     is_large = backend == "smv" and draw.chance(smaug_runs.LARGE_SHARE)
     if is_large:
@@ -112,10 +115,19 @@ def _drawn(rule, draw, backend):
     # SMAUG's own kernels disagree on NaN in a maximum. A slope that is fed must be finite.
     if rule in _MAXIMA and arrays["x0"].dtype.kind == "f":
         arrays["x0"] = np.where(np.isnan(arrays["x0"]), 0, arrays["x0"])
+    # Zeros between a kernel's taps or groups would turn such a value into NaN.
+    if rule in ("Conv", "ConvTranspose") and _has_zeros_added(drawn.model.graph.node[0], backend):
+        arrays["x0"] = np.where(np.isfinite(arrays["x0"]), arrays["x0"], 2)
     if rule == "PRelu" and "x1" in drawn.feeds and arrays["x1"].dtype.kind == "f":
         arrays["x1"] = np.where(np.isfinite(arrays["x1"]), arrays["x1"], 2)
     _store(drawn, arrays)
     return drawn
+
+
+def _has_zeros_added(node, backend):
+    attrs = {attr.name: attr for attr in node.attribute}
+    is_dilated = "dilations" in attrs and max(attrs["dilations"].ints) > 1
+    return is_dilated or (backend == "smv" and "group" in attrs and attrs["group"].i > 1)
 
 
 def _enlarge(drawn, arrays, draw):

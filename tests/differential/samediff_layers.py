@@ -201,3 +201,25 @@ def _loss(op, draw):
 @recipe("l2_loss")
 def _l2_loss(op, draw):
     return Call([_terms(draw, draw.shape(), draw.choice(FLOATS))])
+
+
+@recipe("lstmBlock")
+def _lstm_block(op, draw):
+    # With one unit, the kernel mixes up the items of a batch.
+    time, batch, features, size = *draw.ints(3, 1, 3), draw.int(2, 4)
+    shapes = [(time, batch, features), (batch, size), (batch, size), (features + size, 4 * size)]
+    shapes += [(size,)] * 3 + [(4 * size,)]
+    inputs = [np.array(time), *(draw.random.standard_normal(s).astype("f4") for s in shapes)]
+    floats = [draw.choice([0, 1]), draw.choice([0, 0.8])]
+    return Call(inputs, [draw.int(0, 1), 0], floats, dtype="float32", outputs=7, scale=2.0)
+
+
+@recipe("scatter_nd")
+def _scatter_nd(op, draw):
+    shape, count = draw.shape(1, least=1), draw.int(1, 4)
+    rows, updates = (
+        draw.random.integers(0, shape[0], (count, 1)),
+        _terms(draw, (count, *shape[1:]), "f4"),
+    )
+    scale = magnitude(updates)
+    return Call([rows, updates, np.int64(shape)], dtype="float32", data_count=2, scale=scale)

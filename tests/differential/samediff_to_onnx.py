@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from support.java_api import calls_of
 from support.judge import JavaError
 
 import sdgraph
 from differential import samediff_layers  # noqa: F401 (it registers its recipes)
 from differential.onnx_runs import results_of
+from differential.samediff_calls import CALLS
 from differential.samediff_nodes import drawn_call
 from differential.samediff_programs import drawn_program
 from differential.samediff_runs import java
@@ -24,7 +26,7 @@ def attempt(rule, draw, folder):
     path = folder / "source.fb"
     path.unlink(missing_ok=True)
     try:
-        drawn = _control_flow if rule in ROLES else _one_node
+        drawn = _control_flow if rule in ROLES else _built if rule in CALLS else _one_node
         feeds, expected, scale, others = drawn(rule, draw, path)
     except JavaError as error:
         raise Invalid(str(error)[-200:]) from None
@@ -38,6 +40,11 @@ def attempt(rule, draw, folder):
         for mine, array in zip(ours, expected.values(), strict=True)
     ]
     require_equal(ours, theirs, scale, others=others)
+
+
+def _built(op, draw, path):
+    program, arrays, feeds = calls_of(draw.choice(CALLS[op]), draw)
+    return feeds, java().build_and_run(path, program, arrays), 4.0, tuple
 
 
 def _one_node(op, draw, path):

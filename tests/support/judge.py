@@ -1,6 +1,7 @@
 """Talking to tests/real/samediff/Judge.java, which runs models on the real SameDiff."""
 
 import io
+import json
 import math
 import os
 import struct
@@ -67,13 +68,17 @@ class Judge:
         self.ask("build", path, self._written(feeds), program)
         return path
 
+    def build_and_run(self, path, calls, arrays):
+        """Has Java write the graph of these calls, and gives its results. See Calls.java."""
+        return self._exchange(("calls", path), arrays, [json.dumps(calls)])
+
     def run(self, model, feeds, outputs=None):
         """`model` is a path or a graph."""
         if isinstance(model, sdgraph.Graph):
             (self._folder / "model.fb").unlink(missing_ok=True)
             outputs = outputs or model.outputs
             (model,) = sdgraph.save(model, self._folder / "model.fb")
-        return self._exchange(("run", model), feeds, outputs, outputs)
+        return self._exchange(("run", model), feeds, outputs)
 
     def run_op(self, graph, feeds):
         """The one node of a graph, without a file."""
@@ -83,7 +88,7 @@ class Judge:
         arrays = {
             name: feeds[name] if name in feeds else graph.tensors[name] for name in node.inputs
         }
-        return self._exchange(("op", node.op), arrays, words, graph.outputs)
+        return self._exchange(("op", node.op), arrays, words)
 
     def _written(self, feeds):
         with (self._folder / "feeds").open("wb") as file:
@@ -93,10 +98,10 @@ class Judge:
                 file.write(array.tobytes())
         return self._folder / "feeds"
 
-    def _exchange(self, request, feeds, words, outputs):
+    def _exchange(self, request, feeds, words):
         self.ask(*request, self._written(feeds), self._folder / "results", *words)
         data, results = io.BytesIO((self._folder / "results").read_bytes()), {}
-        for _ in outputs:
+        while data.tell() < len(data.getbuffer()):
             name, kind = (data.read(int.from_bytes(data.read(2))).decode() for _ in range(2))
             shape = np.frombuffer(data.read(8 * int.from_bytes(data.read(4))), ">i8")
             dtype = np.dtype(DTYPES[kind])

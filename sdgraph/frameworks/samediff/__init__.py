@@ -73,7 +73,7 @@ class SameDiffDialect(Dialect):
     def from_onnx(self) -> FromOnnx:
         from sdgraph.frameworks.samediff.from_onnx import compositions, rules, target
 
-        return FromOnnx(rules, compositions, target)
+        return FromOnnx(rules, compositions, target, keeps_encoded=True)
 
 
 FRAMEWORK = Framework([FlatGraphFormat()], [SameDiffDialect()])

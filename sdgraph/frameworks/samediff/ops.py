@@ -67,6 +67,26 @@ OPS.add(
     "scalar: tensor",
     "output: bool",
 )
+OPS.add(
+    "max_scalar scalar_min set_scalar fmod_scalar log_x step", "x", "scalar: tensor", **kinds.SCALAR
+)
+OPS.add(
+    """acos acosh asin asinh atan atanh cosh erfc expm1 gelu hard_sigmoid hardtanh log1p logsigmoid
+    precise_gelu rational_tanh rectified_tanh sinh softsign tan""",
+    "x",
+    **kinds.FLOATING,
+)
+OPS.add("cube Reciprocal round square", "x", **kinds.UNARY)
+OPS.add("isfinite isinf isnan", "x", "", "output: bool")
+OPS.add("cumsum cumprod", "x, axes?: U", _integers(2))
+OPS.add("scatter_nd", "indices: U, updates, shape: V", _BOOLS)
+OPS.add("gru", "x, h0, input_weights, recurrent_weights, bias")
+OPS.add(
+    "lstmBlock",
+    "steps: U, x, c0, h0, weights, input_peephole, forget_peephole, output_peephole, bias",
+    f"{_integers(2)}; extraParams: list(float) >= 2",
+    "outputs...",
+)
 OPS.add("elu", "x", _FLOATS, **kinds.FLOATING)
 OPS.add("sin cos tanh exp log sigmoid softplus selu swish erf sqrt rsqrt", "x", **kinds.FLOATING)
 OPS.add("abs neg sign ceil floor identity", "x", **kinds.UNARY)

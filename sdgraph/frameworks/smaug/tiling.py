@@ -18,7 +18,7 @@ SCRATCHPAD = 16384
 # Values in a vector, and filters that are applied at once.
 LANES = 8
 # Values of one filter that are multiplied at once.
-_DEPTH = 32
+DEPTH = 32
 # Along one axis. So many would take gigabytes, and a small file must not take long to check.
 _MOST_TILES = 1 << 16
 # In pixels, each of which takes a whole vector.
@@ -54,6 +54,11 @@ def _size(tile: Shape, whole: Shape = ()) -> int:
     For weights and results, SMAUG uses that of the `whole`.
     """
     return math.prod(tile[:-1]) * (tile[-1] + -(whole or tile)[-1] % LANES)
+
+
+def fits_scratchpad(shape: Sequence[int]) -> bool:
+    """Return whether a tensor needs no tiling."""
+    return _size(tuple(shape)) <= SCRATCHPAD
 
 
 def _cut_axes(shape: Shape, least: Shape) -> Shape | None:
@@ -96,7 +101,7 @@ def _weight_tiles(weights: Shape, cut: Shape, depth: int, is_depth_set: bool) ->
     If the data is cut along its `depth`, they must have the same depth.
     """
     matching = _with_dim(weights, _CHANNELS, depth)
-    steps = (LANES, *weights[1:-1], _DEPTH)
+    steps = (LANES, *weights[1:-1], DEPTH)
     is_recounted = len(weights) == 2 and cut == (_BATCH,)
     return _tiles(
         matching, cut[:1] if is_depth_set else cut, steps, steps, () if is_recounted else weights
@@ -148,9 +153,9 @@ def convolution_fault(
         window_count(size + (k - 1) * is_same, k, stride)
         for size, k, stride in zip(image[1:3], kernel, strides, strict=True)
     )
-    result, least = (1, height, width, filters), (1, kernel[0], image[_COLUMNS], _DEPTH)
+    result, least = (1, height, width, filters), (1, kernel[0], image[_COLUMNS], DEPTH)
     image_cut = _cut_axes(image, least)
-    weights_cut = _cut_axes(weights, (LANES, *kernel, _DEPTH))
+    weights_cut = _cut_axes(weights, (LANES, *kernel, DEPTH))
     result_cut = _cut_axes(result, (1, 1, width, LANES))
     if image_cut is None or weights_cut is None or result_cut is None:
         return ABORTS
@@ -158,7 +163,7 @@ def convolution_fault(
     top, bottom = (kernel[0] // 2, (kernel[0] - 1) // 2) if is_same else (0, 0)
 
     def choices() -> Iterator[tuple[Shape, ...]]:
-        for tile in _tiles(image, image_cut, least, (1, strides[0], 1, _DEPTH)):
+        for tile in _tiles(image, image_cut, least, (1, strides[0], 1, DEPTH)):
             rows = window_count(tile[_ROWS] + top, kernel[0], strides[0]) if is_by_rows else height
             for part in _weight_tiles(weights, weights_cut, tile[-1], _CHANNELS in image_cut):
                 counts: Sequence[int] = part[:1]
@@ -203,8 +208,8 @@ def _result_rows(
 @lru_cache(4096)
 def product_fault(rows: int, units: int, depth: int, is_stored: bool) -> str:
     """Return an InnerProduct's fault. Its result must be one tile."""
-    data, weights, result, least = (rows, depth), (units, depth), (rows, units), (1, _DEPTH)
-    data_cut, weights_cut = _cut_axes(data, least), _cut_axes(weights, (LANES, _DEPTH))
+    data, weights, result, least = (rows, depth), (units, depth), (rows, units), (1, DEPTH)
+    data_cut, weights_cut = _cut_axes(data, least), _cut_axes(weights, (LANES, DEPTH))
     if data_cut is None or weights_cut is None or _size(result) > SCRATCHPAD:
         return ABORTS
     choices = (

@@ -16,8 +16,8 @@ from sdgraph.translation.compositions import (
 )
 from sdgraph.translation.rules import Rules
 
-rules = Rules()
-for _module in (elementwise, images, indexing, norms, products, quantized, recurrent):
+rules = recurrent.layer_rules()
+for _module in (elementwise, images, indexing, norms, products, quantized):
     rules.update(_module.rules)
 
 

@@ -71,9 +71,12 @@ def quantize(
     output_dtype: int = 0,
     saturate: int = 1,
 ) -> Ref:
-    scale = _spread(b, b.cast(scale, "float32"), x, axis, block_size)
-    zero = zero and _spread(b, zero, x, axis, block_size)
-    return _rounded(b, b.Div(b.cast(x, "float32"), scale), zero, y)
+    quotient = b.Div(
+        b.cast(x, "float32"), _spread(b, b.cast(scale, "float32"), x, axis, block_size)
+    )
+    # ONNX divides in the scale's dtype.
+    quotient = b.cast(b.cast(quotient, scale), "float32")
+    return _rounded(b, quotient, zero and _spread(b, zero, x, axis, block_size), y)
 
 
 @rules.op("DynamicQuantizeLinear")

@@ -1,16 +1,15 @@
 """LSTM, GRU and RNN in products and activations: a step at a time, or in a Loop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.control import scan_loop
 from sdgraph.translation.refs import Ref
-from sdgraph.translation.rules import Rule, Rules, require
+from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.nn import flip, split, stacked
 
-rules = Rules()
 _USUAL_ACTIVATIONS = {
     "LSTM": ("Sigmoid", "Tanh", "Tanh"),
     "GRU": ("Sigmoid", "Tanh"),
@@ -20,19 +19,50 @@ _USUAL_ACTIVATIONS = {
 _MOST_UNROLLED = 4096
 
 
-@dataclass
-class _Cell:
-    """One direction of a layer. Each method takes a step's projected input and the state."""
+class Direction(NamedTuple):
+    """One direction of a layer that runs forward, with the usual activations and no clipping."""
 
-    b: Builder
-    # With a column for each unit of each gate.
-    recurrent: Ref
-    recurrent_bias: Ref | None
-    peepholes: list[Ref]
-    activations: Sequence[str]
-    clip: float | None
-    input_forget: int
+    op: str
+    x: Ref
+    # As in ONNX, without the axis of directions.
+    w: Ref
+    r: Ref
+    bias: Ref | None
+    peepholes: Ref | None
+    state: list[Ref]
     linear_before_reset: int
+
+
+# Gives all hidden states and then the last state, by a target's own op; or None if it has none.
+Native = Callable[[Builder, Direction], list[Ref] | None]
+
+
+class _Cell:
+    """The arithmetic of one step. Each op's method takes the step's projected input, and the state."""
+
+    def __init__(
+        self,
+        b: Builder,
+        layer: Direction,
+        activations: Sequence[str],
+        clip: float | None,
+        input_forget: int,
+    ) -> None:
+        self.b, self.layer, self.activations = b, layer, activations
+        self.clip, self.input_forget = clip, input_forget
+        self.step: Callable[..., list[Ref]] = {"LSTM": self.lstm, "GRU": self.gru, "RNN": self.rnn}[
+            layer.op
+        ]
+        self.recurrent = b.Transpose(layer.r, perm=[1, 0])
+        self.peepholes = split(b, layer.peepholes, 3, 0) if layer.peepholes else []
+        # The input's share of the gates, for all steps at once.
+        self.rows = b.MatMul(layer.x, b.Transpose(layer.w, perm=[1, 0]))
+        self.recurrent_bias: Ref | None = None
+        if layer.bias:
+            own, other = split(b, layer.bias, 2, 0)
+            # Only a GRU's reset gate comes between the two biases.
+            self.recurrent_bias = other if layer.op == "GRU" else None
+            self.rows = b.Add(self.rows, own if self.recurrent_bias else b.Add(own, other))
 
     def _activated(self, place: int, x: Ref) -> Ref:
         x = x if self.clip is None else self.b.Clip(x, -self.clip, self.clip)
@@ -52,12 +82,12 @@ class _Cell:
     def gru(self, x: Ref, h: Ref) -> list[Ref]:
         b = self.b
         own = split(b, x, 3, 1)
-        if self.linear_before_reset:
+        if self.layer.linear_before_reset:
             kept = split(b, self._from_state(h), 3, 1)
         else:
             kept = split(b, self._from_state(h, 0, 2), 2, 1)
         update, reset = (self._activated(0, b.Add(own[n], kept[n])) for n in (0, 1))
-        if self.linear_before_reset:
+        if self.layer.linear_before_reset:
             rest = b.Mul(reset, kept[2])
         else:
             rest = self._from_state(b.Mul(reset, h), 2, 3)
@@ -80,21 +110,15 @@ class _Cell:
         return [b.Mul(gate(1, c), b.add(self.activations[2], [c], {})[0]), c]
 
 
-def _scanned(
-    b: Builder,
-    step: Callable[..., list[Ref]],
-    rows: Ref,
-    state: list[Ref],
-    is_live: Ref | None,
-    is_unrolled: bool,
-) -> list[Ref]:
+def _scanned(b: Builder, cell: _Cell, is_live: Ref | None, is_unrolled: bool) -> list[Ref]:
     """Run over the rows. Return all hidden states, and then the last state.
 
     Where `is_live` is false, the state stays, and the result is 0.
     """
+    rows, state = cell.rows, cell.layer.state
 
     def advance(row: Ref, live: Ref | None, *old: Ref) -> list[Ref]:
-        new = step(row, *old)
+        new = cell.step(row, *old)
         if live is None:
             return [*new, new[0]]
         kept = (b.Where(live, *pair) for pair in zip(new, old, strict=True))
@@ -120,6 +144,7 @@ def _scanned(
 def _layer(
     op: str,
     loops_from: int | None,
+    native: Native | None,
     b: Builder,
     y: Ref,
     x: Ref,
@@ -150,54 +175,33 @@ def _layer(
     count = x.shape[0]
     is_unrolled = loops_from is None or (isinstance(count, int) and count < loops_from)
     for way in range(1 + (direction == "bidirectional")):
-        own = partial(_of_direction, b, way)
-        biases = split(b, own(bias), 2, 0) if bias else []
-        if biases and op != "GRU":
-            biases = [b.Add(*biases)]
-        cell = _Cell(
-            b,
-            b.Transpose(own(r), perm=[1, 0]),
-            biases[1] if biases[1:] else None,
-            split(b, own(peepholes), 3, 0) if peepholes else [],
-            activations[way * len(usual) :] or usual,
-            clip,
-            input_forget,
-            linear_before_reset,
-        )
-        rows = b.MatMul(x, b.Transpose(own(w), perm=[1, 0]))
-        rows = b.Add(rows, biases[0]) if biases else rows
-        axes = [0] * (way or direction == "reverse")
-        results, *state = _scanned(
-            b,
-            {"LSTM": cell.lstm, "GRU": cell.gru, "RNN": cell.rnn}[op],
-            flip(b, rows, axes),
-            [own(start) if start else zeros for start in starts],
-            is_live and flip(b, is_live, axes),
-            is_unrolled,
-        )
-        ways.append([flip(b, results, axes), *state])
-    results, *state = (
-        stacked(b, parts, int(not n)) for n, parts in enumerate(zip(*ways, strict=True))
-    )
+        own, axes = partial(_of_direction, b, way), [0] * (way or direction == "reverse")
+        state = [own(start) if start else zeros for start in starts]
+        weights = own(w), own(r), bias and own(bias), peepholes and own(peepholes)
+        layer = Direction(op, flip(b, x, axes), *weights, state, linear_before_reset)
+        functions = tuple(activations[way * len(usual) :][: len(usual)]) or usual
+        is_usual = functions == usual and clip is None and not (lengths or input_forget)
+        if not (found := native(b, layer) if native and is_usual else None):
+            cell = _Cell(b, layer, functions, clip, input_forget)
+            found = _scanned(b, cell, is_live and flip(b, is_live, axes), is_unrolled)
+        ways.append([flip(b, found[0], axes), *found[1:]])
+    results = [stacked(b, parts, int(not n)) for n, parts in enumerate(zip(*ways, strict=True))]
     if layout:
         return [
-            b.Transpose(results, perm=[2, 0, 1, 3]),
-            *(b.Transpose(s, perm=[1, 0, 2]) for s in state),
+            b.Transpose(each, perm=[1, 0, 2] if each.rank == 3 else [2, 0, 1, 3])
+            for each in results
         ]
-    return [results, *state]
+    return results
 
 
 def _of_direction(b: Builder, way: int, x: Ref) -> Ref:
     return b.Gather(x, b.const(way))
 
 
-def layer_rule(op: str, loops_from: int | None = None) -> Rule:
-    """Return the composition of a recurrent op.
+def layer_rules(loops_from: int | None = None, native: Native | None = None) -> Rules:
+    """Return the compositions of the recurrent ops.
 
     A sequence of `loops_from` steps or more, or of an open length, becomes a Loop. With None, each
     step is written out, and the length must be known.
     """
-    return partial(_layer, op, loops_from)
-
-
-rules.update({op: layer_rule(op) for op in _USUAL_ACTIVATIONS})
+    return Rules({op: partial(_layer, op, loops_from, native) for op in _USUAL_ACTIVATIONS})

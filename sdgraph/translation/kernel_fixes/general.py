@@ -3,8 +3,8 @@
 import math
 
 from sdgraph.ops.onnx_types import type_code
-from sdgraph.translation.compositions.products import einsum
 from sdgraph.translation.builder import Builder
+from sdgraph.translation.compositions.products import einsum
 from sdgraph.translation.kernel_fixes.integers import divide_integers
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules

@@ -9,6 +9,7 @@ import numpy as np
 from sdgraph.translation.builder import BOOL, INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
+from sdgraph.translation.vocabulary.nn import flip, python_slice
 
 
 def truncated(b: Builder, x: Ref) -> Ref:
@@ -151,3 +152,18 @@ def select_rows(b: Builder, condition: Ref, x: Ref, y: Ref) -> Ref:
     if condition.rank == 1 and (rank := (y if x.dims is None else x).rank) > 1:
         condition = b.Unsqueeze(condition, range(1, rank))
     return b.Where(condition, x, y)
+
+
+def cumulative_product(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -> Ref:
+    """Multiply by shifted copies. Each round doubles the run of numbers that a product covers."""
+    along = axis.ints[0] % x.rank
+
+    def delayed(y: Ref, by: int) -> Ref:
+        kept = python_slice(b, y, [slice(None)] * along + [slice(-by)])
+        return b.Pad(kept, [by * (n == along) for n in range(2 * x.rank)], 1)
+
+    x = flip(b, x, [along] * reverse)
+    x = delayed(x, 1) if exclusive and x.size(along) else x
+    for power in range(max(0, x.size(along) - 1).bit_length()):
+        x = b.Mul(x, delayed(x, 1 << power))
+    return flip(b, x, [along] * reverse)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdgraph.core.payload import Array
+from sdgraph.ops.dims import Size
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
 
@@ -77,6 +78,16 @@ class Window(NamedTuple):
             (before, after + more)
             for (before, after), more in zip(self.pads, self.overhang, strict=True)
         ]
+
+    def reached_margins(self, sizes: Sequence[Size]) -> list[tuple[int, int]]:
+        """Return the margins for an input of these sizes, without the end that no window reaches."""
+        pairs = []
+        for size, k, stride, dilation, (before, after) in zip(
+            sizes, self.kernel, self.strides, self.dilations, self.margins, strict=True
+        ):
+            spare = (size + before + after - (k - 1) * dilation - 1) % stride
+            pairs.append((before, max(0, after - spare) if isinstance(spare, int) else after))
+        return pairs
 
     def average_corrections(
         self, sizes: Sequence[int], counts: Sequence[int], with_pads: bool

@@ -15,6 +15,7 @@ import org.nd4j.linalg.factory.Nd4j;
  * run MODEL FEEDS RESULTS OUTPUT...
  * op NAME FEEDS RESULTS INTEGERS FLOATS BOOLS
  * build MODEL FEEDS PROGRAM
+ * calls MODEL FEEDS RESULTS CALLS
  * arrays MODEL
  * </pre>
  *
@@ -31,6 +32,7 @@ public class Judge {
         if (words[0].equals("run")) run(words);
         else if (words[0].equals("op")) runOp(words);
         else if (words[0].equals("build")) Program.build(words[3], read(words[2]), words[1]);
+        else if (words[0].equals("calls")) runCalls(words);
         else writeArrays(new File(words[1]));
       } catch (Throwable failure) {
         answer = "";
@@ -44,6 +46,15 @@ public class Judge {
     SameDiff model = SameDiff.fromFlatFile(new File(words[1]));
     String[] outputs = Arrays.copyOfRange(words, 4, words.length);
     write(words[3], outputs, model.output(read(words[2]), outputs));
+  }
+
+  /** Builds and saves a graph, and runs it as it was built, without loading it again. */
+  static void runCalls(String[] words) throws Exception {
+    Map<String, INDArray> arrays = read(words[2]);
+    SameDiff model = Calls.build(words[4], arrays, words[1]);
+    arrays.keySet().retainAll(model.inputs());
+    String[] outputs = model.variableMap().keySet().stream().filter(n -> n.matches("y\\d+")).toArray(String[]::new);
+    write(words[3], outputs, model.output(arrays, outputs));
   }
 
   /** For ops that this version runs, but cannot load from a file. Lists are parted by spaces. */

@@ -51,6 +51,8 @@ class _Call(NamedTuple):
     attrs: Mapping[str, object]
     # The opset at which a runtime reads the nodes: for a local function's, the model's.
     runtime_opset: int
+    # The op that it defines, if it is one of ONNX's own definitions. Messages name that op.
+    defined_op: str = ""
 
 
 class _OnnxFrontend(Frontend):
@@ -77,7 +79,8 @@ class _OnnxFrontend(Frontend):
     def _rule(
         self, b: Builder, *given: Ref | None, node: NodeRecord, function: Content | None
     ) -> list[Ref]:
-        (opset, outer, runtime_opset), inputs = self._calls[-1], list(given)
+        (opset, outer, runtime_opset, defined_op), inputs = self._calls[-1], list(given)
+        b.node_op = defined_op or b.node_op
         attrs = {name: _resolved(value, outer) for name, value in node.attrs.items()}
         attrs = {name: value for name, value in attrs.items() if value is not None}
         if function:
@@ -109,7 +112,10 @@ class _OnnxFrontend(Frontend):
         )
         if not is_kept and (body := defining_function(schema, opset, inputs, attrs, count)):
             own = default_opset(body.opsets) or opset
-            return self._inline(body, inputs, _Call(own, schema_defaults(schema) | attrs, own))
+            body = body.changed(outputs=body.outputs[:count])
+            return self._inline(
+                body, inputs, _Call(own, schema_defaults(schema) | attrs, own, b.node_op)
+            )
         return add_node(b, node.op, inputs, attrs, count, opset)
 
     def _inline(self, body: Content, inputs: list[Ref | None], call: _Call) -> list[Ref]:

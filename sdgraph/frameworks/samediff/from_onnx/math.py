@@ -8,6 +8,7 @@ import numpy as np
 
 from sdgraph.frameworks.samediff.from_onnx.target import SameDiff
 from sdgraph.frameworks.samediff.from_onnx.vocabulary import (
+    FLOAT32,
     FLOAT64,
     compared,
     extremum,
@@ -29,7 +30,7 @@ def _float_op(t: SameDiff, op: str, x: Ref, **arguments: Any) -> Ref:
     return t.op(op, x, **arguments)
 
 
-for _name in ("Tanh", "Exp", "Log", "Sigmoid", "Erf", "Sqrt", "Sin", "Cos"):
+for _name in "Acos Asin Atan Cos Cosh Erf Exp Log Sigmoid Sin Sinh Sqrt Tan Tanh".split():  # noqa: SIM905
     rules[_name] = lambda t, x, _op=_name: _float_op(t, _op.lower(), x)
 for _name in ("Abs", "Neg", "Floor", "Ceil"):
     rules[_name] = lambda t, x, _op=_name: t.op(_op.lower(), x)
@@ -46,6 +47,10 @@ for _name, _op in {
 for _name, _op in {"And": "boolean_and", "Or": "boolean_or", "Xor": "not_equals"}.items():
     rules[_name] = lambda t, x, y, _op=_op: t.op(_op, x, y)
 
+# Its isnan misses some NaNs of float16.
+rules["IsNaN"] = lambda t, x: t.op(
+    "isnan", t.cast(x, FLOAT32) if x.element.bits < 32 else x, dtype=BOOL
+)
 rules["Where"] = where
 rules["Not"] = lambda t, x: t.op("equals", x, False)
 rules["Relu"] = lambda t, x: t.op("relu", x, scalar=0)
@@ -76,6 +81,30 @@ def _selu(
     t: SameDiff, x: Ref, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Ref:
     return t.op("multiply", t.op("elu", x, floats=[alpha]), gamma)
+
+
+@rules.op("Round")
+@in_float32
+def _round(t: SameDiff, x: Ref) -> Ref:
+    """SameDiff rounds halves away from zero. Twice the rounded half is the even neighbour."""
+    nearest = t.op("round", x, dims=x.dims)
+    even = t.op("multiply", t.op("round", t.op("multiply", x, 0.5), dims=x.dims), 2)
+    is_tie = t.op("equals", t.op("abs", t.op("subtract", nearest, x)), 0.5, dtype=BOOL)
+    return where(t, is_tie, even, nearest)
+
+
+@rules.op("CumSum")
+@in_float32
+def _cumsum(t: SameDiff, x: Ref, axis: Ref, *, exclusive: int = 0, reverse: int = 0) -> Ref:
+    """SameDiff sums only floats. Integers go in two halves, whose sums float64 holds exactly."""
+    ints = [exclusive, reverse, axis.ints[0] % x.rank]
+    if x.is_float:
+        return t.op("cumsum", x, ints=ints)
+    wide = t.cast(x, INT64)
+    high = t.op("divide", wide, 2**32)
+    low = t.op("subtract", wide, t.op("multiply", high, 2**32))
+    high, low = (t.cast(t.op("cumsum", t.cast(n, FLOAT64), ints=ints), INT64) for n in (high, low))
+    return t.cast(t.op("add", t.op("multiply", high, 2**32), low), x.element)
 
 
 @rules.op("Sign")

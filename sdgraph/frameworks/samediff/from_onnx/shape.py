@@ -62,14 +62,7 @@ def _reshape(t: SameDiff, x: Ref, shape: Ref, *, allowzero: int = 0) -> Ref:
     if (dims := _static_or_one_open(t.result)) is not None:
         return t.reshape(x, dims)
     if shape.tensor is None:
-        require(
-            shape.items is not None or allowzero,
-            "its shape is known only when it runs, and may then hold a 0",
-        )
-        require(
-            allowzero or shape.items is None or 0 not in shape.items.tolist(),
-            "its shape is partly open, and holds a 0",
-        )
+        # Its composition has replaced each 0 that copies a dim.
         return t.op("reshape", x, shape)
     return t.reshape(
         x, [size if size or allowzero else [axis] for axis, size in enumerate(shape.ints)]
@@ -117,6 +110,15 @@ def _gather(t: SameDiff, x: Ref, indices: Ref, *, axis: int = 0) -> Ref:
     return gather(t, x, indices, axis)
 
 
+@rules.op("ScatterND")
+def _scatter(t: SameDiff, zeros: Ref, rows: Ref, updates: Ref, *, reduction: str) -> Ref:
+    """Only the scatter that the composition leaves arrives here: it adds rows to zeros."""
+    require(zeros.element is not BOOL, "SameDiff adds no bool")
+    return t.op(
+        "scatter_nd", rows, updates, t.shape_of(zeros), dtype=zeros.element, bools=[True, True]
+    )
+
+
 def _size(t: SameDiff, x: Ref, axis: int) -> Ref:
     return t.sizes(x, [[axis]])
 
@@ -140,7 +142,13 @@ def _slice(
             require(chosen, "its result is empty")
             x = _slice_of_known_axis(t, x, axis, chosen)
         else:
-            require(step > 0, "it goes backwards between bounds that are not known")
+            if step < 0:
+                is_whole = step == starts.ints[index] == -1 and ends.ints[index] <= -_INT32_MAX
+                require(is_whole, "it goes backwards between bounds that are not known")
+                last = t.reshape(t.op("subtract", _size(t, x, axis), 1), [])
+                places = count_to(t, t.op("add", last, 1))
+                x = gather(t, x, t.op("subtract", last, places, dims=[OPEN]), axis)
+                continue
             start, stop = (_bound(t, x, axis, bounds, index) for bounds in (starts, ends))
             x = gather(t, x, _range(t, start, stop, t.const(step)), axis)
     return x

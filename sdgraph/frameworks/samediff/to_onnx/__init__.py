@@ -1,7 +1,8 @@
 """SameDiff's operators in ONNX.
 
 SameDiff runs an op from its positional arguments, and its properties can be stale. So a rule gets
-the slots, as `ints`, `floats`, `bools`, `types`, `dimensions` and `scalar`, and no properties.
+the slots, as `ints`, `floats`, `bools`, `types`, `dimensions` and `scalar`. Only the few ops that keep
+settings nowhere else get their `properties`.
 """
 
 from collections.abc import Collection
@@ -12,7 +13,17 @@ from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import element_in
-from sdgraph.frameworks.samediff.to_onnx import math, nn, shape
+from sdgraph.frameworks.samediff.to_onnx import (
+    images,
+    indexing,
+    linear_algebra,
+    losses,
+    math,
+    nn,
+    recurrent,
+    reductions,
+    shape,
+)
 from sdgraph.frameworks.samediff.to_onnx.control import in_standard_form
 from sdgraph.translation.builder import Builder, constant
 from sdgraph.translation.lowering import Frontend
@@ -20,7 +31,9 @@ from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules
 from sdgraph.translation.rules import require as require
 
-rules = Rules(nn.rules | math.rules | shape.rules)
+rules = Rules()
+for _module in (images, indexing, linear_algebra, losses, math, nn, recurrent, reductions, shape):
+    rules.update(_module.rules)
 ROLES = {name: name for name in ("switch", "merge", "enter", "exit", "loop_cond")}
 ROLES |= {"next_iteration": "next", "Assert": "control", "noop": "control"}
 
@@ -64,5 +77,7 @@ def _call(node: NodeRecord) -> tuple[str, dict[str, object], tuple[str, ...]]:
         if not isinstance(scalar := slots["scalar"], Tensor):
             raise UnsupportedError("its scalar is no array")
         slots["scalar"] = constant(scalar)
+    if node.op in reductions.WITH_PROPERTIES:
+        slots["properties"] = node.attrs
     # Java repeats a scalar among the floats, and an op's result type among the types.
     return node.op, slots, ("floats", "types") if "scalar" in slots else ("types",)

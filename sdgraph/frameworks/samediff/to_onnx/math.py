@@ -1,7 +1,8 @@
-"""SameDiff's arithmetic, reductions and losses in ONNX."""
+"""SameDiff's element-wise operators in ONNX."""
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -9,46 +10,51 @@ from sdgraph.fb.dtypes import ELEMENT_OF_DTYPE
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.arithmetic import extreme, reduce_axes
+from sdgraph.translation.vocabulary import arithmetic
+from sdgraph.translation.vocabulary.arithmetic import floor_mod, truncate_mod
+from sdgraph.translation.vocabulary.indexing import true_places
 from sdgraph.translation.vocabulary.nn import needs_nan_guard
 
 Ints = tuple[int, ...]
 Pairwise = Callable[[Builder, Ref, Ref], Ref]
 rules = Rules()
-_ALL_AXES = (1 << 31) - 1
 
-rules.same_as(
-    {
-        name.lower(): name
-        for name in (
-            "Tanh",
-            "Exp",
-            "Log",
-            "Sigmoid",
-            "Selu",
-            "Erf",
-            "Abs",
-            "Neg",
-            "Identity",
-            "Floor",
-            "Ceil",
-            "Sin",
-            "Cos",
-            "Softsign",
-        )
-    }
-)
-rules.same_as({"boolean_not": "Not"})
+_NAMED_ALIKE = """Abs Acos Acosh Asin Atan Atanh Ceil Cos Cosh Erf Exp Floor Identity Log Neg Selu
+    Sigmoid Sin Sinh Softsign Tan Tanh"""
+rules.same_as({name.lower(): name for name in _NAMED_ALIKE.split()})
+rules.same_as("boolean_not=Not Reciprocal")
+rules["asinh"] = lambda b, x: b.Log(b.Add(x, b.Sqrt(b.Add(b.Mul(x, x), 1))))
+rules["cube"] = lambda b, x: b.Mul(b.Mul(x, x), x)
+rules["erfc"] = lambda b, x: b.Sub(1, b.Erf(x))
+rules["expm1"], rules["log1p"] = arithmetic.expm1, lambda b, x: b.Log(b.Add(x, 1))
+rules["round"] = lambda b, x: arithmetic.rounded_away(b, x) if x.is_float else x
+rules["isfinite"] = lambda b, x: b.Less(b.Abs(as_float(b, x)), math.inf)
+rules["isinf"] = lambda b, x: b.Equal(b.Abs(as_float(b, x)), math.inf)
+rules["isnan"] = lambda b, x: b.IsNaN(as_float(b, x))
+rules["gelu"] = lambda b, x: b.Mul(x, b.Sigmoid(b.Mul(x, _single(1.702))))
+rules["hardtanh"] = lambda b, x: b.Clip(x, -1, 1)
+rules["hard_sigmoid"] = lambda b, x: b.Clip(b.Add(b.Mul(x, _single(0.2)), 0.5), 0, 1)
+rules["logsigmoid"] = lambda b, x: b.Neg(_softplus(b, b.Neg(x)))
+rules["rectified_tanh"] = lambda b, x: b.Relu(b.Tanh(x))
+rules["crelu"] = lambda b, x: b.Relu(b.Concat(x, b.Neg(x), axis=-1))
+rules["mergeadd"] = lambda b, *terms: reduce(b.Add, terms)
+rules["mergeavg"] = lambda b, *terms: b.Div(reduce(b.Add, terms), len(terms))
+rules["mergemax"] = lambda b, *terms: reduce(b.Max, terms)
 rules["identity_n"] = lambda b, *inputs: inputs
 rules["swish"] = lambda b, x: b.Mul(x, b.Sigmoid(x))
-rules["sqrt"] = lambda b, x: b.Sqrt(_as_float(b, x))
-rules["rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(_as_float(b, x)))
+rules["sqrt"] = lambda b, x: b.Sqrt(as_float(b, x))
+rules["rsqrt"] = lambda b, x: b.Reciprocal(b.Sqrt(as_float(b, x)))
 rules["square"] = lambda b, x: b.Mul(x, x)
 rules["elu"] = lambda b, x, *, floats=(1.0,): b.Elu(x, alpha=floats[0])
 rules["relu"] = lambda b, x, *, scalar: (
     b.Max(x, b.cast(scalar, x)) if scalar.value.any() else b.Relu(x)
 )
 rules["select"] = lambda b, condition, x, y: _select(b, condition, x, y)
+
+
+def _single(number: float) -> float:
+    """SameDiff's kernels round their constants to float32, whatever the dtype."""
+    return float(np.float32(number))
 
 
 @rules.op("relu6")
@@ -58,7 +64,34 @@ def _relu6(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
     return b.Where(b.IsNaN(x), 6, y) if needs_nan_guard(b, x) else y
 
 
-def _as_float(b: Builder, x: Ref) -> Ref:
+@rules.op("precise_gelu")
+def _precise_gelu(b: Builder, x: Ref) -> Ref:
+    """SameDiff cubes the coefficient together with `x`, unlike the usual formula."""
+    inner = b.Add(x, b.Pow(b.Mul(x, _single(0.044715)), b.const(3, x)))
+    return b.Mul(b.Mul(x, 0.5), b.Add(b.Tanh(b.Mul(inner, math.sqrt(2 / math.pi))), 1))
+
+
+@rules.op("rational_tanh")
+def _rational_tanh(b: Builder, x: Ref) -> Ref:
+    size = b.Abs(b.Mul(x, 2 / 3))
+    square = b.Mul(size, size)
+    divisor = b.Sum(b.Add(size, 1), square, b.Mul(b.Mul(square, square), _single(1.41645)))
+    return b.Mul(b.Mul(b.Sign(x), b.Sub(1, b.Reciprocal(divisor))), _single(1.7159))
+
+
+@rules.op("dropout dropout_inverted")
+def _dropout(b: Builder, x: Ref, *, floats: tuple[float, ...]) -> Ref:
+    """Give the mean of the random results. The one argument is the share of elements that stay."""
+    (kept,), is_inverted = floats, b.node_op == "dropout_inverted"
+    require(0 < kept <= 1, f"it keeps each element with probability {kept}")
+    if kept < 1:
+        mean = "its input" if is_inverted else f"{kept:g} times its input"
+        b.warn(f"is random in Java, also at inference; the translation gives its mean, {mean}")
+    return x if is_inverted or kept == 1 else b.Mul(x, kept)
+
+
+def as_float(b: Builder, x: Ref) -> Ref:
+    """Return integers as float32, and floats as they are."""
     return x if x.is_float else b.cast(x, "float32")
 
 
@@ -79,13 +112,13 @@ def _sign(b: Builder, x: Ref) -> Ref:
 @rules.op("softplus")
 def _softplus(b: Builder, x: Ref) -> Ref:
     """SameDiff's softplus is infinite wherever exp(x) is."""
-    limit = math.log(extreme(x, 1, is_finite=True))
+    limit = math.log(arithmetic.extreme(x, 1, is_finite=True))
     return b.Where(b.Greater(x, limit), b.const(math.inf, x), b.Softplus(x))
 
 
 def _power(b: Builder, x: Ref, y: Ref) -> Ref:
     """SameDiff computes a power of integers in float32."""
-    return b.cast(b.Pow(_as_float(b, x), _as_float(b, y)), x)
+    return b.cast(b.Pow(as_float(b, x), as_float(b, y)), x)
 
 
 def _one_op(op: str) -> Pairwise:
@@ -96,12 +129,12 @@ def _one_op(op: str) -> Pairwise:
 _PAIRWISE: list[tuple[str, str, Pairwise]] = [
     ("add", "add_scalar", _one_op("Add")),
     ("subtract", "sub_scalar", _one_op("Sub")),
-    ("", "rsub_scalar", lambda b, x, y: b.Sub(y, x)),
+    ("reversesubtract", "rsub_scalar", lambda b, x, y: b.Sub(y, x)),
     ("multiply", "mul_scalar", _one_op("Mul")),
     ("divide realdiv", "div_scalar", _one_op("Div")),
-    ("", "rdiv_scalar", lambda b, x, y: b.Div(y, x)),
-    ("maximum", "", _one_op("Max")),
-    ("minimum", "", _one_op("Min")),
+    ("reversedivide", "rdiv_scalar", lambda b, x, y: b.Div(y, x)),
+    ("maximum", "max_scalar", _one_op("Max")),
+    ("minimum", "scalar_min", _one_op("Min")),
     ("Pow", "pow", _power),
     ("equals", "equals_scalar", _one_op("Equal")),
     ("not_equals", "notequals_scalar", lambda b, x, y: b.Not(b.Equal(x, y))),
@@ -111,12 +144,71 @@ _PAIRWISE: list[tuple[str, str, Pairwise]] = [
     ("greater_equal", "greaterthanorequal_scalar", _one_op("GreaterOrEqual")),
     ("boolean_and", "", _one_op("And")),
     ("boolean_or", "", _one_op("Or")),
+    ("squaredsubtract", "", lambda b, x, y: b.Mul(*[b.Sub(x, y)] * 2)),
+    # These two round integers towards zero.
+    ("floordiv", "", lambda b, x, y: b.Floor(b.Div(x, y)) if x.is_float else b.Div(x, y)),
+    ("mod", "", lambda b, x, y: (floor_mod if x.is_float else truncate_mod)(b, x, y)),
+    ("floormod", "", floor_mod),
+    ("", "fmod_scalar", truncate_mod),
+    ("tf_atan2", "", arithmetic.atan2),
+    ("", "step", lambda b, x, y: b.cast(b.Greater(x, y), x)),
+    ("", "set_scalar", lambda b, x, y: b.fill(b.Shape(x), y)),
+    ("", "log_x", lambda b, x, y: b.Div(b.Log(x), b.Log(y))),
+    ("bitwise_and", "", _one_op("BitwiseAnd")),
+    ("bitwise_or", "", _one_op("BitwiseOr")),
+    ("bitwise_xor", "", _one_op("BitwiseXor")),
 ]
 for _names, _scalar_name, _compute in _PAIRWISE:
     rules.op(_names)(lambda b, x, y, _f=_compute: _f(b, *_promoted(b, x, y)))
     rules.op(_scalar_name)(
         lambda b, x, _f=_compute, *, scalar: _f(b, x, b.reshape(b.cast(scalar, x), []))
     )
+
+
+@rules.op("and or xor")
+def _logic(b: Builder, x: Ref, y: Ref, *, floats: tuple[float, ...] = (0,)) -> Ref:
+    require(not any(floats), "it compares with another number than 0")
+    return b.add(b.node_op.title(), [b.cast(x, BOOL), b.cast(y, BOOL)], {})[0]
+
+
+def matches(b: Builder, x: Ref, number: float, epsilon: float, mode: float) -> Ref:
+    """Test each element by one of Java's Conditions, whose number is `mode`."""
+    tests: list[Callable[[], Ref]] = [
+        lambda: b.LessOrEqual(b.Abs(b.Sub(x, number)), epsilon),
+        lambda: b.Greater(b.Abs(b.Sub(x, number)), epsilon),
+        lambda: b.Less(x, number),
+        lambda: b.Greater(x, number),
+        lambda: b.LessOrEqual(x, number),
+        lambda: b.GreaterOrEqual(x, number),
+        lambda: b.Less(b.Abs(x), number),
+        lambda: b.Greater(b.Abs(x), number),
+    ]
+    require(
+        x.is_float and mode in range(len(tests)),
+        f"condition {mode:g} on {x.element} is not supported",
+    )
+    return tests[int(mode)]()
+
+
+rules["match_condition_transform"] = lambda b, x, *, floats: matches(b, x, *floats)
+
+
+@rules.op("cas")
+def _compare_and_set(b: Builder, x: Ref, *, floats: tuple[float, ...]) -> Ref:
+    number, new, epsilon, mode = floats
+    return b.Where(matches(b, x, number, epsilon, mode), b.const(new, x), x)
+
+
+@rules.op("car")
+def _compare_and_replace(b: Builder, x: Ref, y: Ref, *, floats: tuple[float, ...]) -> Ref:
+    number, _, epsilon, mode = floats
+    return b.Where(matches(b, x, number, epsilon, mode), y, x)
+
+
+@rules.op("Where")
+def _where(b: Builder, condition: Ref, *choices: Ref) -> Ref:
+    require(len(choices) in (0, 2), "it needs both choices, or neither")
+    return _select(b, condition, *choices) if choices else true_places(b, condition)
 
 
 def _promoted(b: Builder, x: Ref, y: Ref) -> list[Ref]:
@@ -154,121 +246,3 @@ def _linspace(
 ) -> Ref:
     require(count.ints[0] <= 1 << 24, "it is too long")
     return b.const(np.linspace(start.value.item(), stop.value.item(), count.ints[0]), start)
-
-
-def _axes(axes: Ref | None, listed: Ints) -> list[int] | None:
-    """Return the axes to reduce, from an input or from a list. None stands for all axes."""
-    found = axes.ints if axes else list(listed)
-    return None if _ALL_AXES in found or not (axes or found) else found
-
-
-@rules.op("reduce_mean reduce_sum reduce_max reduce_min reduce_prod all")
-def _reduce(
-    b: Builder, x: Ref, axes: Ref | None = None, *, dimensions: Ints = (), bools: Ints = (False,)
-) -> Ref:
-    how = "Min" if b.node_op == "all" else b.node_op.removeprefix("reduce_").title()
-    x = b.cast(x, BOOL) if b.node_op == "all" else _as_float(b, x) if how == "Mean" else x
-    found = _axes(axes, dimensions)
-    if found is None and x.dims is None and not bools[0]:
-        x = b.Reshape(x, [-1])
-    return reduce_axes(b, how, x, range(x.rank) if found is None else found, bools[0])
-
-
-@rules.op("argmax argmin")
-def _argmax_or_argmin(
-    b: Builder,
-    x: Ref,
-    axes: Ref | None = None,
-    *,
-    ints: Ints = (),
-    bools: Ints = (False,),
-    dimensions: Ints = (),
-) -> Ref:
-    found, op = _axes(axes, ints or dimensions), "ArgMax" if b.node_op == "argmax" else "ArgMin"
-    if found is None:
-        # Over all axes, it never keeps the dims.
-        return b.add(op, [b.Reshape(x, [-1])], {"keepdims": 0})[0]
-    require(len(found) == 1, "it works over several axes at once")
-    return b.add(op, [x], {"axis": found[0], "keepdims": int(bools[0])})[0]
-
-
-def _loss(name: str) -> Callable[[Callable[..., Ref]], None]:
-    """Register a loss, given the function that computes it before weighting and reducing.
-
-    The node's first integer is its LossReduce: none, sum, mean by weight, or mean by nonzero
-    weights.
-    """
-
-    def register(errors: Callable[..., Ref]) -> None:
-        @rules.op(name)
-        def rule(
-            b: Builder,
-            predictions: Ref,
-            weights: Ref,
-            labels: Ref,
-            *,
-            ints: Ints,
-            floats: tuple[float, ...] = (),
-        ) -> Ref:
-            (mode,), each = ints, errors(b, predictions, b.cast(labels, predictions), *floats)
-            # A loss for each row takes its weights as any vector, and comes as a column.
-            is_by_row = predictions.rank == 2 and each.rank == 1
-            weights = b.reshape(weights, [-1]) if is_by_row else weights
-            weights = b.Expand(b.cast(weights, each), b.Shape(each))
-            if mode == 0:
-                losses = b.Mul(each, weights)
-                return b.Unsqueeze(losses, [1]) if is_by_row else losses
-            total = b.ReduceSum(b.Mul(each, weights), keepdims=0)
-            if mode == 1:
-                return total
-            count = b.ReduceSum({2: weights, 3: b.Abs(b.Sign(weights))}[mode], keepdims=0)
-            return b.Where(b.Equal(count, 0), b.const(0, total), b.Div(total, count))
-
-    return register
-
-
-@_loss("log_loss")
-def _log_loss(b: Builder, p: Ref, labels: Ref, epsilon: float) -> Ref:
-    hit = b.Mul(labels, b.Log(b.Add(p, epsilon)))
-    miss = b.Mul(b.Sub(1, labels), b.Log(b.Sub(1 + epsilon, p)))
-    return b.Neg(b.Add(hit, miss))
-
-
-@_loss("softmax_cross_entropy_loss")
-def _softmax_loss(b: Builder, logits: Ref, labels: Ref, smoothing: float) -> Ref:
-    if smoothing:
-        labels = b.Add(b.Mul(labels, 1 - smoothing), smoothing / labels.size(1))
-    return b.Neg(b.ReduceSum(b.Mul(labels, b.LogSoftmax(logits)), [-1], keepdims=0))
-
-
-@_loss("sigm_cross_entropy_loss")
-def _sigmoid_loss(b: Builder, logits: Ref, labels: Ref, smoothing: float) -> Ref:
-    labels = b.Add(b.Mul(labels, 1 - smoothing), smoothing / 2)
-    return b.Add(b.Sub(b.Relu(logits), b.Mul(logits, labels)), b.Softplus(b.Neg(b.Abs(logits))))
-
-
-@_loss("mean_sqerr_loss")
-def _squared_error(b: Builder, p: Ref, labels: Ref) -> Ref:
-    return b.Mul(*[b.Sub(p, labels)] * 2)
-
-
-@_loss("absolute_difference_loss")
-def _absolute_error(b: Builder, p: Ref, labels: Ref) -> Ref:
-    return b.Abs(b.Sub(p, labels))
-
-
-@_loss("hinge_loss")
-def _hinge(b: Builder, logits: Ref, labels: Ref) -> Ref:
-    return b.Relu(b.Sub(1, b.Mul(b.Sub(b.Mul(labels, 2), 1), logits)))
-
-
-@_loss("huber_loss")
-def _huber(b: Builder, p: Ref, labels: Ref, delta: float) -> Ref:
-    error = b.Abs(b.Sub(p, labels))
-    near = b.Min(error, delta)
-    return b.Add(b.Mul(b.Mul(near, near), 0.5), b.Mul(b.Sub(error, near), delta))
-
-
-@rules.op("l2_loss")
-def _l2_loss(b: Builder, x: Ref) -> Ref:
-    return b.Mul(b.ReduceSumSquare(x, keepdims=0), 0.5)

@@ -1,13 +1,15 @@
 """SameDiff's neural-network operators in ONNX."""
 
 import math
-from collections.abc import Sequence
+import operator
 
+from sdgraph.frameworks.samediff.to_onnx.reductions import standardized
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.operands import OnnxAttr
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.arithmetic import extreme, swap_last_axes
+from sdgraph.translation.vocabulary.images import conv_transposed
 from sdgraph.translation.vocabulary.nn import (
     END,
     along,
@@ -20,6 +22,7 @@ from sdgraph.translation.vocabulary.nn import (
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 rules = Rules()
+_CAUSAL = 2
 # The power of two below which a number is rounded to 0.
 _UNDERFLOW = {"float16": -25, "bfloat16": -134, "float32": -150, "float64": -1075}
 
@@ -40,9 +43,11 @@ def _window(b: Builder, x: Ref, ints: Ints, count: int) -> tuple[Ref, dict[str, 
     The integers start with the kernel, the strides, the pads, the dilations and the padding mode.
     """
     kernel, strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in range(4))
-    require(ints[4 * count] in (0, 1), "causal padding is not supported")
     padding: dict[str, OnnxAttr] = {"pads": pads * 2}
-    if ints[4 * count]:
+    if ints[4 * count] == _CAUSAL:
+        require(count == 1, "causal padding is only for one axis")
+        padding = {"pads": [(kernel[0] - 1) * dilations[0], 0]}
+    elif ints[4 * count]:
         x = _crop_start(b, x, kernel, strides, dilations)
         same = same_padding(x, kernel, strides, dilations)
         padding = {"pads": same.get("pads"), "auto_pad": same.get("auto_pad")}
@@ -68,8 +73,26 @@ def _crop_start(b: Builder, x: Ref, kernel: Ints, strides: Ints, dilations: Ints
     return x
 
 
-@rules.op("conv2d depthwise_conv2d conv3dnew")
+@rules.op("conv1d conv2d depthwise_conv2d conv3dnew")
 def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, ints: Ints) -> Ref:
+    return _convolved(b, x, w, bias, ints, b.node_op == "depthwise_conv2d")
+
+
+@rules.op("sconv2d")
+def _separable_conv(b: Builder, x: Ref, w: Ref, *more: Ref, ints: Ints) -> Ref:
+    """After the depthwise weights may come the pointwise ones, and a bias."""
+    mixing, bias = (
+        next((ref for ref in more if (ref.rank == 4) == is_it), None) for is_it in (1, 0)
+    )
+    y = _convolved(b, x, w, None if mixing else bias, ints, True)
+    return (
+        _convolved(b, y, mixing, bias, (1, 1, 1, 1, 0, 0, 1, 1, 0, *ints[9:]), False)
+        if mixing
+        else y
+    )
+
+
+def _convolved(b: Builder, x: Ref, w: Ref, bias: Ref | None, ints: Ints, is_depthwise: bool) -> Ref:
     count, groups = w.rank - 2, 1
     is_last, layout = (*ints[4 * count + 1 :], 0, 0)[:2]
     # The weights are HWIO, OIHW or OHWI.
@@ -79,13 +102,33 @@ def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, ints: Ints) ->
         [0, count + 1, *range(1, count + 1)],
     )
     x, w = channels_first(b, x, w.rank, is_last), b.Transpose(w, perm=list(orders[layout]))
-    if b.node_op == "depthwise_conv2d":
+    if is_depthwise:
         groups = w.size(1)
         w = b.Reshape(b.Transpose(w, perm=[1, 0, 2, 3]), [-1, 1, *w.static[2:]])
     x, window = _window(b, x, (*w.static[2:], *ints[count:]), count)
     return channels_last(
         b, b.Conv(x, w, bias and b.Reshape(bias, [-1]), group=groups, **window), w.rank, is_last
     )
+
+
+@rules.op("deconv2d deconv3d")
+def _deconv(b: Builder, x: Ref, w: Ref, bias: Ref | None = None, *, ints: Ints) -> Ref:
+    count = w.rank - 2
+    strides, pads, dilations = (ints[n * count : (n + 1) * count] for n in (1, 2, 3))
+    is_same, is_last, layout = (*ints[4 * count :], 0, 0)[:3]
+    require(not layout, "its weights are not in the usual layout")
+    x = channels_first(b, x, w.rank, is_last)
+    w, bias = b.Transpose(w, perm=[count + 1, count, *range(count)]), bias and b.Reshape(bias, [-1])
+    if is_same:
+        reaches = ((k - 1) * d + 1 for k, d in zip(w.static[2:], dilations, strict=True))
+        require(
+            all(map(operator.ge, reaches, strides)), "SAME padding with a stride past the kernel"
+        )
+        sizes = [b.Mul(b.dim(x, axis), stride) for axis, stride in enumerate(strides, 2)]
+        y = conv_transposed(b, x, w, sizes, strides, dilations, None, bias=bias)
+    else:
+        y = b.ConvTranspose(x, w, bias, strides=strides, dilations=dilations, pads=pads * 2)
+    return channels_last(b, y, w.rank, is_last)
 
 
 @rules.op("maxpool2d avgpool2d maxpool3dnew avgpool3dnew")
@@ -123,6 +166,51 @@ def _xw_plus_b(b: Builder, x: Ref, w: Ref, bias: Ref, *, ints: Ints = (0,)) -> R
     return b.Add(b.MatMul(x, swap_last_axes(b, w, ints[0])), bias)
 
 
+rules["relu_layer"] = lambda b, x, w, bias: b.Relu(b.Add(b.MatMul(x, w), bias))
+
+
+@rules.op("prelu")
+def _prelu(b: Builder, x: Ref, slopes: Ref, *, ints: Ints = ()) -> Ref:
+    """The integers are the axes that share a slope."""
+    shared = {axis % x.rank for axis in ints}
+    dims = [1 if axis in shared else b.dim(x, axis) for axis in range(1, x.rank)]
+    return b.PRelu(x, b.reshape(slopes, dims))
+
+
+@rules.op("lrn")
+def _lrn(b: Builder, x: Ref, *, ints: Ints, floats: Floats) -> Ref:
+    """It works along the last axis."""
+    size, (bias, alpha, beta) = 2 * ints[0] + 1, floats
+    y = b.LRN(channels_first(b, x, 4), size=size, alpha=alpha * size, beta=beta, bias=bias)
+    return channels_last(b, y, 4)
+
+
+@rules.op("dot_product_attention")
+def _attention(
+    b: Builder, queries: Ref, keys: Ref, values: Ref, mask: Ref | None = None, *, ints: Ints
+) -> list[Ref]:
+    """Each input has its features before its steps. The second result is the weights."""
+    scores = b.MatMul(swap_last_axes(b, keys), queries)
+    if ints[0]:
+        scores = b.Div(scores, b.Sqrt(b.cast(b.dim(keys, -2), scores)))
+    if mask:
+        mask = b.Unsqueeze(b.cast(mask, scores), [1, 3] if scores.rank == 4 else [2])
+        scores = b.Add(scores, b.Mul(b.Sub(mask, 1), 1e9))
+    weights = b.Softmax(scores, axis=-2)
+    return [b.MatMul(values, weights), weights]
+
+
+@rules.op("multi_head_dot_product_attention")
+def _multi_head_attention(b: Builder, *inputs: Ref, ints: Ints) -> list[Ref]:
+    """The inputs are queries, keys and values, their projections, that of the result, and a mask."""
+    require(len(inputs) in (7, 8), "it needs three inputs and four projections")
+    pairs = zip(inputs[:3], inputs[3:6], strict=True)
+    heads = [b.MatMul(w, b.Unsqueeze(x, [1])) for x, w in pairs]
+    attended, weights = _attention(b, *heads, *inputs[7:], ints=ints)
+    joined = b.reshape(attended, [b.dim(attended, 0), inputs[6].size(0), b.dim(attended, 3)])
+    return [b.MatMul(swap_last_axes(b, inputs[6]), joined), weights]
+
+
 @rules.op("biasadd")
 def _bias_add(b: Builder, x: Ref, bias: Ref, *, bools: Ints = (False,)) -> Ref:
     return b.Add(x, along(b, bias, 1, x.rank) if bools[0] else b.Reshape(bias, [-1]))
@@ -149,84 +237,6 @@ def _batch_norm(
 def _layer_norm(
     b: Builder, x: Ref, gain: Ref, bias: Ref | None = None, *, ints: Ints, bools: Ints = (True,)
 ) -> Ref:
-    """SameDiff's layer_norm has no epsilon. Where all elements are equal, the result is 0."""
-    centred = b.Sub(x, b.ReduceMean(x, ints))
-    deviation = b.Sqrt(b.ReduceMean(b.Mul(centred, centred), ints))
-    axis, standard = 1 if bools[0] else -1, b.Div(centred, deviation)
-    scaled = b.Mul(
-        b.Where(b.IsNaN(standard), b.const(0, x), standard), along(b, gain, axis, x.rank)
-    )
+    axis = 1 if bools[0] else -1
+    scaled = b.Mul(standardized(b, x, ints=ints), along(b, gain, axis, x.rank))
     return b.Add(scaled, along(b, bias, axis, x.rank)) if bias else scaled
-
-
-_ACTIVATIONS = {0: "Tanh", 1: "Relu", 2: "Sigmoid", 9: "Softsign", 10: "Softplus"}
-# By data format: the order that puts time first and the batch second.
-_TIME_FIRST = [0, 1, 2], [1, 0, 2], [2, 0, 1], [0, 1, 2]
-
-
-def _reorder_gates(b: Builder, x: Ref, order: Sequence[int]) -> Ref:
-    """Reorder the blocks of the last axis, one for each gate."""
-    size = x.size(-1) // len(order)
-    return b.Concat(*(b.Slice(x, [n * size], [(n + 1) * size], [-1]) for n in order), axis=-1)
-
-
-@rules.op("lstmLayer")
-def _lstm(
-    b: Builder, x: Ref, w: Ref, r: Ref, *more: Ref, ints: Ints, floats: Floats, bools: Ints
-) -> list[Ref]:
-    layout, mode, *activations = ints
-    require(not floats[0], "it clips its cell, which ONNX does otherwise")
-    require(_ACTIVATIONS.keys() >= set(activations), "it has an activation with parameters")
-    rest, is_both = list(more), mode > 1
-    bias, lengths, h0, c0, peepholes = (rest.pop(0) if is_given else None for is_given in bools[:5])
-    require(not (lengths and mode == 1), "going backwards it aligns short sequences at their ends")
-
-    def for_onnx(ref: Ref, order: Sequence[int] = ()) -> Ref:
-        """Put the gates in this order, and add ONNX's axis of directions if there is only one."""
-        ref = _reorder_gates(b, ref, order) if order else ref
-        return ref if is_both else b.Unsqueeze(ref, [0])
-
-    # SameDiff's gates are input, forget, cell and output; ONNX's are input, output, forget and cell.
-    w, r = (b.Transpose(for_onnx(ref, (0, 3, 1, 2)), perm=[0, 2, 1]) for ref in (w, r))
-    bias = bias and for_onnx(bias, (0, 3, 1, 2))
-    bias = bias and b.Concat(bias, b.Expand(b.const(0, x), b.Shape(bias)), axis=1)
-    inputs = [
-        b.Transpose(x, perm=_TIME_FIRST[layout]),
-        w,
-        r,
-        bias,
-        lengths and b.cast(lengths, "int32"),
-    ]
-    attrs = {
-        "hidden_size": r.size(2),
-        "direction": "bidirectional" if is_both else ("forward", "reverse")[mode],
-        "activations": [_ACTIVATIONS[code] for code in activations] * (1 + is_both),
-    }
-    inputs += [
-        h0 and for_onnx(h0),
-        c0 and for_onnx(c0),
-        peepholes and for_onnx(peepholes, (0, 2, 1)),
-    ]
-    y, *last = b.add("LSTM", inputs, attrs, 3)
-    results = (
-        _lstm_sequence(b, y, layout, mode),
-        *(ref if is_both else b.Squeeze(ref, [0]) for ref in last),
-    )
-    return [result for result, is_wanted in zip(results, bools[5:8], strict=True) if is_wanted]
-
-
-def _lstm_sequence(b: Builder, y: Ref, layout: int, mode: int) -> Ref:
-    """Convert ONNX's result, of time, direction, batch and features, to SameDiff's layout.
-
-    Modes 2, 3 and 4 sum, concatenate and keep the directions.
-    """
-    if mode == 4:
-        return y
-    y = (
-        b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, -1])
-        if mode == 3
-        else b.ReduceSum(y, [1], keepdims=0)
-        if mode == 2
-        else b.Squeeze(y, [1])
-    )
-    return b.Transpose(y, perm=sorted(range(3), key=_TIME_FIRST[layout].__getitem__))

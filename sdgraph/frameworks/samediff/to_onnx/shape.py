@@ -3,7 +3,8 @@
 from sdgraph.translation.builder import INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import Rules, require
-from sdgraph.translation.vocabulary.nn import strided_slice, symmetric_pad
+from sdgraph.translation.vocabulary.nn import along, flip, strided_slice, symmetric_pad
+from sdgraph.translation.vocabulary.shapes import reverse_sequence, slice_of_size
 
 Ints = tuple[int, ...]
 rules = Rules()
@@ -13,6 +14,30 @@ _C_ORDER, _F_ORDER = -ord("c"), -ord("f")
 @rules.op("shape_of")
 def _shape_of(b: Builder, x: Ref, *, ints: Ints = ()) -> Ref:
     return b.Shape(x)
+
+
+rules["rank"] = lambda b, x: b.const(x.rank)
+rules["size"] = lambda b, x: b.Size(x)
+rules["size_at"] = lambda b, x, *, ints: b.reshape(b.dim(x, ints[0]), [])
+rules["ones_as"] = lambda b, x: b.fill(b.Shape(x), 1, x)
+rules["zeroslike"] = lambda b, x: b.fill(b.Shape(x), 0, x)
+rules["fill"] = lambda b, shape, *, floats: b.fill(b.as_indices(shape), floats[0])
+rules["reverse"] = lambda b, x, *, ints: flip(b, x, ints)
+rules["reverse_sequence"] = lambda b, x, lengths, *, ints: reverse_sequence(
+    b, x, lengths, seq_dim=ints[0], batch_dim=(*ints, 0)[1]
+)
+
+
+@rules.op("meshgrid")
+def _meshgrid(b: Builder, *vectors: Ref, ints: Ints = (1,)) -> list[Ref]:
+    """In Cartesian order, the first two vectors change places."""
+    axes = list(range(len(vectors)))
+    if ints[0] and axes[1:]:
+        axes[:2] = 1, 0
+    shape = b.vector(b.Shape(vectors[place]) for place in axes)
+    return [
+        b.Expand(along(b, x, axis, len(axes)), shape) for x, axis in zip(vectors, axes, strict=True)
+    ]
 
 
 @rules.op("reshape")
@@ -124,6 +149,8 @@ def _strided_slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints) -> Ref:
 
 @rules.op("slice")
 def _slice(b: Builder, x: Ref, *bounds: Ref, ints: Ints = ()) -> Ref:
+    if any(ref.tensor is None for ref in bounds):
+        return slice_of_size(b, x, *bounds)
     begin, sizes = [ref.ints for ref in bounds] or (ints[: len(ints) // 2], ints[len(ints) // 2 :])
     return b.Slice(
         x, begin, [(1 << 63) - 1 if n < 0 else at + n for at, n in zip(begin, sizes, strict=True)]
@@ -158,9 +185,10 @@ def _broadcast_to(b: Builder, x: Ref, shape: Ref) -> Ref:
 
 
 @rules.op("range")
-def _range(b: Builder, *bounds: Ref) -> Ref:
+def _range(b: Builder, *bounds: Ref, floats: tuple[float, ...] = ()) -> Ref:
     """A last step that is not whole counts only if the limit lies further from 0 than it does."""
-    require(len(bounds) == 3, "it needs a start, a limit and a step as inputs")
+    bounds = bounds or tuple(map(b.const, floats))
+    require(len(bounds) == 3, "it needs a start, a limit and a step")
     start, limit, delta = (b.reshape(b.cast(ref, bounds[0]), []) for ref in bounds)
     if not start.is_float and delta.tensor is not None and abs(delta.value) == 1:
         return b.Range(start, limit, delta)

@@ -4,15 +4,13 @@ from sdgraph.core.errors import Error
 from sdgraph.frameworks.smaug.backends import BACKENDS
 from sdgraph.frameworks.smaug.from_onnx import math, nn, shape
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
-from sdgraph.translation.compositions import rules as all_compositions
+from sdgraph.translation.compositions import chosen
 from sdgraph.translation.rules import Rules
 
 rules = Rules(nn.rules | math.rules | shape.rules)
-compositions = Rules(
-    {
-        op: all_compositions[op]
-        for op in ("ConvTranspose", "DepthToSpace", "Einsum", "HardSwish", "Resize", "SpaceToDepth")
-    }
+compositions = chosen(
+    """ConvTranspose DepthToSpace Einsum GlobalAveragePool GlobalMaxPool HardSwish Pad Resize
+    SpaceToDepth"""
 )
 
 

@@ -1,29 +1,26 @@
 """Adding the nodes that SMV tiles: whole where it can tile them, and otherwise in pieces.
 
-Images are NCHW, in arguments and results, unless a function says otherwise.
+Images are in the backend's layout, and a convolution's weights in ONNX's.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from itertools import product
 
-import numpy as np
-
 from sdgraph.frameworks.smaug.from_onnx.pieces import Axis, Span, fewest_pieces
-from sdgraph.frameworks.smaug.from_onnx.target import Smaug, layout_of
+from sdgraph.frameworks.smaug.from_onnx.target import Smaug
 from sdgraph.frameworks.smaug.tiling import (
     FIRST_IMAGE_ONLY,
     LANES,
     LARGEST_WINDOW,
     Shape,
-    batch_norm_fault,
     convolution_fault,
     pool_fault,
     product_fault,
     window_count,
 )
-from sdgraph.translation.refs import Ref, derived, transposed
+from sdgraph.translation.refs import Ref
 
 Margins = Sequence[tuple[int, int]]
 NO_MARGINS = ((0, 0), (0, 0))
@@ -68,12 +65,28 @@ def _is_stored(weights: Ref) -> bool:
     return weights.tensor is not None or bool(weights.made_by("Data"))
 
 
-def _pad_to_lanes(t: Smaug, x: Ref) -> Ref:
-    """Pad axis 1 with zeros, to a multiple of LANES.
+def _with_whole_lanes(t: Smaug, x: Ref, w: Ref) -> tuple[Ref, Ref]:
+    """Pad the last axis of data and weights with zeros, to a multiple of LANES, if that is needed.
 
-    SMV multiplies the padding of its last axis too, and ops that move data leave that unset.
+    SMV multiplies the padding of that axis too, and ops that move data leave it unset.
     """
-    return t.pad(x, [(0, 0), (0, -x.size(1) % LANES), *[(0, 0)] * (x.rank - 2)])
+    return (x, w) if w.tensor is not None and t.has_finite_padding(x) else _padded_to_lanes(t, x, w)
+
+
+def _padded_to_lanes(t: Smaug, x: Ref, w: Ref) -> tuple[Ref, Ref]:
+    pairs = [*[(0, 0)] * (x.rank - 1), (0, -x.size(-1) % LANES)]
+    return t.pad(x, pairs), t.pad(w, pairs)
+
+
+def image_sizes(t: Smaug, x: Ref) -> Shape:
+    """Return the rows and the columns of an image."""
+    return tuple(map(x.size, t.spatial_axes))
+
+
+def with_margins(t: Smaug, x: Ref, margins: Margins, filler: float = 0) -> Ref:
+    """Pad the rows and the columns of an image."""
+    pairs = dict(zip(t.spatial_axes, margins, strict=True))
+    return t.pad(x, [pairs.get(axis, (0, 0)) for axis in range(4)], filler)
 
 
 def window_op(
@@ -85,18 +98,17 @@ def window_op(
     stride: Shape,
     **attrs: object,
 ) -> Ref:
-    """Add one convolution or pool, on images in the backend's own layout."""
+    """Add one convolution or pool, exactly as given."""
     x, is_same = inputs[0], attrs.get("padding") == "SamePadding"
     rows, columns = map(
         window_count,
-        x.static[1:3] if t.is_smv else x.static[2:],
+        image_sizes(t, x),
         (1, 1) if is_same else kernel,
         stride,
     )
     dims = (rows, columns, channels) if t.is_smv else (channels, rows, columns)
-    layout = "NHWC" if t.is_smv else "NCHW"
-    stored = [t.stored(each, layout) for each in inputs]
-    return t.node(op, stored, (x.size(0), *dims), layout, None, stride=stride, **attrs)
+    stored = [t.stored(each, t.image_layout) for each in inputs]
+    return t.node(op, stored, (x.size(0), *dims), t.image_layout, None, stride=stride, **attrs)
 
 
 def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
@@ -105,23 +117,20 @@ def convolution(t: Smaug, x: Ref, w: Ref, strides: Shape, pads: Margins) -> Ref:
     kernel = tuple(sizes)
     is_same = list(pads) == [(k // 2, (k - 1) // 2) for k in kernel] and max(kernel) > 1
     if t.is_smv:
-        x, w = t.channels_last(_pad_to_lanes(t, x)), _pad_to_lanes(t, w)
-        w = t.channels_last(w) if w.tensor is None else transposed(w, 0, 2, 3, 1)
-        fault = partial(
-            convolution_fault, weights=w.static, strides=strides, is_stored=_is_stored(w)
+        x, w = _with_whole_lanes(t, x, t.transpose(w, (0, 2, 3, 1)))
+        is_same = is_same and not convolution_fault(
+            x.static, w.static, strides, True, _is_stored(w)
         )
-        is_same = is_same and not fault(x.static, is_same=True)
-        x = x if is_same else t.pad(x, [(0, 0), *pads, (0, 0)])
-        if fault(x.static, is_same=is_same):
-            return t.channels_first(_convolution_in_pieces(t, x, w, strides))
+        x = x if is_same else with_margins(t, x, pads)
+        x, w = _with_whole_lanes(t, x, w)
+        if convolution_fault(x.static, w.static, strides, is_same, _is_stored(w)):
+            return _convolution_in_pieces(t, *_padded_to_lanes(t, x, w), strides)
     else:
         # Reference would swap the leading pads.
         is_same = is_same and kernel[0] // 2 == kernel[1] // 2
-        x = x if is_same else t.pad(x, [*NO_MARGINS, *pads])
+        x = x if is_same else with_margins(t, x, pads)
     padding = "SamePadding" if is_same else "ValidPadding"
-    return t.channels_first(
-        window_op(t, "Convolution3d", [x, w], filters, kernel, strides, padding=padding)
-    )
+    return window_op(t, "Convolution3d", [x, w], filters, kernel, strides, padding=padding)
 
 
 def _convolution_in_pieces(t: Smaug, x: Ref, w: Ref, strides: Shape) -> Ref:
@@ -170,20 +179,22 @@ def pool(
     filler: float = 0,
 ) -> Ref:
     """Add a pool, on an image that is first padded by `margins` of the value `filler`."""
-    batch, channels, *sizes = x.static
     if not t.is_smv:
         # Reference aborts on the maximum of one value.
         op = "AveragePooling" if kernel == (1, 1) else op
-        x = t.pad(x, [*NO_MARGINS, *margins], filler)
-        return window_op(t, op, [x], channels, kernel, strides, pool_size=kernel)
+        x = with_margins(t, x, margins, filler)
+        return window_op(t, op, [x], x.size(1), kernel, strides, pool_size=kernel)
+    batch, *sizes, channels = x.static
     # SMV pools only the first image, so the others become channels.
-    x = t.channels_last(t.reshape(x, 1, batch * channels, *sizes))
-    x = t.pad(x, [(0, 0), *margins, (0, 0)], filler)
+    x = t.reshape(t.transpose(x, (1, 2, 0, 3)), 1, *sizes, batch * channels) if batch > 1 else x
+    x = with_margins(t, x, margins, filler)
     if math.prod(kernel) > LARGEST_WINDOW and min(kernel) > 1:
         x = smv_pool(t, op, x, (kernel[0], 1), (strides[0], 1))
         kernel, strides = (1, kernel[1]), (1, strides[1])
-    y = t.channels_first(smv_pool(t, op, x, kernel, strides))
-    return t.reshape(y, batch, channels, *y.static[2:])
+    y = smv_pool(t, op, x, kernel, strides)
+    if batch == 1:
+        return y
+    return t.transpose(t.reshape(y, *image_sizes(t, y), batch, channels), (2, 0, 1, 3))
 
 
 def smv_pool(t: Smaug, op: str, x: Ref, kernel: Shape, strides: Shape) -> Ref:
@@ -210,7 +221,7 @@ def inner_product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
     if not t.is_smv:
         weights = t.stored(b, "NC" if is_transposed else "CN")
         return t.node("InnerProduct", [a, weights], (a.size(0), b.size(not is_transposed)))
-    a, b = _pad_to_lanes(t, a), _pad_to_lanes(t, b if is_transposed else t.transpose(b, (1, 0)))
+    a, b = _padded_to_lanes(t, a, b if is_transposed else t.transpose(b, (1, 0)))
     axes = [Axis(a.size(0)), Axis(b.size(0), LANES), Axis(a.size(1), LANES, True)]
 
     def fault(rows: int, units: int, depth: int) -> str:
@@ -226,47 +237,3 @@ def inner_product(t: Smaug, a: Ref, b: Ref, is_transposed: bool = False) -> Ref:
         return _sum(t, [t.node("InnerProduct", pair, dims) for pair in pairs])
 
     return _join(t, (rows, units), piece_at)
-
-
-def affine(
-    t: Smaug,
-    x: Ref,
-    mean: Ref | float = 0,
-    reciprocal: Ref | float = 1,
-    gamma: Ref | float = 1,
-    beta: Ref | float = 0,
-    **activation: str | float,
-) -> Ref:
-    """Add a BatchNorm, which computes `(x - mean) * reciprocal * gamma + beta` for each channel.
-
-    That is how SMAUG adds a bias, and how it takes an activation's parameters.
-    """
-    dims = x.static
-    batch, channels = dims[:2] if x.rank > 1 else (1, math.prod(dims))
-    is_direct = x.rank == 4 or (x.rank == 2 and not (t.is_smv and batch_norm_fault(dims)))
-    data = t.in_backend_layout(
-        x if is_direct else t.reshape(x, batch, channels, math.prod(dims[2:]), 1)
-    )
-    spans = [(0, channels)]
-    if layout_of(data) == "NHWC":
-        pixels = data.static[:-1]
-        (spans,) = fewest_pieces([Axis(channels, LANES)], lambda n: batch_norm_fault((*pixels, n)))
-    rows = [
-        t.sections(_row(p, channels) if isinstance(p, Ref) else t.number(p, 1, channels), 1, spans)
-        for p in (mean, reciprocal, gamma, beta)
-    ]
-    pieces = t.sections(data, -1, spans) if len(spans) > 1 else [data]
-    results = [
-        t.node("BatchNorm", each, None, "", None, **activation)
-        for each in zip(pieces, *rows, strict=True)
-    ]
-    return t.reshape(t.channels_first(t.concat(results, -1)), *dims)
-
-
-def _row(values: Ref, count: int) -> Ref:
-    return derived(
-        values.element,
-        (1, count),
-        lambda array: np.broadcast_to(array.reshape(1, -1), (1, count)),
-        values,
-    )

@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from sdgraph.core import limits
+from sdgraph.core.payload import Array
+from sdgraph.frameworks.smaug.from_onnx.affine import affine, is_never_negative
 from sdgraph.frameworks.smaug.from_onnx.layers import (
     NO_MARGINS,
-    affine,
     convolution,
+    image_sizes,
     inner_product,
     pool,
     smv_pool,
     window_op,
+    with_margins,
 )
 from sdgraph.frameworks.smaug.from_onnx.math import FLOAT32, add, multiply
 from sdgraph.frameworks.smaug.from_onnx.target import Smaug
-from sdgraph.frameworks.smaug.tiling import LANES, LARGEST_WINDOW, padded, softmax_fault
-from sdgraph.translation.refs import Ref, derived
+from sdgraph.frameworks.smaug.tiling import DEPTH, LANES, LARGEST_WINDOW, padded, softmax_fault
+from sdgraph.translation.layouts import as_channels_first
+from sdgraph.translation.refs import Ref, derived, named_after
 from sdgraph.translation.rules import Rules, require
 from sdgraph.translation.vocabulary.windows import Window
 
@@ -27,15 +31,18 @@ rules = Rules()
 
 def _as_image(t: Smaug, x: Ref) -> Ref:
     """Return `x` with four axes. A sequence becomes an image of one row."""
-    return t.reshape(x, *x.static[:2], *(1,) * (4 - x.rank), *x.static[2:])
+    rows = t.spatial_axes[0]
+    return t.reshape(x, *x.static[:rows], *(1,) * (4 - x.rank), *x.static[rows:])
 
 
 def _window(t: Smaug, x: Ref, **attrs: Any) -> Window:
-    window = Window.of(x, t.result, **attrs)
-    require(
-        window.dilations == (1, 1),
-        f"dilations={tuple(attrs.get('dilations', ()))}; SMAUG supports only 1",
-    )
+    ends = (as_channels_first(ref) if t.is_smv else ref for ref in (x, t.result))
+    return Window.of(*ends, **attrs)
+
+
+def _pool_window(t: Smaug, x: Ref, **attrs: Any) -> Window:
+    window = _window(t, x, **attrs)
+    require(window.dilations == (1, 1), f"dilations={window.dilations}; SMAUG's pools have only 1")
     return window
 
 
@@ -44,21 +51,64 @@ def _conv(
     t: Smaug, x: Ref, w: Ref, bias: Ref | None = None, *, group: int = 1, **attrs: Any
 ) -> Ref:
     window = _window(t, x, **{"kernel_shape": w.static[2:]} | attrs)
-    x, w = _as_image(t, x), _as_image(t, w)
+    x, w = _as_image(t, x), t.reshape(w, *w.static[:2], *window.kernel)
+    if window.dilations != (1, 1):
+        w = _dilated(w, window.dilations)
+        window = window._replace(kernel=w.static[2:], dilations=(1, 1))
     if group > 1 and group == x.size(1) == w.size(0) and _suits_depthwise(t, x, w, window):
         y = _depthwise(t, x, w, window)
     else:
         limits.enforce("the number of groups", group, t.most_steps)
-        parts = (t.split(z, [z.size(axis) // group] * group, axis) for z, axis in ((x, 1), (w, 0)))
-        pairs = zip(*parts, strict=True)
-        y = t.concat([convolution(t, a, k, window.strides, window.pads) for a, k in pairs], 1)
+        kernels = _blocks(t, w, group)
+        parts = t.split(x, [kernel.size(1) for kernel in kernels], t.channel_axis)
+        pairs = zip(parts, kernels, strict=True)
+        results = [convolution(t, a, k, window.strides, window.pads) for a, k in pairs]
+        y = t.concat(results, t.channel_axis)
     if bias is not None:
-        y = (
-            affine(t, y, beta=bias)
-            if bias.tensor
-            else add(t, y, t.reshape(bias, bias.size(0), 1, 1))
-        )
+        spread = [bias.size(0), *[1] * (3 - t.channel_axis)]
+        y = affine(t, y, beta=bias) if bias.tensor else add(t, y, t.reshape(bias, *spread))
     return t.reshape(y, *t.result.static)
+
+
+def _dilated(w: Ref, dilations: tuple[int, ...]) -> Ref:
+    """Return a kernel with zeros between its taps."""
+    sizes = ((k - 1) * gap + 1 for k, gap in zip(w.static[2:], dilations, strict=True))
+    dims = (*w.static[:2], *sizes)
+    limits.enforce_expansion(w.constant.nbytes, math.prod(dims) * w.element.itemsize)
+
+    def spread(array: Array) -> Array:
+        wide = np.zeros(dims, array.dtype)
+        wide[..., :: dilations[0], :: dilations[1]] = array
+        return wide
+
+    return named_after(derived(w.element, dims, spread, w), w)
+
+
+def _blocks(t: Smaug, w: Ref, groups: int) -> list[Ref]:
+    """Return the weights of the convolutions that a grouped one becomes.
+
+    SMV multiplies 32 channels at once, however few a group has. So there one convolution takes as many
+    groups as fill those, with zeros between them, in no more cycles than one of them would take.
+    """
+    filters = w.size(0) // groups
+    together = max(1, DEPTH // w.size(1)) if t.is_smv and w.tensor is not None else 1
+    counts = [min(together, groups - first) for first in range(0, groups, together)]
+    parts = t.split(w, [count * filters for count in counts], 0)
+    return [
+        part if count == 1 else named_after(_block_diagonal(part, count), w)
+        for part, count in zip(parts, counts, strict=True)
+    ]
+
+
+def _block_diagonal(w: Ref, count: int) -> Ref:
+    filters, depth, *kernel = w.static
+
+    def placed(array: Array) -> Array:
+        blocks = np.zeros((count, filters // count, count, depth, *kernel), array.dtype)
+        blocks[range(count), :, range(count)] = array.reshape(count, -1, depth, *kernel)
+        return blocks
+
+    return derived(w.element, (filters, count * depth, *kernel), placed, w)
 
 
 def _suits_depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> bool:
@@ -90,7 +140,7 @@ def _depthwise(t: Smaug, x: Ref, w: Ref, window: Window) -> Ref:
         skipped.append(max(0, -(-centre // stride)))
         ahead = skipped[-1] * stride - centre
         margins.append((ahead, max(0, centre + (count - 1) * stride + 1 - length)))
-    inputs = [t.pad(x, [*NO_MARGINS, *margins]), kernel]
+    inputs = [with_margins(t, x, margins), kernel]
     y = window_op(
         t,
         "ConvolutionDepthwise",
@@ -172,63 +222,55 @@ def _batch_norm(
 
 @rules.op("MaxPool")
 def _max_pool(t: Smaug, x: Ref, *, storage_order: int = 0, **attrs: Any) -> Ref:
-    window = _window(t, x, **attrs)
+    window, image = _pool_window(t, x, **attrs), _as_image(t, x)
     # Zeros serve as padding only where nothing is below them.
-    reorder = x.made_by("Reorder")
-    is_positive = (reorder.input(0) if reorder else x).made_by("ReLU")
-    filler = 0 if is_positive else -math.inf
-    y = pool(
-        t, "MaxPooling", _as_image(t, x), window.kernel, window.strides, window.margins, filler
-    )
+    filler = 0 if is_never_negative(x) else -math.inf
+    margins = window.reached_margins(image_sizes(t, image))
+    y = pool(t, "MaxPooling", image, window.kernel, window.strides, margins, filler)
     return t.reshape(y, *t.result.static)
 
 
 @rules.op("AveragePool")
 def _average_pool(t: Smaug, x: Ref, *, count_include_pad: int = 0, **attrs: Any) -> Ref:
-    window, image = _window(t, x, **attrs), _as_image(t, x)
-    y = pool(t, "AveragePooling", image, window.kernel, window.strides, window.margins)
-    corrections = window.average_corrections(
-        image.static[2:], y.static[2:], bool(count_include_pad)
+    window, image = _pool_window(t, x, **attrs), _as_image(t, x)
+    sizes = image_sizes(t, image)
+    y = pool(
+        t, "AveragePooling", image, window.kernel, window.strides, window.reached_margins(sizes)
     )
-    return t.reshape(
-        y if (corrections == 1).all() else multiply(t, y, t.number(corrections)), *t.result.static
-    )
+    factors = window.average_corrections(sizes, image_sizes(t, y), bool(count_include_pad))
+    if (factors != 1).any():
+        y = multiply(t, y, t.number(factors[..., None] if t.is_smv else factors))
+    return t.reshape(y, *t.result.static)
 
 
-def _reduce_by_pooling(t: Smaug, op: str, x: Ref, axes: list[int]) -> Ref:
-    """Reduce over `axes` with a pool."""
+def _reduce_by_pooling(t: Smaug, op: str, x: Ref, axes: list[int], correction: float) -> Ref:
+    """Reduce over `axes` with a pool, and multiply by `correction`."""
     kept = [axis for axis in range(x.rank) if axis not in axes]
     count, most = math.prod(map(x.size, axes)), LARGEST_WINDOW if t.is_smv else math.inf
-    if x.rank != 4 or axes != [2, 3] or max(x.static[2:]) > most:
-        x = t.reshape(t.transpose(x, kept + axes), 1, math.prod(map(x.size, kept)), count, 1)
-    correction = 1.0
-    while (length := x.size(2)) > most:
+    if x.rank != 4 or axes != list(t.spatial_axes) or max(image_sizes(t, x)) > most:
+        channels = math.prod(map(x.size, kept))
+        dims = (count, 1, channels) if t.is_smv else (channels, count, 1)
+        x = t.reshape(t.transpose(x, axes + kept if t.is_smv else kept + axes), 1, *dims)
+    while (length := image_sizes(t, x)[0]) > most:
         # Too long for one window, so it is pooled in stages.
         parts = math.ceil(length / most)
         window = (math.ceil(length / parts), 1)
         margins = [(0, parts * window[0] - length), (0, 0)]
         x = pool(t, op, x, window, window, margins, -math.inf if op == "MaxPooling" else 0)
         correction *= 1 if op == "MaxPooling" else parts * window[0] / length
-    y = x if count == 1 else pool(t, op, x, x.static[2:], (1, 1))
+    y = x if count == 1 else pool(t, op, x, image_sizes(t, x), (1, 1))
     return t.reshape(y if correction == 1 else affine(t, y, gamma=correction), *t.result.static)
 
 
-@rules.op("GlobalAveragePool GlobalMaxPool")
-def _global_pool(t: Smaug, x: Ref) -> Ref:
-    return _reduce_by_pooling(
-        t, t.source.op.removeprefix("Global") + "ing", x, list(range(2, x.rank))
-    )
-
-
-@rules.op("ReduceMean ReduceMax")
+@rules.op("ReduceMax ReduceMean ReduceSum")
 def _reduce(
     t: Smaug, x: Ref, axes: Ref | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Ref:
     listed = sorted({axis % x.rank for axis in (axes.ints if axes else ())})
     op = "MaxPooling" if t.source.op == "ReduceMax" else "AveragePooling"
-    return _reduce_by_pooling(
-        t, op, x, listed or ([] if noop_with_empty_axes else list(range(x.rank)))
-    )
+    listed = listed or ([] if noop_with_empty_axes else list(range(x.rank)))
+    count = math.prod(map(x.size, listed)) if t.source.op == "ReduceSum" else 1
+    return _reduce_by_pooling(t, op, x, listed, count)
 
 
 def _subtract_maximum(t: Smaug, rows: Ref) -> Ref:

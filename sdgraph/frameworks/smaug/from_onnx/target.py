@@ -1,7 +1,7 @@
 """The builder that the rules to SMAUG write with.
 
-A value keeps ONNX's dims, under the default layout for its rank. It has another layout only inside
-a rule, or between two rules that work on SMV's NHWC.
+For SMV, images come with their channels last; see translation/layouts. A layout is only a label, which
+a rule sets where one of SMAUG's ops reads it.
 """
 
 import math
@@ -26,26 +26,28 @@ from sdgraph.frameworks.smaug.backends import (
 )
 from sdgraph.frameworks.smaug.checker import Checker
 from sdgraph.frameworks.smaug.cutting import zeros
-from sdgraph.frameworks.smaug.nodes import DATA, SMAUG
-from sdgraph.translation.assembly import Assembler, schedule
+from sdgraph.frameworks.smaug.from_onnx.naming import SmaugAssembler, expansions
+from sdgraph.frameworks.smaug.nodes import DATA
+from sdgraph.frameworks.smaug.tiling import LANES, fits_scratchpad
+from sdgraph.translation.assembly import schedule
 from sdgraph.translation.builder import constant
-from sdgraph.translation.refs import Ref, Step, derived, reshaped, transposed
+from sdgraph.translation.layouts import keeps_element_order
+from sdgraph.translation.refs import Ref, Step, derived, named_after, reshaped, transposed
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
 
-_DEFAULT_LAYOUTS = {1: "N", 2: "NC", 3: "NCT", 4: "NCHW"}
-
-
-def default_layout(rank: int) -> str:
-    return _DEFAULT_LAYOUTS.get(rank, "X")
-
-
-def layout_of(x: Ref) -> str:
-    return (
-        str(x.step.attrs["layout"])
-        if x.step and "layout" in x.step.attrs
-        else default_layout(x.rank)
-    )
+_LAYOUTS = {1: "N", 2: "NC", 3: "NCT"}
+_TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+# On SMV these give finite numbers in the padding of their rows, if their inputs have such.
+_KEEPING_PADDING = (
+    "BatchNorm",
+    "Convolution3d",
+    "EltwiseAdd",
+    "EltwiseMul",
+    "ReLU",
+    "Sigmoid",
+    "Tanh",
+)
 
 
 def _require_dims(dims: Sequence[int]) -> None:
@@ -83,7 +85,26 @@ class Smaug(Target):
         dtype, self.alignment = BACKENDS[backend]
         self.element = ELEMENTS[dtype]
         self._stored: dict[tuple[Ref, str], Ref] = {}
+        self._constants: dict[Ref, Ref] = {}
         self._inputs: dict[Ref, Ref] = {}
+        self._numbers: dict[tuple[float, tuple[int, ...]], Ref] = {}
+        self._finite_padding: set[Ref] = set()
+        # The layout of images, and their axes in it.
+        self.image_layout = "NHWC" if self.is_smv else "NCHW"
+        self.channel_axis, self.spatial_axes = (3, (1, 2)) if self.is_smv else (1, (2, 3))
+        if self.is_smv:
+            self.channels_last_ops = ("AveragePool", "BatchNormalization", "Conv", "MaxPool")
+
+    def default_layout(self, rank: int) -> str:
+        return self.image_layout if rank == 4 else _LAYOUTS.get(rank, "X")
+
+    def layout_of(self, x: Ref) -> str:
+        # A step without a layout is one of ONNX's, which could not be translated.
+        return str(x.step and x.step.attrs.get("layout") or self.default_layout(x.rank))
+
+    def has_finite_padding(self, x: Ref) -> bool:
+        """Return whether the padding of x's rows, which SMV multiplies by zeros, is sure to be finite."""
+        return x.tensor is not None or not x.size(-1) % LANES or x in self._finite_padding
 
     def node(
         self,
@@ -99,7 +120,9 @@ class Smaug(Target):
         A constant among the inputs gets a Data node.
         """
         inputs = [self.stored(x) for x in inputs]
-        layout = layout or (layout_of(inputs[0]) if dims is None else default_layout(len(dims)))
+        layout = layout or (
+            self.layout_of(inputs[0]) if dims is None else self.default_layout(len(dims))
+        )
         dims = inputs[0].static if dims is None else tuple(dims)
         return self.nodes(op, inputs, [dims], layout, element or inputs[0].element, attrs)[0]
 
@@ -118,13 +141,20 @@ class Smaug(Target):
             require(max(dims) < 1 << 31, "SMAUG has no dims past 2^31")
         attrs = {k: v for k, v in attrs.items() if v is not None} | {"layout": layout}
         attrs |= {"alignment": self.alignment} if self.alignment else {}
-        return self.step(op, inputs, [Ref(element, tuple(dims)) for dims in shapes], attrs)
+        results = self.step(op, inputs, [Ref(element, tuple(dims)) for dims in shapes], attrs)
+        is_kept = op in _KEEPING_PADDING and all(map(self.has_finite_padding, inputs))
+        # Tiles are joined without their padding.
+        if op == DATA or (is_kept and all(fits_scratchpad(x.static) for x in (*inputs, *results))):
+            self._finite_padding.update(results)
+        return results
 
     def number(self, value: float | Array, *dims: int) -> Ref:
-        """Return a float32 constant, broadcast to `dims` if they are given."""
-        return constant(
-            ArrayTensor(np.broadcast_to(np.asarray(value, np.float32), dims or np.shape(value)))
-        )
+        """Return a float32 constant, broadcast to `dims` if they are given. Equal ones are shared."""
+        array = np.broadcast_to(np.asarray(value, np.float32), dims or np.shape(value))
+        if np.ndim(value):
+            return constant(ArrayTensor(array))
+        name = f"{float(value):g}s_{'x'.join(map(str, dims))}"
+        return self._numbers.setdefault((float(value), dims), constant(ArrayTensor(array), name))
 
     def stored(self, x: Ref, layout: str = "") -> Ref:
         """Return `x` as the output of a node, in `layout` if one is given.
@@ -136,9 +166,11 @@ class Smaug(Target):
                 # The node that gives it could not be translated.
                 self._require_computable(x)
             return (
-                x if layout in ("", layout_of(x)) else self.node("Reshape", [x], x.static, layout)
+                x
+                if layout in ("", self.layout_of(x))
+                else self.node("Reshape", [x], x.static, layout)
             )
-        layout = layout or default_layout(x.rank)
+        layout = layout or self.default_layout(x.rank)
         if (x, layout) not in self._stored:
             self._require_computable(x)
             values = (
@@ -150,7 +182,12 @@ class Smaug(Target):
             self._stored[x, layout] = self.nodes(
                 DATA, [values], [x.static], layout, self.element, {}
             )[0]
+            self._constants[self._stored[x, layout]] = x
         return self._stored[x, layout]
+
+    def constant_of(self, data: Ref) -> Ref:
+        """Return the constant that `stored` has made a Data node for, before any rounding."""
+        return self._constants[data]
 
     def _require_computable(self, x: Ref) -> None:
         is_narrowed = self.is_smv and x.element.name == "float32"
@@ -164,8 +201,9 @@ class Smaug(Target):
         """Return the output of a new Data node for a graph's input."""
         self._require_computable(ref)
         self._inputs[ref] = fed = Ref(self.element, ref.static, name=ref.name)
-        self.source.name = ref.name
-        return self.nodes(DATA, [fed], [ref.static], default_layout(ref.rank), self.element, {})[0]
+        is_last = any(step and step.op in self.channels_last_ops for step in self.readers[ref])
+        layout = "NCHW" if ref.rank == 4 and not is_last else self.default_layout(ref.rank)
+        return self.nodes(DATA, [fed], [ref.static], layout, self.element, {})[0]
 
     def adopt(self, source: Ref, result: Ref) -> Ref:
         if not source.is_static:
@@ -179,11 +217,12 @@ class Smaug(Target):
 
     def reshape(self, x: Ref, *dims: int) -> Ref:
         if x.tensor is not None:
-            return x if x.dims == dims else reshaped(x, *dims)
-        # A step without a layout is one of ONNX's, which could not be translated.
+            return x if x.dims == dims else named_after(reshaped(x, *dims), x)
         while (earlier := x.made_by("Reshape")) and "layout" in earlier.attrs:
             x = earlier.input(0)
-        if x.dims == dims and layout_of(x) == default_layout(len(dims)):
+        if x.dims == dims and (
+            len(dims) == 4 or self.layout_of(x) == self.default_layout(len(dims))
+        ):
             return x
         if self.is_smv and dims and smv_scrambles(x.size(-1), dims[-1]):
             # Reorder takes the rows apart into single columns, and puts them together again.
@@ -193,41 +232,23 @@ class Smaug(Target):
                 x = self.node("Reorder", [x], (rows, after, before), "NTC")
         return self.node("Reshape", [x], dims)
 
-    def channels_last(self, x: Ref) -> Ref:
-        """Convert an NCHW image to NHWC."""
-        if x.tensor is not None:
-            return self.stored(transposed(x, 0, 2, 3, 1), "NHWC")
-        if (earlier := x.made_by("Reorder")) and layout_of(earlier.input(0)) == "NHWC":
-            return earlier.input(0)
-        return self.node("Reorder", [x], [x.static[axis] for axis in (0, 2, 3, 1)], "NHWC")
-
-    def in_backend_layout(self, x: Ref) -> Ref:
-        """Convert an image to the layout that the backend's convolutions and pools need."""
-        return self.channels_last(x) if self.is_smv and x.rank == 4 else self.stored(x)
-
-    def channels_first(self, x: Ref) -> Ref:
-        """Convert an NHWC image to NCHW. Every other value is returned as it is."""
-        if layout_of(x) != "NHWC":
-            return x
-        return self.node("Reorder", [x], [x.static[axis] for axis in (0, 3, 1, 2)])
-
     def elementwise(self, op: str, *inputs: Ref, element: Element | None = None) -> Ref:
-        """Add an element-wise node. It works in NHWC if an input comes from there."""
-        # Reorder could not bring a comparison's result back.
-        is_last = element is None and any(
-            (s := x.made_by("Reorder")) and layout_of(s.input(0)) == "NHWC" and x.rank == 4
-            for x in inputs
-        )
-        return self.channels_first(
-            self.node(
-                op, [self.channels_last(x) if is_last else x for x in inputs], element=element
-            )
-        )
+        """Add an element-wise node. Its inputs get the layout of the first that is computed."""
+        layout = self.layout_of(max(inputs, key=lambda x: x.tensor is None))
+        return self.node(op, [self.stored(x, layout) for x in inputs], element=element)
 
     def transpose(self, x: Ref, order: Sequence[int]) -> Ref:
-        """Transpose by a series of Reorder nodes, each of which moves one axis to the end."""
+        """Transpose by one Reorder, or by a series of them, each of which moves one axis to the end."""
+        if list(order) == sorted(order):
+            return x
         if x.tensor is not None:
-            return transposed(x, *order)
+            return named_after(transposed(x, *order), x)
+        if tuple(order) in (_TO_LAST, _TO_FIRST) and not keeps_element_order(x.static, order):
+            before, after = ("NCHW", "NHWC") if tuple(order) == _TO_LAST else ("NHWC", "NCHW")
+            if (earlier := x.made_by("Reorder")) and self.layout_of(earlier.input(0)) == after:
+                return earlier.input(0)
+            dims = [x.size(axis) for axis in order]
+            return self.node("Reorder", [self.stored(x, before)], dims, after)
         sizes = x.static
         current, wanted = (
             [axis for axis in axes if sizes[axis] > 1] for axes in (range(x.rank), order)
@@ -249,9 +270,12 @@ class Smaug(Target):
         return self.reshape(x, *(sizes[axis] for axis in order))
 
     def broadcast(self, x: Ref, dims: Sequence[int]) -> Ref:
+        _require_dims(dims)
         x = self.reshape(x, *(1,) * (len(dims) - x.rank), *x.static)
         if self.is_smv and x.tensor is not None:
-            return derived(x.element, dims, lambda array: np.broadcast_to(array, dims), x)
+            # SMV repeats the last axis badly, so a constant is stored with whole rows.
+            whole = tuple(dims) if fits_scratchpad(dims) else (*x.static[:-1], dims[-1])
+            x = named_after(derived(x.element, whole, lambda a: np.broadcast_to(a, whole), x), x)
         return x if x.dims == tuple(dims) else self.repeat(x, dims)
 
     def repeat(self, x: Ref, dims: Sequence[int]) -> Ref:
@@ -270,8 +294,11 @@ class Smaug(Target):
         dims, axis = list(parts[0].static), axis % parts[0].rank
         sizes = [part.size(axis) for part in parts]
         dims[axis] = sum(sizes)
-        layout = layout_of(max(parts, key=lambda part: part.tensor is None))
+        layout = self.layout_of(max(parts, key=lambda part: part.tensor is None))
         if self.is_smv and axis == len(dims) - 1 and smv_concat_overruns(sizes):
+            if len(dims) == 4:
+                planes = [self.transpose(part, _TO_FIRST) for part in parts]
+                return self.transpose(self.concat(planes, 1), _TO_LAST)
             columns = [self.reshape(part, *part.static, 1) for part in parts]
             joined = self.node("Concat", columns, (*dims, 1), concat_axis=axis)
             return self.stored(self.reshape(joined, *dims), layout)
@@ -289,11 +316,13 @@ class Smaug(Target):
             return [x]
         if x.tensor is not None:
             return [
-                derived(x.element, dims, partial(_section, axis, start, dims[axis]), x)
+                named_after(
+                    derived(x.element, dims, partial(_section, axis, start, dims[axis]), x), x
+                )
                 for start, dims in zip(accumulate(sizes, initial=0), shapes, strict=False)
             ]
         x = self.stored(x)
-        return self.nodes("Split", [x], shapes, layout_of(x), x.element, {"split_axis": axis})
+        return self.nodes("Split", [x], shapes, self.layout_of(x), x.element, {"split_axis": axis})
 
     def crop(self, x: Ref, axis: int, start: int, size: int) -> Ref:
         sizes = [*filter(None, [start]), size, *filter(None, [x.size(axis) - start - size])]
@@ -315,10 +344,15 @@ class Smaug(Target):
             return x
         dims = [size + sum(pair) for size, pair in zip(x.static, pairs, strict=True)]
         if x.tensor is not None:
-            return derived(x.element, dims, lambda a: np.pad(a, pairs, constant_values=value), x)
+            wide = derived(x.element, dims, lambda a: np.pad(a, pairs, constant_values=value), x)
+            return named_after(wide, x)
         if not value and not self.is_smv:
             return self.node(
-                "Padding", [x], dims, padding_size=[count for pair in pairs for count in pair]
+                "Padding",
+                [x],
+                dims,
+                self.layout_of(x),
+                padding_size=[count for pair in pairs for count in pair],
             )
         for axis, pair in enumerate(pairs):
             head, tail = (
@@ -360,12 +394,13 @@ class Smaug(Target):
             ] = []
         steps = schedule(list(ends.values()), self.most_steps)
         steps.sort(key=lambda step: fed.index(step.input(0)) if step.input(0) in fed else len(fed))
-        content = Assembler(SMAUG, "Reshape", names).content(
+        content = SmaugAssembler(names, steps).content(
             fed, steps, {ref.name: ref for ref in ends.values()}
         )
         content.tensors = {ref.name: zeros(ref.type) for ref in fed} | dict(content.tensors)
         content.metadata = {"backend": self.backend, "mem_policy": "AllDma"}
         self._require_correct(content, steps, failures)
+        self.warnings |= expansions(steps)
         return content
 
     def _require_correct(self, content: Content, steps: list[Step], failures: Failures) -> None:

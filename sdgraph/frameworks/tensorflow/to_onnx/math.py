@@ -22,7 +22,7 @@ from sdgraph.translation.vocabulary.arithmetic import (
 )
 from sdgraph.translation.vocabulary.bits import bitcast
 from sdgraph.translation.vocabulary.indexing import search_sorted
-from sdgraph.translation.vocabulary.nn import END, flip, python_slice, with_rank
+from sdgraph.translation.vocabulary.nn import END, with_rank
 
 rules = Rules()
 _UNIFORM_LEVELS = {"float16": 1 << 10, "bfloat16": 1 << 7}
@@ -136,20 +136,7 @@ def _cumsum(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) ->
     return b.CumSum(x, axis, exclusive=int(exclusive), reverse=int(reverse))
 
 
-@rules.op("Cumprod")
-def _cumprod(b: Builder, x: Ref, axis: Ref, *, exclusive: bool, reverse: bool) -> Ref:
-    """Multiply by shifted copies. Each round doubles the run of numbers that a product covers."""
-    along = axis.ints[0] % x.rank
-
-    def delayed(y: Ref, by: int) -> Ref:
-        kept = python_slice(b, y, [slice(None)] * along + [slice(-by)])
-        return b.Pad(kept, [by * (n == along) for n in range(2 * x.rank)], 1)
-
-    x = flip(b, x, [along] * reverse)
-    x = delayed(x, 1) if exclusive and x.size(along) else x
-    for power in range(max(0, x.size(along) - 1).bit_length()):
-        x = b.Mul(x, delayed(x, 1 << power))
-    return flip(b, x, [along] * reverse)
+rules["Cumprod"] = arithmetic.cumulative_product
 
 
 @rules.op("MatMul")

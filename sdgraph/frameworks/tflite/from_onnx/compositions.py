@@ -18,7 +18,7 @@ compositions = chosen(
 )
 # XNNPACK runs steps that are written out, but they make a long sequence slow to load.
 _LOOPS_FROM = 65
-compositions.update({op: recurrent.layer_rule(op, _LOOPS_FROM) for op in ("GRU", "LSTM", "RNN")})
+compositions.update(recurrent.layer_rules(_LOOPS_FROM))
 compositions["Resize"] = native_or_composed
 
 

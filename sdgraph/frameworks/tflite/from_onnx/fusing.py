@@ -63,7 +63,7 @@ def folded(t: TFLite, op: str, x: Ref, constant: Ref) -> Ref | None:
         if op == "MUL":
             factors = numbers.reshape(-1, *[1] * (w.rank - 1 - axis))
             inputs[of_weights] = derived(FLOAT32, w.static, lambda array: array * factors, w)
-            inputs[of_weights].name = w.name
+            inputs[of_weights].name = w.name and f"{w.name}/scaled"
         return t.node(step.op, inputs, FLOAT32, value.dims, **step.attrs)
 
     return before_reshape(t, x, fused) if constant.tensor is not None else None

@@ -63,17 +63,6 @@ def _is_same(x: Ref, window: Window) -> bool:
     return True
 
 
-def _margins(x: Ref, window: Window) -> list[tuple[int, int]]:
-    """Return the padding of an image's axes, without the part that no window reaches."""
-    pairs = [(0, 0)]
-    for size, k, stride, dilation, (before, after) in zip(
-        x.shape[1:-1], *window[:3], window.margins, strict=True
-    ):
-        spare = (size + before + after - (k - 1) * dilation - 1) % stride
-        pairs.append((before, max(0, after - spare) if isinstance(spare, int) else after))
-    return [*pairs, (0, 0)]
-
-
 def _prepared(
     t: TFLite, x: Ref, filler: float | None, most_axes: int = 2, **attrs: Any
 ) -> tuple[Ref, Window, dict[str, Any]]:
@@ -86,11 +75,12 @@ def _prepared(
         t, x, **attrs | ({"auto_pad": LEFT_TO_TARGET} if is_same else {}), most_axes=most_axes
     )
     x = _as_image(t, x)
-    is_padded = any(map(any, _margins(x, window)))
+    margins = [(0, 0), *window.reached_margins(x.shape[1:-1]), (0, 0)]
+    is_padded = any(map(any, margins))
     is_same = is_same or (filler is not None and is_padded and _is_same(x, window))
     options: dict[str, Any] = {"padding": "SAME" if is_same else "VALID"}
     options |= {f"stride_{n}": s for n, s in zip("whd", window.strides[::-1], strict=False)}
-    return x if is_same else padded(t, x, _margins(x, window), filler or 0), window, options
+    return x if is_same else padded(t, x, margins, filler or 0), window, options
 
 
 @rules.op("Conv")

@@ -20,7 +20,7 @@ from sdgraph.ops.dims import OPEN, Size, broadcast, static_shape
 from sdgraph.translation.builder import BOOL, constant
 from sdgraph.translation.layouts import keeps_element_order
 from sdgraph.translation.operands import Data
-from sdgraph.translation.refs import Ref, Step, derived, reshaped, transposed
+from sdgraph.translation.refs import Ref, Step, derived, named_after, reshaped, transposed
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
 
@@ -191,7 +191,7 @@ class TFLite(Target):
 
     def _rearranged(self, x: Ref, weight: Ref, new: Ref, axis: int | None) -> Ref:
         """Return the weight `x` with its elements moved as in `new`, and its scales along `axis`."""
-        new.name = f"{weight.name.removesuffix('/arranged')}/arranged" if weight.name else ""
+        named_after(new, weight)
         if scales := self.scales.get(weight):
             self.scales[new] = Quantization(scales.scale, scales.zero_point, axis)
         return new if weight is x else self.decoded(new)
