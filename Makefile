@@ -101,10 +101,16 @@ check-generated: .venv/installed-dev flatc
 	$(BIN)/python scripts/generate.py $(FLATC) --check
 
 $(REAL)/installed-peers: $(REAL)/installed
-	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore onnxscript tf2onnx
+	$(REAL)/bin/python -m pip install --quiet --root-user-action ignore tf2onnx
 	@touch $@
 
-bench: .venv/installed-bench $(REAL)/installed-peers
+# onnx2tf pins the versions of all that it needs, and its current releases need Python 3.12.
+.tools/onnx2tf/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) -c conda-forge python=3.12 pip
+	$(@D)/bin/python -m pip install --quiet --root-user-action ignore onnx2tf
+	@touch $@
+
+bench: .venv/installed-bench $(REAL)/installed-peers .tools/onnx2tf/installed
 	$(BIN)/python benchmarks/run.py $(SUITES)
 
 mutate: .venv/installed-test

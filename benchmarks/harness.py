@@ -44,7 +44,7 @@ def peak_memory(code: str, *arguments: object, python: object = sys.executable) 
 
 
 def command_memory(*arguments: object) -> int:
-    return peak_memory("from sdgraph_cli.main import main; main()", *arguments)
+    return peak_memory("from sdgraph_cli.__main__ import start; start()", *arguments)
 
 
 def duration(seconds: float) -> str:

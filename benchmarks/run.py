@@ -21,6 +21,7 @@ SUITES = (
     "tflite_models",
     "weight_files",
     "programs",
+    "to_tflite",
 )
 
 if __name__ == "__main__":

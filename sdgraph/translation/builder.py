@@ -35,7 +35,7 @@ from sdgraph.core.elements import ELEMENTS, element_of
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import Value, element_in
-from sdgraph.ops.dims import OPEN, Dims, Open, broadcast, dims_of, merged, require_fit
+from sdgraph.ops.dims import OPEN, dims_of, merged, require_fit
 from sdgraph.ops.onnx_types import MAX_SHAPE_ITEMS, output_types, schema_of, type_code
 from sdgraph.ops.runtime_types import computing_type
 from sdgraph.translation.folding import (
@@ -47,6 +47,7 @@ from sdgraph.translation.folding import (
     range_length,
 )
 from sdgraph.translation.operands import AddNode, Data, DType, OnnxAttr, Operand
+from sdgraph.translation.partial_shapes import partly_known_dims
 from sdgraph.translation.refs import Body, Guard, Ref, Step, require_real
 from sdgraph.translation.rewrites import rewrite
 from sdgraph.translation.rules import Rules
@@ -350,7 +351,7 @@ class Builder:
             results.append(Ref(element, None if value.shape is None else dims_of(value.shape)))
         if (
             not results[0].is_static
-            and (dims := _partly_known_dims(schema.name, inputs, attrs)) is not None
+            and (dims := partly_known_dims(schema.name, inputs, attrs)) is not None
         ):
             results[0].dims = merged(dims, results[0].dims or dims) or dims
         if schema.name == "Einsum" and not all(ref and ref.is_static for ref in inputs):
@@ -364,42 +365,3 @@ class Builder:
             old, new = x.static, results[0].static
             require_fit(math.prod(old) == math.prod(new), f"shape {old} cannot become {new}")
         return results
-
-
-def _partly_known_dims(
-    op: str, inputs: list[Ref | None], attrs: Mapping[str, OnnxAttr]
-) -> Dims | None:
-    """Return the dims that ONNX's inference misses, where a shape or a slice is partly known."""
-    if not inputs or (x := inputs[0]) is None or (last := inputs[-1]) is None:
-        return None
-    if op == "Slice" and len(inputs) > 3 and inputs[3] and inputs[3].tensor and x.dims:
-        cut = {axis % x.rank for axis in inputs[3].ints}
-        return tuple(OPEN if axis in cut else dim for axis, dim in enumerate(x.dims))
-    if op == "Transpose" and x.dims is None and isinstance(perm := attrs.get("perm"), Sequence):
-        return (OPEN,) * len(perm)
-    if op == "Flatten":
-        return OPEN, OPEN
-    if op in ("Pad", "Slice", "Tile") and x.dims is not None:
-        return (OPEN,) * x.rank
-    if op not in ("Reshape", "Expand", "ConstantOfShape") or last.tensor is not None:
-        return None
-    if not last.is_static or last.rank != 1 or last.size(0) > limits.MAX_RANK:
-        return None
-    items: Dims = (OPEN,) * last.size(0) if last.items is None else tuple(last.items)
-    if op == "Expand":
-        return None if x.dims is None else broadcast(x.dims, items)
-    if op == "Reshape" and x.dims is not None and (left := _left_over(x.dims, items)):
-        items = tuple(left if dim == -1 else dim for dim in items)
-    may_be_zero = op != "Reshape" or attrs.get("allowzero")
-    return tuple(
-        d if isinstance(d, Open) or d > 0 or (d == 0 and may_be_zero) else OPEN for d in items
-    )
-
-
-def _left_over(old: Dims, new: Dims) -> int:
-    """Return the size that -1 stands for in a new shape, if the open dims cancel. Else return 0."""
-    symbols = [
-        sorted(dim.symbol or "" for dim in dims if isinstance(dim, Open)) for dims in (old, new)
-    ]
-    total, rest = (math.prod(dim for dim in dims if isinstance(dim, int)) for dims in (old, new))
-    return total // -rest if rest < 0 and symbols[0] == symbols[1] and all(symbols[0]) else 0

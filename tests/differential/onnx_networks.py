@@ -1,4 +1,4 @@
-"""Small networks of convolutions with other ops between them, for what spans nodes: layouts and fusing."""
+"""Small networks of convolutions and other ops, for what spans nodes: layouts and fusing."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A drawn ONNX model on onnxruntime, against our translation of it on LiteRT, with and without XNNPACK."""
+"""A drawn ONNX model on onnxruntime, against our translation on two sets of LiteRT's kernels."""
 
 from pathlib import Path
 
@@ -20,12 +20,15 @@ RULES = {*rules, *compositions, *_NETWORKS} - {"If", "Loop"}
 _DTYPES = ["bool", "float16", "float32", "int8", "int16", "int32", "int64", "uint8"]
 # Two steps of the coarsest scale in a quantised network.
 _STEPS = 0.1
-_LARGEST_ANGLE = 100
-# These give NaN and infinity as ONNX does. In the others, LiteRT's kernels may give other values for them.
+# These give NaN and infinity as ONNX does. In the others, LiteRT may give other values for them.
 _EXACT = """Abs Cast Ceil Concat ConstantOfShape DepthToSpace Expand Flatten Floor Gather GatherElements
     GatherND Neg OneHot Pad Reshape ReverseSequence Round Sign Slice SpaceToDepth Split Squeeze Tile TopK
     Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
-_MAXIMA = ("Clip", "Max", "Min")
+_TRUSTED_BELOW = {
+    **dict.fromkeys(("Clip", "Max", "Min"), np.inf),
+    **dict.fromkeys(("Cos", "Sin", "Tan"), 100),
+    "Sqrt": np.finfo(np.float32).max,
+}
 # Here such a value changes other elements of the result too.
 _SPREADING = (
     *("InstanceNormalization", "LayerNormalization", "LpNormalization", "RMSNormalization"),
@@ -77,7 +80,6 @@ def _as_documented(rule, drawn, found, expected):
     if rule in _SPREADING and not all(np.isfinite(array).all() for array in arrays):
         return found
     is_free = ~np.isfinite(expected)
-    if rule in _MAXIMA or rule in ("Cos", "Sin", "Tan"):
-        for array in arrays:
-            is_free = is_free | ~(abs(array) < (np.inf if rule in _MAXIMA else _LARGEST_ANGLE))
+    for array in arrays if rule in _TRUSTED_BELOW else ():
+        is_free = is_free | ~(abs(array) < _TRUSTED_BELOW[rule])
     return np.where(is_free, found, expected)

@@ -1,6 +1,8 @@
 """Small ONNX models, written in ONNX's own text syntax."""
 
+import numpy as np
 import onnx
+from onnx import numpy_helper
 
 import sdgraph
 from support.translation import on_onnxruntime
@@ -31,3 +33,12 @@ def at_opset(model, opset, folder):
 
 def run_at_opset(model, opset, folder, **feeds):
     return on_onnxruntime(at_opset(model, opset, folder), feeds)
+
+
+def with_weights(signature, body, opset=18, **shapes):
+    """A shape gives seeded floats, and an array itself."""
+    model, random = model_of(signature, body, opset), np.random.default_rng(0)
+    for name, given in shapes.items():
+        array = random.uniform(0.1, 1, given).astype("f4") if isinstance(given, tuple) else given
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+    return model

@@ -26,11 +26,25 @@ class Called(torch.nn.Module):
         return tuple(each for each in results.to_tuple()[:2] if isinstance(each, torch.Tensor))
 
 
-def export(module, inputs, path, open_axes=(), decomposes=False):
-    """Save a module's program. `open_axes` are open in every input, if the module allows that."""
+def _open_shapes(inputs, open_axes):
     shapes = torch.export.ShapesCollection()
     for x in inputs:
         shapes[x] = {axis: torch.export.Dim.AUTO for axis in open_axes if axis < x.dim()}
+    return shapes
+
+
+def export_onnx(module, inputs, path, open_axes=()):
+    """Save torch's own ONNX export of a module, in one file."""
+    shapes = _open_shapes(inputs, open_axes).dynamic_shapes(module, tuple(inputs))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(module, tuple(inputs), dynamic_shapes=shapes, verbose=False).save(path)
+    return path
+
+
+def export(module, inputs, path, open_axes=(), decomposes=False):
+    """Save a module's program. `open_axes` are open in every input, if the module allows that."""
+    shapes = _open_shapes(inputs, open_axes)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes)

@@ -33,6 +33,13 @@ def every_case(kind):
     return pytest.mark.parametrize("case", cases or [pytest.param(None, marks=absent)])
 
 
+def case_named(kind, name):
+    """The folder of one case. It skips the test without the corpus."""
+    if not (CORPUS / kind / "cases.tar.xz").exists():
+        pytest.skip("no corpus of real files; set SDGRAPH_CORPUS to its folder")
+    return Path(_unpacked(kind).name) / name
+
+
 def model_of(case):
     return case / json.loads((case / "case.json").read_text())["model"]
 

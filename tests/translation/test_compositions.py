@@ -1,8 +1,13 @@
 """Ops that a target lacks, through that target and back, against onnxruntime on the original."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnx
 import pytest
+from differential.draws import Draw
+from differential.onnx_models import drawn_model
+from differential.verdicts import Invalid, require_equal
 from support.composed_cases import CASES, IDS
 from support.onnx_text import model_of, opened
 from support.translation import error_of, on_onnxruntime, quietly
@@ -11,8 +16,24 @@ import sdgraph
 from sdgraph.translation.compositions import rules
 
 
-def test_each_has_a_case():
-    assert rules.keys() <= set(IDS)
+@pytest.mark.parametrize("op", sorted(rules.keys() - set(IDS)))
+def test_drawn_nodes_of_the_others_in_tflite(tmp_path, op):
+    pytest.importorskip("onnxruntime")
+    compared = 0
+    for draw in (Draw(op, number) for number in range(40)):
+        draw.kind = "plain"
+        with suppress(Invalid, sdgraph.UnsupportedError):
+            drawn = drawn_model(
+                op, draw, dtypes=["float32", "int64", "int8", "uint8"], open_dims=False
+            )
+            expected, graph = (
+                drawn.expected(),
+                sdgraph.translate(opened(drawn.model, tmp_path), "tflite"),
+            )
+            require_equal(list(sdgraph.run(graph, drawn.feeds).values()), expected, drawn.scale)
+            if (compared := compared + 1) == 3:
+                break
+    assert compared == 3
 
 
 @pytest.mark.parametrize(("model", "feeds"), CASES, ids=IDS)

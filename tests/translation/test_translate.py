@@ -127,20 +127,18 @@ def test_all_that_fails_is_reported_at_once_by_op(cli, tmp_path):
     nodes = [
         node("Erf", "x", "a"),
         node("Erf", "a", "b"),
-        node("Conv", "b w", "c", dilations=[2, 2]),
+        node("MaxPool", "b", "c", kernel_shape=[2, 2], dilations=[2, 2]),
         node("Sin", "c", "unused"),
     ]
     nodes.append(Node("private", "Mine", ["c"], ["y"], domain="mine"))
-    graph = onnx_graph(
-        *nodes, tensors={"w": np.ones((1, 1, 2, 2), np.float32)}, x=Value("float32", [1, 1, 4, 4])
-    )
+    graph = onnx_graph(*nodes, x=Value("float32", [1, 1, 4, 4]))
     result = cli("convert", sdgraph.save(graph, tmp_path / "m.onnx")[0], tmp_path / "m_topo.pbtxt")
     assert (result.exit_code, len(list(tmp_path.iterdir()))) == (1, 1)
     first, *rows = result.stderr.splitlines()
     assert first.endswith("cannot translate 4 of 5 nodes from onnx to smaug; nothing was written")
     assert [" ".join(row.split()) for row in rows] == [
-        "Conv 1 node, 'c' dilations=(2, 2); SMAUG supports only 1",
         "Erf 2 nodes, first 'a' SMAUG has no counterpart that sdgraph knows for Erf",
+        "MaxPool 1 node, 'c' dilations=(2, 2); SMAUG's pools have only 1",
         "Mine 1 node, 'private' its domain 'mine' is not supported",
     ]
 

@@ -173,7 +173,7 @@ def _reshape(b: Builder, y: Ref, x: Ref, shape: Ref, *, allowzero: int = 0) -> R
     has_no_zero = shape.items is not None and not any(are_same(n, 0) for n in shape.items.flat)
     if allowzero or has_no_zero or shape.tensor is not None or y.is_static:
         return y
-    own = b.vector([*_sizes(b, x), *[0] * shape.size(0)][: shape.size(0)])
+    own = b.vector([*_sizes(b, x, 0, shape.size(0)), *[0] * (shape.size(0) - x.rank)])
     return b.unfixed("Reshape", x, b.Where(b.Equal(shape, 0), own, shape), allowzero=1)
 
 

@@ -50,9 +50,9 @@ class _Cell:
     ) -> None:
         self.b, self.layer, self.activations = b, layer, activations
         self.clip, self.input_forget = clip, input_forget
-        self.step: Callable[..., list[Ref]] = {"LSTM": self.lstm, "GRU": self.gru, "RNN": self.rnn}[
-            layer.op
-        ]
+        self.step: Callable[..., list[Ref]] = (
+            self.lstm if layer.op == "LSTM" else self.gru if layer.op == "GRU" else self.rnn
+        )
         self.recurrent = b.Transpose(layer.r, perm=[1, 0])
         self.peepholes = split(b, layer.peepholes, 3, 0) if layer.peepholes else []
         # The input's share of the gates, for all steps at once.

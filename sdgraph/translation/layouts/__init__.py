@@ -21,6 +21,7 @@ from sdgraph.translation.rewrites import ELEMENTWISE, inverse_of
 # The axes of a value, in the order in which they are stored.
 Order = tuple[int, ...]
 
+_TRANSPOSED = "/transposed"
 _ELEMENTWISE = ELEMENTWISE | {
     *("And", "Ceil", "Cos", "Equal", "Gelu", "GreaterOrEqual", "LessOrEqual", "Mod", "Not", "Or"),
     *("Round", "Sign", "Sin", "Xor"),
@@ -147,7 +148,7 @@ class _Regions:
     def _remake(self, y: Ref, stored: Ref, order: Sequence[int]) -> None:
         """Make `y` a Transpose of the same value, stored in this order."""
         if not stored.name and y.name and list(order) != sorted(order):
-            stored.name = f"{y.name}/transposed"
+            stored.name = y.name + _TRANSPOSED
         self._pending.add(self._add("Transpose", [stored], y, perm=inverse_of(order)))
 
     def _redo(
@@ -186,10 +187,10 @@ class _Regions:
         x, y = step.input(0), step.outputs[0]
         if x in self._pending or y in self._before_images:
             stored, order = _stored(x)
-            perm = list(step.attrs.get("perm", range(x.rank)[::-1]))
-            self._pending.add(
-                self._add("Transpose", [stored], y, perm=[order.index(a) for a in perm])
-            )
+            perm = [order.index(axis) for axis in step.attrs.get("perm", range(x.rank)[::-1])]
+            if perm == sorted(perm) and y.name and stored.name.endswith(_TRANSPOSED):
+                stored.name = y.name
+            self._pending.add(self._add("Transpose", [stored], y, perm=perm))
 
     def _combine(self, step: Step) -> None:
         """Move an op with several inputs to the order for which the fewest must be transposed."""
@@ -200,7 +201,9 @@ class _Regions:
         wanted = last_order(y.rank) if y in self._before_images else plain
 
         def transposes(order: Order) -> int:
-            count = int(order != wanted)
+            count = int(
+                not keeps_element_order(_permuted(y.shape, order), [order.index(a) for a in wanted])
+            )
             for x in computed:
                 stored, own = _stored(x)
                 perm = tuple(own.index(a - y.rank + x.rank) for a in order if a >= y.rank - x.rank)

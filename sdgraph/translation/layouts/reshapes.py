@@ -16,7 +16,7 @@ class Group(NamedTuple):
 
 def _leading_groups(old: Dims, new: Dims, before: list[int], after: list[int]) -> list[Group]:
     """Take groups off the front of both lists of axes, up to the first open dim."""
-    groups, counts = [], [1, 1]
+    groups, counts = list[Group](), [1, 1]
     while True:
         sizes = [
             static_shape(tuple(dims[axis] for axis in axes[:count]))

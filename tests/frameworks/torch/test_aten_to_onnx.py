@@ -154,3 +154,13 @@ def test_the_power_of_a_half_is_a_root(op):
         ("c", "clone", "x"), ("y", op, "c", {"exponent": 0.5}), x=np.float32([4, -np.inf])
     )
     assert y[0] == 2 and np.isnan(y[1])
+
+
+@pytest.mark.parametrize("read", ["x", "sibling", "child"])
+def test_whatever_may_be_a_tensor_that_was_reshaped_in_place_is_refused(read):
+    same = {"p": 0.5, "train": False}
+    calls = [(y, "dropout", x, same) for y, x in (("a", "x"), ("sibling", "x"), ("child", "a"))]
+    calls.append(("wider", "unsqueeze_", "a", {"dim": 0}))
+    assert results(*calls, ("y", "neg", "wider"), x=X)[0].shape == (1, 2, 3)
+    with pytest.raises(sdgraph.UnsupportedError, match="after its shape was changed in place"):
+        results(*calls, ("y", "neg", read), x=X)

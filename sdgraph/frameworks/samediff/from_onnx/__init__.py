@@ -13,7 +13,8 @@ __all__ = ["compositions", "rules", "target"]
 
 rules = Rules(nn.rules | math.rules | recurrent.rules | shape.rules)
 compositions = chosen(
-    """ConvInteger ConvTranspose DepthToSpace DequantizeLinear DynamicQuantizeLinear Einsum GatherElements
+    """ConvInteger ConvTranspose DepthToSpace DequantizeLinear DynamicQuantizeLinear Einsum
+    GatherElements
     GatherND HardSigmoid HardSwish IsInf LpNormalization LRN MatMulInteger Mod OneHot QLinearConv
     QLinearMatMul QuantizeLinear Reshape Resize RMSNormalization ScatterElements ScatterND Size Softsign
     SpaceToDepth Trilu"""

@@ -11,7 +11,6 @@ Ints = tuple[int, ...]
 rules = Rules()
 
 rules["matrix_determinant"] = lambda b, x: b.Det(x)
-rules["matrix_inverse"] = lambda b, x: _solve(b, x, linear_algebra.identity_like(b, x))
 rules["cholesky"] = lambda b, x: linear_algebra.cholesky(b, x)
 
 
@@ -19,6 +18,9 @@ rules["cholesky"] = lambda b, x: linear_algebra.cholesky(b, x)
 def _solve(b: Builder, x: Ref, y: Ref, *, bools: Ints = (False,)) -> Ref:
     require(not bools[0], "it solves for the adjoint")
     return linear_algebra.solve(b, b.cast(x, "float64"), b.cast(y, "float64"))
+
+
+rules["matrix_inverse"] = lambda b, x: _solve(b, x, linear_algebra.identity_like(b, x))
 
 
 @rules.op("triangular_solve")

@@ -34,7 +34,6 @@ rules["isnan"] = lambda b, x: b.IsNaN(as_float(b, x))
 rules["gelu"] = lambda b, x: b.Mul(x, b.Sigmoid(b.Mul(x, _single(1.702))))
 rules["hardtanh"] = lambda b, x: b.Clip(x, -1, 1)
 rules["hard_sigmoid"] = lambda b, x: b.Clip(b.Add(b.Mul(x, _single(0.2)), 0.5), 0, 1)
-rules["logsigmoid"] = lambda b, x: b.Neg(_softplus(b, b.Neg(x)))
 rules["rectified_tanh"] = lambda b, x: b.Relu(b.Tanh(x))
 rules["crelu"] = lambda b, x: b.Relu(b.Concat(x, b.Neg(x), axis=-1))
 rules["mergeadd"] = lambda b, *terms: reduce(b.Add, terms)
@@ -114,6 +113,9 @@ def _softplus(b: Builder, x: Ref) -> Ref:
     """SameDiff's softplus is infinite wherever exp(x) is."""
     limit = math.log(arithmetic.extreme(x, 1, is_finite=True))
     return b.Where(b.Greater(x, limit), b.const(math.inf, x), b.Softplus(x))
+
+
+rules["logsigmoid"] = lambda b, x: b.Neg(_softplus(b, b.Neg(x)))
 
 
 def _power(b: Builder, x: Ref, y: Ref) -> Ref:

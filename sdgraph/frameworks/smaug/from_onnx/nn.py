@@ -36,8 +36,8 @@ def _as_image(t: Smaug, x: Ref) -> Ref:
 
 
 def _window(t: Smaug, x: Ref, **attrs: Any) -> Window:
-    ends = (as_channels_first(ref) if t.is_smv else ref for ref in (x, t.result))
-    return Window.of(*ends, **attrs)
+    x, y = (as_channels_first(ref) if t.is_smv else ref for ref in (x, t.result))
+    return Window.of(x, y, **attrs)
 
 
 def _pool_window(t: Smaug, x: Ref, **attrs: Any) -> Window:

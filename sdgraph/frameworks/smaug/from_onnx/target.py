@@ -100,10 +100,10 @@ class Smaug(Target):
 
     def layout_of(self, x: Ref) -> str:
         # A step without a layout is one of ONNX's, which could not be translated.
-        return str(x.step and x.step.attrs.get("layout") or self.default_layout(x.rank))
+        return str((x.step and x.step.attrs.get("layout")) or self.default_layout(x.rank))
 
     def has_finite_padding(self, x: Ref) -> bool:
-        """Return whether the padding of x's rows, which SMV multiplies by zeros, is sure to be finite."""
+        """Return whether the padding of x's rows, which SMV multiplies by 0, is surely finite."""
         return x.tensor is not None or not x.size(-1) % LANES or x in self._finite_padding
 
     def node(
@@ -244,11 +244,11 @@ class Smaug(Target):
         if x.tensor is not None:
             return named_after(transposed(x, *order), x)
         if tuple(order) in (_TO_LAST, _TO_FIRST) and not keeps_element_order(x.static, order):
-            before, after = ("NCHW", "NHWC") if tuple(order) == _TO_LAST else ("NHWC", "NCHW")
-            if (earlier := x.made_by("Reorder")) and self.layout_of(earlier.input(0)) == after:
+            old, new = ("NCHW", "NHWC") if tuple(order) == _TO_LAST else ("NHWC", "NCHW")
+            if (earlier := x.made_by("Reorder")) and self.layout_of(earlier.input(0)) == new:
                 return earlier.input(0)
             dims = [x.size(axis) for axis in order]
-            return self.node("Reorder", [self.stored(x, before)], dims, after)
+            return self.node("Reorder", [self.stored(x, old)], dims, new)
         sizes = x.static
         current, wanted = (
             [axis for axis in axes if sizes[axis] > 1] for axes in (range(x.rank), order)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sdgraph.core.payload import Array
-from sdgraph.frameworks.tflite.from_onnx.target import FLOAT32, TFLite, vector_of
+from sdgraph.frameworks.tflite.from_onnx.target import FLOAT32, TFLite
 from sdgraph.translation.refs import Ref, Step, derived
 
 ACTIVATION = "fused_activation_function"
@@ -17,6 +17,7 @@ LAYERS = {
     "FULLY_CONNECTED": (1, 2, 0),
     "TRANSPOSE_CONV": (1, 3, 0),
 }
+_ARITHMETIC = {"ADD": np.add, "MUL": np.multiply, "SUB": np.subtract}
 _ACTIVATING = (*LAYERS, "ADD", "AVERAGE_POOL_2D", "DIV", "MAX_POOL_2D", "MUL", "SUB")
 
 
@@ -40,26 +41,37 @@ def activated(t: TFLite, x: Ref, activation: str) -> Ref:
         if not (step := _unactivated(t, value, *_ACTIVATING)):
             return None
         inputs = [ref for ref in step.inputs if ref]
-        return t.node(
-            step.op, inputs, FLOAT32, value.dims, **step.attrs, **{ACTIVATION: activation}
-        )
+        attrs = step.attrs | {ACTIVATION: activation}
+        return t.node(step.op, inputs, FLOAT32, value.dims, None, **attrs)
 
     return before_reshape(t, x, fused) or t.op(activation, x)
+
+
+def _vector_of(constant: Ref, x: Ref) -> Array | None:
+    """Return a finite constant as one number for each entry of x's last axis, if it is no more."""
+    if constant.tensor is None or x.dims is None or not 0 <= constant.rank <= x.rank or not x.rank:
+        return None
+    count = x.shape[-1]
+    if not isinstance(count, int) or constant.tensor.size not in (1, count):
+        return None
+    if constant.tensor.size > 1 and constant.size(-1) != count:
+        return None
+    values = np.broadcast_to(constant.value.ravel(), count)
+    return values if np.isfinite(values).all() else None
 
 
 def folded(t: TFLite, op: str, x: Ref, constant: Ref) -> Ref | None:
     """Fold an ADD, SUB or MUL of a number for each channel into the layer that makes `x`."""
 
     def fused(value: Ref) -> Ref | None:
-        step, numbers = _unactivated(t, value, *LAYERS), vector_of(constant, x)
+        step, numbers = _unactivated(t, value, *LAYERS), _vector_of(constant, x)
         if step is None or numbers is None or value.shape[-1] != x.shape[-1]:
             return None
         inputs, (of_weights, of_bias, axis) = [ref for ref in step.inputs if ref], LAYERS[step.op]
         w, bias = inputs[of_weights], inputs[of_bias]
         if bias.tensor is None or (op == "MUL" and w.tensor is None):
             return None
-        combine: Callable[[Array, Array], Array] = _ARITHMETIC[op]
-        inputs[of_bias] = t.const(combine(bias.value, numbers), FLOAT32)
+        inputs[of_bias] = t.const(_ARITHMETIC[op](bias.value, numbers), FLOAT32)
         if op == "MUL":
             factors = numbers.reshape(-1, *[1] * (w.rank - 1 - axis))
             inputs[of_weights] = derived(FLOAT32, w.static, lambda array: array * factors, w)
@@ -67,6 +79,3 @@ def folded(t: TFLite, op: str, x: Ref, constant: Ref) -> Ref | None:
         return t.node(step.op, inputs, FLOAT32, value.dims, **step.attrs)
 
     return before_reshape(t, x, fused) if constant.tensor is not None else None
-
-
-_ARITHMETIC = {"ADD": np.add, "MUL": np.multiply, "SUB": np.subtract}

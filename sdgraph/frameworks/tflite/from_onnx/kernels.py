@@ -37,11 +37,16 @@ _RANKS = {
 _USUAL_RANK = 6
 
 # The dtypes of a graph's inputs and outputs.
-HELD = {*_WIDER, "bfloat16", "float16", "float32", "int64"}
+_HELD = {*_WIDER, "bfloat16", "float16", "float32", "int64"}
+
+
+def require_held(element: Element) -> None:
+    require(element.name in _HELD, f"LiteRT does not compute in {element}")
 
 
 def computing_type(op: str, element: Element) -> Element:
     """Return the dtype in which an op can compute exactly on this one, or refuse."""
+    require_held(element)
     for name in (element.name, *_WIDER.get(element.name, ())):
         if name in _DTYPES[op]:
             return ELEMENTS[name]

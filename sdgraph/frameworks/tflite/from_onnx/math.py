@@ -15,7 +15,11 @@ from sdgraph.translation.rules import Rules, require
 rules = Rules()
 # The largest float32 that int64 holds.
 _BELOW_INT64 = 2.0**63 - 2.0**39
-_CLIPS = {(0, math.inf): "RELU", (0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
+_CLIPS: dict[tuple[float, float], str] = {
+    (0, math.inf): "RELU",
+    (0, 6): "RELU6",
+    (-1, 1): "RELU_N1_TO_1",
+}
 _REDUCTIONS = {"Max": "REDUCE_MAX", "Mean": "MEAN", "Min": "REDUCE_MIN", "Prod": "REDUCE_PROD"}
 # The Taylor series of erf(x) / x, in powers of x^2. Below 1/2 it is exact in float32.
 _ERF_SERIES = [

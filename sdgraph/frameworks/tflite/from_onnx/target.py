@@ -6,12 +6,13 @@ quantized.py gives it the scales.
 """
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from sdgraph.core.content import Content
 from sdgraph.core.elements import ELEMENTS, Element
-from sdgraph.core.payload import Array
+from sdgraph.core.errors import naming
 from sdgraph.core.quantization import Quantization
 from sdgraph.core.tensors import ArrayTensor
 from sdgraph.frameworks.tflite.from_onnx import kernels
@@ -79,7 +80,7 @@ class TFLite(Target):
         element: Element,
         dims: Sequence[Size] | None,
         scales: Quantization | None = None,
-        **attrs: object,
+        **attrs: Any,
     ) -> Ref:
         """Add a node with one output, exactly as given."""
         result = Ref(element, None if dims is None else tuple(dims))
@@ -98,7 +99,7 @@ class TFLite(Target):
         after: Sequence[Ref] = (),
         dtype: Element | None = None,
         dims: Sequence[Size] | None = None,
-        **attrs: object,
+        **attrs: Any,
     ) -> Ref:
         """Add a node on data of one dtype, which is widened if LiteRT has no kernel for it.
 
@@ -113,9 +114,7 @@ class TFLite(Target):
         result = self.node(op, [*before, *refs, *after], dtype or wide, dims, **attrs)
         return result if dtype else self.cast(result, element)
 
-    def moved(
-        self, op: str, x: Ref, *after: Ref, dims: Sequence[Size] | None, **attrs: object
-    ) -> Ref:
+    def moved(self, op: str, x: Ref, *after: Ref, dims: Sequence[Size] | None, **attrs: Any) -> Ref:
         """Add a node that only moves the elements of `x`. Quantised data moves as integers."""
         if (integers := self.integers_of(x)) and self.scales[integers].axis is None:
             return self.decoded(self.moved(op, integers, *after, dims=dims, **attrs))
@@ -145,7 +144,8 @@ class TFLite(Target):
     def cast(self, x: Ref, element: Element) -> Ref:
         if x.element is element:
             return x
-        require({x.element.name, element.name} <= kernels.HELD, _no_dtype(x.element, element))
+        kernels.require_held(x.element)
+        kernels.require_held(element)
         if x.tensor is not None and (x.tensor.size < _LEAST_ENCODED or x.element.bits > 8):
             return derived(element, x.static, lambda array: array.astype(element.dtype), x)
         if element is BOOL:
@@ -251,7 +251,7 @@ class TFLite(Target):
         return self.const(np.zeros(count), FLOAT32)
 
     def take_input(self, ref: Ref) -> Ref:
-        require(ref.element.name in kernels.HELD, _no_dtype(ref.element))
+        kernels.require_held(ref.element)
         if scales := self._first_scales(ref):
             self.scales[ref] = scales
         return self.cast(ref, carried(ref.element))
@@ -293,28 +293,11 @@ class TFLite(Target):
         for name, ref in outputs.items():
             self.source = Step("", [], [], {}, name)
             wanted = self.outputs[name].element
-            require(wanted.name in kernels.HELD, f"output {name!r}: {_no_dtype(wanted)}")
+            with naming(f"output {name!r}"):
+                kernels.require_held(wanted)
             if (weight := self.weight_of(ref)) and weight is not ref:
                 # XNNPACK decodes weights once, and then cannot give one as an output.
                 scales = self.scales.get(weight)
                 ref = constant(scales.decoded(weight.constant)) if scales else weight
             outputs[name] = self.cast(ref, wanted)
         return assembled(inputs, outputs, names, self.scales, self.most_steps)
-
-
-def _no_dtype(*elements: Element) -> str:
-    lacking = [element.name for element in elements if element.name not in kernels.HELD]
-    return f"LiteRT does not compute in {' or '.join(lacking)}"
-
-
-def vector_of(constant: Ref, x: Ref) -> Array | None:
-    """Return a finite constant as one number for each entry of x's last axis, if it is no more."""
-    if constant.tensor is None or x.dims is None or not 0 <= constant.rank <= x.rank or not x.rank:
-        return None
-    count = x.shape[-1]
-    if not isinstance(count, int) or constant.tensor.size not in (1, count):
-        return None
-    if constant.tensor.size > 1 and constant.size(-1) != count:
-        return None
-    values = np.broadcast_to(constant.value.ravel(), count)
-    return values if np.isfinite(values).all() else None

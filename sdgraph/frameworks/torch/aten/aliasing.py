@@ -51,8 +51,8 @@ def sharing_of(content: Content, node: NodeRecord, schema: Schema, arguments: Ar
 
 def may_return_itself(op: str) -> bool:
     """Return whether a view may be its very input, so that a new shape of one is the other's too."""
-    others = "contiguous flatten positive real resolve_conj resolve_neg to type_as"
-    return op.partition(".")[0] in (*_DROPOUTS, *others.split())
+    others = "contiguous detach_ flatten positive real resolve_conj resolve_neg to type_as"
+    return op.partition(".")[0] in (*_DROPOUTS, *others.split()) or op.startswith("atleast_")
 
 
 def _of_conversion(content: Content, source: str, result: str, arguments: Arguments) -> Sharing:

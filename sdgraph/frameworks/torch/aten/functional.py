@@ -85,6 +85,8 @@ class _Place:
     view: tuple[NodeRecord, int] | None = None
     is_written: bool = False
     is_reshaped: bool = False
+    # An earlier place that may be this very tensor, and so share a shape that is changed in place.
+    twin: "_Place | None" = None
 
     def __post_init__(self) -> None:
         self.base: _Place = self.parent.base if self.parent else self
@@ -183,7 +185,7 @@ class Functional:
     def _read(self, scope: _Scope, name: str) -> str:
         if name not in scope:
             raise FormatError(f"nothing produces the value {name!r} before it is read")
-        if scope[name].is_reshaped:
+        if (scope[name].twin or scope[name]).is_reshaped:
             return self._refused(name, "it is read after its shape was changed in place")
         return self._current(scope[name])
 
@@ -288,11 +290,10 @@ class Functional:
                 scope[name] = _Place(value, self._time, parent=source, view=(added, index))
             else:
                 scope[name] = _Place(value, self._time, shared or _Group())
-        if source and is_reshaping and node.op != "detach_":
-            source.is_reshaped = True
-            while source.parent and source.view and may_return_itself(source.view[0].op):
-                source = source.parent
-                source.is_reshaped = True
+        if source and sharing is not Sharing.COPY and may_return_itself(node.op):
+            scope[node.outputs[0]].twin = source.twin or source
+        elif source and is_reshaping:
+            (source.twin or source).is_reshaped = True
 
     def _joined(self, scope: _Scope, arguments: Arguments) -> _Group:
         """Make one group of the arguments' bases."""

@@ -12,6 +12,7 @@ from sdgraph.frameworks.torch.to_onnx.operands import (
     shaped_as,
 )
 from sdgraph.frameworks.torch.to_onnx.table import Table, twin_of
+from sdgraph.ops.dims import are_same
 from sdgraph.translation.builder import Builder
 from sdgraph.translation.refs import Ref, require_real
 from sdgraph.translation.rules import require
@@ -41,7 +42,8 @@ def written_back(
     if name == "select" and isinstance(arguments["index"], int):
         return _select_scatter(b, x, value, arguments["dim"], arguments["index"])
     if name in _REPEATING:
-        is_plain = name != "as_strided" and repr(value.dims) == repr(x.dims)
+        is_same = value.rank == x.rank and all(map(are_same, value.shape, x.shape))
+        is_plain = name != "as_strided" and is_same
         is_apart = name == "unfold" and arguments["step"] >= arguments["size"]
         require(is_plain or is_apart, "it writes through a view whose elements may overlap")
     return _scattered(b, x, value, view)
