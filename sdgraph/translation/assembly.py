@@ -126,7 +126,8 @@ class Assembler:
     ) -> None:
         self._dialect, self._copy_op = dialect, copy_op
         self._values, self._nodes = UniqueNames(), UniqueNames()
-        self._taken = set(reserved)
+        # An omitted output has the empty name.
+        self._taken = set(reserved) - {""}
         for name in self._taken:
             self._values.claim(name)
         self._names: dict[Ref, str] = {}

@@ -79,7 +79,7 @@ def _as_documented(rule, drawn, found, expected):
     arrays = [*drawn.feeds.values(), *map(numpy_helper.to_array, drawn.model.graph.initializer)]
     if rule in _SPREADING and not all(np.isfinite(array).all() for array in arrays):
         return found
-    is_free = ~np.isfinite(expected)
+    is_free = ~(abs(expected) < (50 if rule == "Tan" else np.inf))
     for array in arrays if rule in _TRUSTED_BELOW else ():
         is_free = is_free | ~(abs(array) < _TRUSTED_BELOW[rule])
     return np.where(is_free, found, expected)

@@ -9,7 +9,7 @@ from differential.draws import Draw
 from differential.onnx_models import drawn_model
 from differential.verdicts import Invalid, require_equal
 from support.composed_cases import CASES, IDS
-from support.onnx_text import model_of, opened
+from support.onnx_text import model_of, opened, with_weights
 from support.translation import error_of, on_onnxruntime, quietly
 
 import sdgraph
@@ -82,3 +82,23 @@ def test_nan_among_constants_stays_where_it_is(tmp_path, node, expected):
     stored = "float[1, 1, 2] c = {1, nan}, float[3] s = {1, 1, 2}"
     model = model_of("(float x) => (float[1, 1, ?] y)", f"z = {node} y = Add(x, z)", stored=stored)
     np.testing.assert_array_equal(in_samediff(model, tmp_path, x=np.float32(0)).ravel(), expected)
+
+
+@pytest.mark.parametrize(("rounding", "middle"), [("ceil", 4), ("floor", 3)])
+def test_a_tie_that_float32_just_misses_is_rounded_as_a_tie(tmp_path, rounding, middle):
+    modes = (
+        f'coordinate_transformation_mode = "asymmetric", nearest_mode = "round_prefer_{rounding}"'
+    )
+    node = f'y = Resize <{modes}> (x, "", "", s)'
+    model = model_of("(float[7] x) => (float[8] y)", node, stored="int64[1] s = {8}")
+    found = in_samediff(model, tmp_path, x=np.arange(7, dtype=np.float32))
+    assert found.tolist() == [0, 1, 2, 3, middle, 4, 5, 6]
+
+
+def test_an_omitted_output_gives_its_empty_name_to_no_value(tmp_path):
+    signature = "(float[3, 1, 2] x) => (float[1, 1, 4] y)"
+    body = '"", y = GRU <hidden_size = 4> (x, w, r)'
+    model = with_weights(signature, body, w=(1, 12, 2), r=(1, 12, 4))
+    x = np.ones((3, 1, 2), np.float32)
+    (path,) = sdgraph.convert(model, tmp_path / "m.fb", ops="samediff")
+    assert error_of(sdgraph.run(path, {"x": x})["y"], on_onnxruntime(model, {"x": x})["y"]) < 1e-6

@@ -86,9 +86,11 @@ def space_to_depth(b: Builder, y: Ref, x: Ref, *, blocksize: int, mode: str = "D
     return b.Reshape(b.Transpose(blocks, perm=order), [0, *map(y.size, (1, 2, 3))])
 
 
+# float32 may just miss a tie. onnxruntime takes a coordinate this near to one for it.
+_TIE = 1e-6
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
+    "round_prefer_floor": lambda places: np.ceil(places.astype(float) - 0.5 - _TIE),
+    "round_prefer_ceil": lambda places: np.floor(places.astype(float) + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }

@@ -66,7 +66,7 @@ def _relu6(b: Builder, x: Ref, *, scalar: Ref) -> Ref:
 @rules.op("precise_gelu")
 def _precise_gelu(b: Builder, x: Ref) -> Ref:
     """SameDiff cubes the coefficient together with `x`, unlike the usual formula."""
-    inner = b.Add(x, b.Pow(b.Mul(x, _single(0.044715)), b.const(3, x)))
+    inner = b.Add(x, b.Pow(b.Mul(x, 0.044715), b.const(3, x)))
     return b.Mul(b.Mul(x, 0.5), b.Add(b.Tanh(b.Mul(inner, math.sqrt(2 / math.pi))), 1))
 
 

@@ -9,7 +9,7 @@ from sdgraph.frameworks.torch.to_onnx.operands import (
     Operand,
     as_tensor,
 )
-from sdgraph.frameworks.torch.to_onnx.table import Table
+from sdgraph.frameworks.torch.to_onnx.table import Table, single_op
 from sdgraph.translation.builder import BOOL, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.rules import require
@@ -17,10 +17,6 @@ from sdgraph.translation.vocabulary import arithmetic, special
 
 rules = Table()
 _Unary = Callable[[Builder, Ref], Ref]
-
-
-def _single(op: str) -> Callable[..., Ref]:
-    return lambda b, *inputs: b.add(op, inputs, {})[0]
 
 
 def _erfc(b: Builder, x: Ref) -> Ref:
@@ -42,7 +38,7 @@ _SINGLE = """acos acosh asin asinh atan atanh cos cosh erf exp log reciprocal si
     tan tanh"""
 for _name in _SINGLE.split():
     _alias = f"arc{_name[1:]}" * _name.startswith("a")
-    rules.op(f"{_name} {_alias}", promotes=1, floats=True)(_single(_name.title()))
+    rules.op(f"{_name} {_alias}", promotes=1, floats=True)(single_op(_name.title()))
 
 _COMPOSED: dict[str, _Unary] = {
     "rsqrt": lambda b, x: b.Reciprocal(b.Sqrt(x)),
@@ -291,7 +287,7 @@ for _names, _op in {
     "ge greater_equal": "GreaterOrEqual",
 }.items():
     rules.op(_names, promotes=2)(_comparison(_op))
-rules.op("eq", promotes=2)(_single("Equal"))
+rules.op("eq", promotes=2)(single_op("Equal"))
 rules.op("ne not_equal", promotes=2)(lambda b, x, y: b.Not(b.Equal(x, y)))
 
 

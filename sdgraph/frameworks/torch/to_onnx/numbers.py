@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sdgraph.frameworks.torch.to_onnx.operands import FLOAT64, Number, as_scalar, axis_of
-from sdgraph.frameworks.torch.to_onnx.table import Table
+from sdgraph.frameworks.torch.to_onnx.table import Table, single_op
 from sdgraph.translation.builder import BOOL, INT64, Builder
 from sdgraph.translation.refs import Ref
 from sdgraph.translation.vocabulary.arithmetic import floor_div, floor_mod
@@ -34,10 +34,6 @@ def _register(name: str, compute: _Binary, on_bools: bool = False) -> None:
         return compute(b, b.cast(x, dtype), b.cast(y, dtype))
 
 
-def _single(op: str) -> _Binary:
-    return lambda b, x, y: b.add(op, [x, y], {})[0]
-
-
 def _floor_divide(b: Builder, x: Ref, y: Ref) -> Ref:
     is_plain = x.is_size and (y.is_size or (y.tensor is not None and y.value > 0))
     return b.Div(x, y) if is_plain else floor_div(b, x, y)
@@ -56,7 +52,7 @@ for _name, _op in {
     "torch:sym_max": "Max",
     "torch:sym_min": "Min",
 }.items():
-    _register(_name, _single(_op))
+    _register(_name, single_op(_op))
 _register("_operator:ne", lambda b, x, y: b.Not(b.Equal(x, y)))
 _register("_operator:floordiv", _floor_divide)
 _register("_operator:mod", floor_mod)

@@ -166,6 +166,11 @@ class Table(dict[str, AtenRule]):
         return register
 
 
+def single_op(op: str) -> Callable[..., Ref]:
+    """Return a rule that gives its inputs to one ONNX op."""
+    return lambda b, *inputs: b.add(op, inputs, {})[0]
+
+
 def twin_of(op: str) -> str:
     """Return the op that computes the same as one that writes in place, or that copies a view."""
     name, dot, overload = op.partition(".")
