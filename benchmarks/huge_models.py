@@ -39,7 +39,11 @@ def measure(folder: Path, table: Table) -> None:
     table.memory(
         "Peak memory, safetensors to .fb", command_memory("convert", weights, stored), LIMIT
     )
-    for path in (weights, stored):
+    stored.unlink()
+    flags = "--cast", "float16", "--rename", "w*=weight*", "--shard-size", "2GB"
+    peak = command_memory("convert", weights, folder / "half.safetensors", *flags)
+    table.memory("Peak memory, cast, renamed and sharded", peak, LIMIT)
+    for path in (weights, *folder.glob("half*")):
         path.unlink()
 
     files = sdgraph.save(graph, folder / "huge.onnx")
@@ -50,6 +54,10 @@ def measure(folder: Path, table: Table) -> None:
     if not filecmp.cmp(first, files[0], shallow=False):
         raise AssertionError("the model did not come back")
     files[1].unlink()
+    peak = command_memory("convert", stored, files[0], "--simplify", "--cast", "float16")
+    table.memory("Peak memory, .fb to ONNX, simplified and cast", peak, LIMIT)
+    for path in folder.glob("huge.onnx*"):
+        path.unlink()
 
     _measure_tools(folder, table, graph, stored)
 

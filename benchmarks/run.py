@@ -22,6 +22,7 @@ SUITES = (
     "weight_files",
     "programs",
     "to_tflite",
+    "changes",
 )
 
 if __name__ == "__main__":

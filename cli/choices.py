@@ -1,6 +1,9 @@
 """The formats, dialects and backends that options offer. They come from the registry."""
 
+import os
+import re
 from collections.abc import Callable, Collection
+from urllib.parse import unquote, urlsplit
 
 import click
 
@@ -47,6 +50,37 @@ def format_examples() -> list[tuple[str, str]]:
         for example in entry.examples
         or [(f"X{ending}", entry.name) for ending in entry.endings[:1]]
     ]
+
+
+def byte_count(size: str) -> int:
+    """Return the bytes of a size such as 2GB, or raise sdgraph.Error."""
+    from sdgraph.tools import changes
+
+    return changes.byte_count(size)
+
+
+def is_folder_of_models(path: str, format_name: str | None) -> bool:
+    """Return whether the path of one model's result is a folder to put it in.
+
+    For a format that is written as a folder, it is the result itself.
+    """
+    is_folder = path.endswith(("/", os.sep))
+    return is_folder and format_name is not None and bool(written_formats()[format_name].endings)
+
+
+def result_name(source: str, format_name: str, is_sharded: bool) -> str:
+    """Return the name that a model gets in a folder: its own, with the format's ending."""
+    path = unquote(urlsplit(source).path) or source if "://" in source else os.path.abspath(source)
+    folder, name = os.path.split(path.rstrip("/"))
+    formats = written_formats()
+    if any(name in entry.main_files for entry in formats.values()):
+        name = os.path.basename(folder)
+    elif not os.path.isdir(source):
+        endings = "|".join(re.escape(e) for entry in formats.values() for e in entry.endings)
+        stem = re.sub(rf"(?i)(?<=.)({endings})(\.index\.json)?\Z", "", name, count=1)
+        name = stem if stem != name else os.path.splitext(name)[0]
+    chosen = formats[format_name]
+    return name + ((is_sharded and chosen.sharded_ending) or "".join(chosen.endings[:1]))
 
 
 def advice_for(path: str, format_name: str | None) -> str | None:

@@ -1,19 +1,24 @@
 """sdgraph convert"""
 
 import sys
-import time
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 import sdgraph
 
-from .choices import BACKEND, DIALECT, OUTPUT_FORMAT, advice_for, format_examples
-from .describe import size_text
+from .change_options import change_options
+from .choices import (
+    BACKEND,
+    DIALECT,
+    OUTPUT_FORMAT,
+    advice_for,
+    format_examples,
+    is_folder_of_models,
+)
+from .describe import files_json
 from .options import (
     PATH,
-    Shapes,
     dtype_option,
     json_option,
     part_options,
@@ -22,12 +27,8 @@ from .options import (
     signature_option,
     single_option,
 )
-from .terminal import complain, print_json, printable, say, styled
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-_QUIET_SECONDS = 0.4
+from .progress import ProgressBar
+from .terminal import complain, print_json, print_written
 
 
 class _Convert(click.Command):
@@ -40,7 +41,7 @@ class _Convert(click.Command):
 
 
 @click.command(cls=_Convert)
-@click.argument("src", type=PATH)
+@click.argument("sources", type=PATH, nargs=-1, required=True, metavar="SRC...")
 @click.argument("dst", type=PATH)
 @reading_options
 @signature_option
@@ -60,77 +61,43 @@ class _Convert(click.Command):
     type=BACKEND,
     help="The backend, for a dialect that has several; smv is an accelerator, in float16.",
 )
+@change_options
+@single_option("--jobs", type=click.IntRange(1), metavar="N", help="Convert N models at a time.")
+@single_option(
+    "--scheduler",
+    type=click.STRING,
+    metavar="ADDRESS",
+    help="Convert on a running Dask cluster, whose workers see the same files.",
+)
 @json_option
 def convert(
-    src: str,
+    sources: tuple[str, ...],
     dst: str,
-    from_format: str | None,
-    params: str | None,
-    signature: str | None,
-    to_format: str | None,
+    jobs: int | None,
+    scheduler: str | None,
     as_json: bool,
-    inputs: tuple[str, ...],
-    outputs: tuple[str, ...],
-    ops: str | None,
-    shapes: Shapes,
-    dtypes: dict[str, str],
-    opset: int | None,
-    backend: str | None,
+    **options: Any,
 ) -> None:
-    """Convert a model from one format to another.
+    """Convert a model from one format to another, or many into a folder.
 
     Operators are translated where the format needs others, or on --ops.
     DST may be SRC. If anything fails, nothing is written.
+
+    With several sources, or a DST that ends in a slash, DST is a folder and --to names the format.
+    A model that fails does not stop the others.
     """
-    with _ProgressBar() as bar:
-        paths = sdgraph.convert(
-            src,
-            dst,
-            from_format=from_format,
-            to_format=to_format,
-            params=params,
-            signature=signature,
-            inputs=inputs or None,
-            outputs=outputs or None,
-            ops=ops,
-            shapes=shapes,
-            dtypes=dtypes,
-            opset=opset,
-            backend=backend,
-            progress=bar.update if sys.stderr.isatty() else None,
-        )
-    if not ops and not as_json and (note := advice_for(dst, to_format)):
-        complain("note", note)
-    files = {str(path): path.stat().st_size for path in paths}
-    if as_json:
-        print_json({"files": [{"path": path, "bytes": size} for path, size in files.items()]})
+    options = {name: None if value == () else value for name, value in options.items()}
+    if len(sources) > 1 or jobs or scheduler or is_folder_of_models(dst, options["to_format"]):
+        from .batch import convert_batch
+
+        convert_batch(sources, dst, jobs, scheduler, as_json, options)
         return
-    for path, size in files.items():
-        say(f"{styled('wrote', fg='green')} {printable(path)} ({size_text(size)})")
-
-
-class _ProgressBar(ExitStack):
-    """A progress bar that appears only if the work takes long."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._start = time.monotonic()
-        self._bar: Progress | None = None
-
-    def update(self, done: int, total: int) -> None:
-        if self._bar is None and time.monotonic() - self._start > _QUIET_SECONDS:
-            from rich import console, progress
-
-            columns = (
-                progress.BarColumn(),
-                progress.DownloadColumn(binary_units=True),
-                progress.TransferSpeedColumn(),
-                progress.TimeRemainingColumn(),
-            )
-            stderr = console.Console(stderr=True)
-            self._bar = self.enter_context(
-                progress.Progress(*columns, console=stderr, transient=True)
-            )
-            self._task = self._bar.add_task("")
-        if self._bar is not None:
-            self._bar.update(self._task, completed=done, total=total)
+    with ProgressBar() as bar:
+        progress = bar.update if sys.stderr.isatty() else None
+        paths = sdgraph.convert(sources[0], dst, progress=progress, **options)
+    if not options["ops"] and not as_json and (note := advice_for(dst, options["to_format"])):
+        complain("note", note)
+    if as_json:
+        print_json({"files": files_json(paths)})
+    else:
+        print_written(files_json(paths))

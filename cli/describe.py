@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,14 @@ def tensors_json(graph: sdgraph.Graph) -> Iterator[Json]:
         values = holder.values
         for name in holder.tensors:
             yield tensor_json(prefix + name, values[name])
+
+
+def files_json(paths: Iterable[Path]) -> list[Json]:
+    """Describe the files that were written. The size is None if only a worker can see the file."""
+    return [
+        {"path": str(path), "bytes": path.stat().st_size if path.exists() else None}
+        for path in paths
+    ]
 
 
 def attribute_json(value: object) -> object:

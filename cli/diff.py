@@ -8,9 +8,9 @@ import click
 import sdgraph
 
 from .choices import FORMAT
-from .describe import attribute_json
+from .describe import Json, attribute_json, count_text
 from .options import PATH, Shapes, json_option, shape_option, signature_option
-from .terminal import complain, print_json, printable, say, showing_notes, styled
+from .terminal import complain, print_json, print_table, printable, say, showing_notes, styled
 
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
 _TOLERANCE = click.FloatRange(0)
@@ -22,6 +22,8 @@ _TOLERANCE = click.FloatRange(0)
     "--rtol", type=_TOLERANCE, metavar="R", help="Numbers may differ by this much of A's."
 )
 @click.option("--atol", type=_TOLERANCE, metavar="A", help="Numbers may differ by this much.")
+@click.option("--ignore-dtype", is_flag=True, help="Compare only the numbers of tensors.")
+@click.option("--stats", is_flag=True, help="List each tensor's relative L2 error and cosine.")
 @click.option("--run", is_flag=True, help="Compare what they compute, instead of what they hold.")
 @click.option(
     "--feed", type=PATH, metavar="IN.npz", help="The inputs of --run. By default, seeded numbers."
@@ -47,6 +49,8 @@ def diff(
     files: tuple[str, str],
     rtol: float | None,
     atol: float | None,
+    ignore_dtype: bool,
+    stats: bool,
     run: bool,
     feed: str | None,
     shapes: Shapes,
@@ -63,6 +67,8 @@ def diff(
     """
     if (feed or shapes) and not run:
         raise click.UsageError("--feed and --shape are for --run")
+    if run and (stats or ignore_dtype):
+        raise click.UsageError("--stats and --ignore-dtype are for the tensors, and not for --run")
     if max(len(formats), len(params)) > 2:
         raise click.UsageError("--from and --params may each be given twice at most")
     sides = zip(files, (formats * 2 or [None] * 2), (*params, None, None), strict=False)
@@ -82,17 +88,45 @@ def diff(
         a, b = sdgraph.infer(a, shapes), sdgraph.infer(b, shapes)
     feeds = dict(sdgraph.open(feed).tensors) if feed else None
     with showing_notes():
-        found = sdgraph.diff(a, b, rtol=rtol, atol=atol, run=run, feeds=feeds)
+        found = sdgraph.diff(
+            a, b, rtol=rtol, atol=atol, run=run, feeds=feeds, ignore_dtype=ignore_dtype
+        )
+    figures = sdgraph.diff_stats(a, b) if stats else {}
     if as_json:
-        print_json({"equal": not found, "differences": [attribute_json(asdict(d)) for d in found]})
+        result = {"equal": not found, "differences": list(map(asdict, found))}
+        print_json(attribute_json(result | ({"stats": figures} if stats else {})))
     else:
+        measured = {row["name"] for row in figures.get("tensors", ()) if row["relative_l2"]}
         for difference in found:
-            say(_line(difference))
+            if not (
+                difference.kind == "tensor" and difference.count and difference.name in measured
+            ):
+                say(_line(difference))
+        if stats:
+            _print_stats(figures["tensors"], figures["total"])
         if not found:
             say("they compute the same" if run else "no differences")
         if not run and a.dialect and b.dialect and a.dialect != b.dialect:
             complain("note", "to compare two dialects by what they compute, add --run")
     raise click.exceptions.Exit(1 if found else 0)
+
+
+def _print_stats(tensors: list[Json], total: Json) -> None:
+    """Print the tensors whose numbers differ, and the total of all."""
+    changed = [row for row in tensors if row["relative_l2"]]
+    label = f"total ({len(changed):,} of {count_text(len(tensors), 'tensor')} changed)"
+    rows = [
+        [
+            row["name"],
+            f"{row['relative_l2']:.3e}",
+            "-" if row["cosine"] is None else f"{row['cosine']:.8f}",
+            f"{row['max_abs_error']:.3e}",
+            f"{row['elements']:,}",
+        ]
+        for row in (*changed, total | {"name": label})
+    ]
+    titles = ["tensor", "relative L2", "cosine", "largest error", "elements"]
+    print_table([titles, *rows], right=[1, 2, 3, 4])
 
 
 def _line(difference: sdgraph.Difference) -> str:

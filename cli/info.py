@@ -58,6 +58,7 @@ def _summary(graph: sdgraph.Graph) -> Json:
         "parameters": sum(math.prod(tensor["shape"]) for tensor in tensors),
         "tensor_bytes": sum(tensor["bytes"] or 0 for tensor in tensors),
         "peak_activation_bytes": sdgraph.peak_memory(graph),
+        "multiply_adds": sdgraph.multiply_adds(graph),
         "inputs": [value_json(name, values.get(name)) for name in graph.inputs],
         "outputs": [value_json(name, values.get(name)) for name in graph.outputs],
         "ops": dict(graph.op_counts().most_common()),
@@ -98,7 +99,7 @@ def _print_summary(summary: Json) -> None:
             size_text(summary["tensor_bytes"]),
         ]
     weights += [f"{count:,} {name}" for name, count in summary.get("encodings", {}).items()]
-    peak = summary["peak_activation_bytes"]
+    peak, work = summary["peak_activation_bytes"], summary["multiply_adds"]
     facts = {
         "file": summary["file"],
         "format": summary["format"],
@@ -111,6 +112,7 @@ def _print_summary(summary: Json) -> None:
         "functions": f"{len(summary['functions']):,}" if summary["functions"] else "",
         "weights": ", ".join(weights),
         "memory": "" if peak is None else f"{size_text(peak)} of activations at the peak",
+        "compute": "" if work is None else count_text(work, "multiply-add"),
     }
     print_table([key, text] for key, text in facts.items() if text)
     sections = {key: _type_rows(summary[key]) for key in ("inputs", "outputs")}

@@ -17,7 +17,7 @@ from .info import info
 from .listings import nodes, tensors
 from .ops import ops
 from .run import run
-from .terminal import complain, printable, say, silence
+from .terminal import complain, print_error, silence
 from .view import view
 
 # The commands whose exit status is their answer.
@@ -66,9 +66,7 @@ class _Commands(click.Group):
         except click.exceptions.Exit as ending:
             return ending.exit_code
         except sdgraph.Error as error:
-            complain("error", Exception.__str__(error))
-            for line in error.details:
-                say(f"  {printable(line)}", sys.stderr)
+            print_error(error)
             return 1
         except MemoryError:
             complain("error", "there is not enough memory")

@@ -14,6 +14,10 @@ from typing import TextIO
 
 import click
 
+import sdgraph
+
+from .describe import Json, size_text
+
 # Columns take their widths from this many rows, so that a long listing starts at once.
 _ROWS_MEASURED = 2000
 _WIDEST_COLUMN = 60
@@ -83,6 +87,17 @@ def showing_notes() -> Iterator[None]:
 
 def print_json(result: object) -> None:
     say(json.dumps(result, indent=2 if sys.stdout.isatty() else None, allow_nan=False))
+
+
+def print_written(files: list[Json]) -> None:
+    for file in files:
+        say(f"{styled('wrote', fg='green')} {printable(file['path'])} ({size_text(file['bytes'])})")
+
+
+def print_error(error: sdgraph.Error) -> None:
+    complain("error", Exception.__str__(error))
+    for line in error.details:
+        say(f"  {printable(line)}", sys.stderr)
 
 
 def print_table(

@@ -18,15 +18,21 @@ from sdgraph.tools.saving import save
 if _typing.TYPE_CHECKING:
     from sdgraph.core.problem_list import Problem
     from sdgraph.core.signature import Signature
+    from sdgraph.tools.batches import convert_many
+    from sdgraph.tools.casting import cast
     from sdgraph.tools.checking import check
     from sdgraph.tools.comparing.diff import diff
     from sdgraph.tools.comparing.difference import Difference
+    from sdgraph.tools.comparing.statistics import diff_stats
     from sdgraph.tools.converting import convert
+    from sdgraph.tools.counting import multiply_adds
     from sdgraph.tools.extracting import extract
     from sdgraph.tools.inferring import infer, peak_memory
     from sdgraph.tools.operators import export_operators, operators
+    from sdgraph.tools.renaming import rename
     from sdgraph.tools.running import run
     from sdgraph.tools.signatures import signatures
+    from sdgraph.tools.simplifying import simplify
     from sdgraph.tools.statistics import tensor_stats
     from sdgraph.tools.translating import translate
     from sdgraph.tools.viewing import view
@@ -46,18 +52,24 @@ __all__ = [
     "Signature",
     "UnsupportedError",
     "Value",
+    "cast",
     "check",
     "convert",
+    "convert_many",
     "diff",
+    "diff_stats",
     "export_operators",
     "extract",
     "infer",
+    "multiply_adds",
     "open",
     "operators",
     "peak_memory",
+    "rename",
     "run",
     "save",
     "signatures",
+    "simplify",
     "tensor_stats",
     "translate",
     "view",
@@ -68,16 +80,22 @@ _LAZY_MODULES = {
     "Difference": "sdgraph.tools.comparing.difference",
     "Problem": "sdgraph.core.problem_list",
     "Signature": "sdgraph.core.signature",
+    "cast": "sdgraph.tools.casting",
     "check": "sdgraph.tools.checking",
     "convert": "sdgraph.tools.converting",
+    "convert_many": "sdgraph.tools.batches",
     "diff": "sdgraph.tools.comparing.diff",
+    "diff_stats": "sdgraph.tools.comparing.statistics",
     "export_operators": "sdgraph.tools.operators",
     "extract": "sdgraph.tools.extracting",
     "infer": "sdgraph.tools.inferring",
+    "multiply_adds": "sdgraph.tools.counting",
     "operators": "sdgraph.tools.operators",
     "peak_memory": "sdgraph.tools.inferring",
+    "rename": "sdgraph.tools.renaming",
     "run": "sdgraph.tools.running",
     "signatures": "sdgraph.tools.signatures",
+    "simplify": "sdgraph.tools.simplifying",
     "tensor_stats": "sdgraph.tools.statistics",
     "translate": "sdgraph.tools.translating",
     "view": "sdgraph.tools.viewing",

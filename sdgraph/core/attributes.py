@@ -5,7 +5,7 @@ A node stores an `AttrValue`. A caller gets an array for a Tensor, and `()` for 
 
 import enum
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +30,10 @@ class NestedGraph:
         raise NotImplementedError
 
     def _node_count(self) -> int:
+        raise NotImplementedError
+
+    def _with_content(self, change: Callable[[Any], Any]) -> "NestedGraph":
+        """Return the graph of what `change` makes of its content."""
         raise NotImplementedError
 
     def _outer_reads(self, depth: int) -> Iterator[str]:

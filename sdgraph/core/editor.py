@@ -12,7 +12,7 @@ what to change, and the editor decides what follows from it:
 - Checksums. The source's structure is verified before any of it is copied, so that damage never
   gets a new checksum. A tensor that is kept is the same object, with its checksum and encoding.
 
-To rename values, give `replace_fields` the fields with the new names: renames.py finds the pairs.
+`rename_values` takes the pairs of names. For `replace_fields`, renames.py finds them.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -26,6 +26,7 @@ from sdgraph.core.node import Names, NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.order import ancestors, values_read
 from sdgraph.core.renames import renamed_values
+from sdgraph.core.substitution import with_new_names
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in, is_incomplete, quantization_in, refined
 
@@ -129,6 +130,39 @@ def remove_tensors(content: Content, names: Iterable[str]) -> Content:
         return content
     tensors = {name: content.tensors[name] for name in content.tensors if name not in types}
     return content.changed(tensors=tensors, declared={**content.declared, **types})
+
+
+def rename_values(content: Content, names: Mapping[str, str]) -> EditedContent:
+    """Give values new names, wherever they are defined or read. Two may swap theirs."""
+    edit = edit_of(content)
+    fields = ("tensors", "nodes") if len(content.nodes) else ("tensors",)
+    renamed = {names.get(name, name) for name in edit.renamed}.union(names.values())
+    untyped = frozenset(names.get(name, name) for name in _untyped_outputs(content, edit))
+    edit = Edit(edit.fields.union(fields), renamed=frozenset(renamed), untyped_outputs=untyped)
+    return EditedContent(with_new_names(content, names), edit)
+
+
+def replace_tensors(content: Content, tensors: Mapping[str, Tensor]) -> Content:
+    """Keep only these tensors, of which no node reads any that is new or left out."""
+    gone = content.tensors.keys() - tensors.keys()
+    declared = {name: value for name, value in content.declared.items() if name not in gone}
+    kept = content.changed(declared=declared)
+    return set_fields(kept, {"tensors": tensors})
+
+
+def replace_nodes(
+    content: Content,
+    nodes: list[NodeRecord],
+    tensors: Mapping[str, Tensor],
+    types: Mapping[str, Value] | None = None,
+) -> Content:
+    """Replace the nodes and the tensors by others that compute the same outputs.
+
+    The values that stay keep their declared types, unless `types` has new ones.
+    """
+    known = {*content.inputs, *content.outputs, *tensors, *(n for x in nodes for n in x.outputs)}
+    declared = {n: v for n, v in {**content.declared, **(types or {})}.items() if n in known}
+    return content.changed(nodes=RecordTable(nodes), tensors=tensors, declared=declared)
 
 
 def refine_types(content: Content, types: Mapping[str, Value]) -> Content:

@@ -1,11 +1,14 @@
 """The exceptions that callers see, and warnings."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from types import TracebackType
 
 _MOST_CANDIDATES = 20_000
+_collected = ContextVar[list[str] | None]("collected", default=None)
 
 
 class Error(Exception):
@@ -78,7 +81,21 @@ def name_error(error: Error, item: object) -> Error:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)
+    if (messages := _collected.get()) is None:
+        warnings.warn(message, UserWarning, stacklevel=2)
+    else:
+        messages.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Put this thread's warnings into a list, instead of issuing them."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def counted(count: int, noun: str) -> str:

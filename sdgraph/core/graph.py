@@ -1,7 +1,7 @@
 """The Graph that callers hold."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from types import MappingProxyType
 from typing import Self
@@ -198,6 +198,9 @@ class Graph(NestedGraph):
     def _outer_reads(self, depth: int) -> Iterator[str]:
         return outer_reads(self._content, depth)
 
+    def _with_content(self, change: Callable[[Content], Content]) -> "Graph":
+        return graph_from(change(self._content))
+
     def _node_count(self) -> int:
         return len(self._content.nodes)
 
@@ -220,6 +223,12 @@ class Graph(NestedGraph):
             f"{len(self._open_content.nodes):,} nodes, {len(self._open_content.tensors):,} tensors"
         )
         return f"<Graph {self.name!r}: {self.dialect or 'weights'}, {sizes}>"
+
+    def _repr_html_(self) -> str | None:
+        """Return the summary that a notebook shows."""
+        from sdgraph.core.summary import summary_html
+
+        return summary_html(self._open_content, self.format) if self._open_content else None
 
 
 def graph_from(content: Content, origin: Origin | None = None, *, opened: bool = False) -> Graph:

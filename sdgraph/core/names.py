@@ -13,6 +13,10 @@ class UniqueNames:
         self._reserved = set(reserved)
         self._last_suffix: dict[str, int] = {}
 
+    def reserve(self, name: str) -> None:
+        """Record that a name is taken."""
+        self._last_suffix.setdefault(name, 0)
+
     def claim(self, name: str) -> str:
         unique = name
         while unique in self._last_suffix or (unique != name and unique in self._reserved):

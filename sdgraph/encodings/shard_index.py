@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -146,29 +146,43 @@ def write_shards(
     name_parts: tuple[str, str],
     write_file: Callable[[OutputFile, Mapping[str, Tensor]], None],
     tensor_names: Callable[[ByteSource], Iterable[str]],
+    keeps_ties: bool = False,
 ) -> None:
-    """Write shards and their index. `name_parts` stand before and after a shard's number."""
-    shards, (stem, ending) = _split(content.tensors), name_parts
+    """Write shards and their index. `name_parts` stand before and after a shard's number.
+
+    `keeps_ties` says that a file stores tied tensors once.
+    """
+    shards = _split(content.tensors, output.shard_bytes or SHARD_BYTES, keeps_ties)
+    stem, ending = name_parts
+    limits.enforce("the number of shards", len(shards), limits.MAX_SHARDS - 1)
     endings = [f"-{n + 1:05}-of-{len(shards):05}{ending}" for n in range(len(shards))]
     shard_of: dict[str, str] = {}
     for path, tensors in zip(fresh_paths(output, stem, endings), shards, strict=True):
-        write_file(output.add_side_file(path), tensors)
+        write_file(file := output.add_side_file(path), tensors)
+        # A process can keep only so many files open.
+        file.finish(sync=output.is_replacing)
         shard_of |= dict.fromkeys(tensors, LocalPath(path).name)
     total = sum(tensor.nbytes for tensor in content.tensors.values())
     output.model.write(make_index(content, index_residue(content), shard_of, total))
     retire_side_files(output, ".index.json", _shards_in, partial(_shards_filled_by, tensor_names))
 
 
-def _split(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
-    """Divide the tensors, in order, into shards of at most SHARD_BYTES or of one tensor."""
+def _split(
+    tensors: Mapping[str, Tensor], most_bytes: int, keeps_ties: bool
+) -> list[dict[str, Tensor]]:
+    """Divide the tensors, in order, into shards of at most `most_bytes` or of one tensor."""
     shards: list[dict[str, Tensor]] = [{}]
+    homes: dict[Hashable, dict[str, Tensor]] = {}
     size = 0
     for name, tensor in tensors.items():
-        if shards[-1] and size + tensor.nbytes > SHARD_BYTES:
-            shards.append({})
-            size = 0
-        shards[-1][name] = tensor
-        size += tensor.nbytes
+        key = tensor.identity if keeps_ties else name
+        if key not in homes:
+            if shards[-1] and size + tensor.nbytes > most_bytes:
+                shards.append({})
+                size = 0
+            homes[key] = shards[-1]
+            size += tensor.nbytes
+        homes[key][name] = tensor
     return shards
 
 

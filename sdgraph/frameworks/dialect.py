@@ -171,6 +171,14 @@ class Dialect:
         """The values of an `entry_graph`, by the other names that they had in their model."""
         return {}
 
+    def why_names_are_fixed(self, content: Content) -> str:
+        """Why the model's values cannot be renamed or dropped, or "" if they can."""
+        return ""
+
+    def multiply_adds(self, content: Content) -> int | None:
+        """The multiply-adds of a graph whose sizes are known. With None, its translation is counted."""
+        return None
+
     def attachments(self, content: Content) -> Mapping[str, bytes]:
         """What a model has for its users besides the graph, such as labels. Translating drops it."""
         return {}

@@ -46,6 +46,10 @@ class Format:
     holds_blocks: bool = False
     # False if it holds only a model's `entry_graph`.
     holds_whole_models: bool = True
+    # The ending of a file that can be written in shards instead. Their index adds ".index.json".
+    sharded_ending: str = ""
+    # Whether its runtimes need the tensors of rank 0 and 1 in float32, so that a cast leaves them.
+    needs_float32_vectors: bool = False
     # Formats of one container can be mistaken for each other, so --from may overrule the content.
     container: str = ""
     # Whether `recognises` may accept models that sdgraph does not read, which are then ruled out.
@@ -93,6 +97,10 @@ class Format:
     def other_values(self, content: Content) -> Mapping[str, str]:
         """Return, as text, what a file of weights has besides its tensors and its metadata."""
         return {}
+
+    def residue_for_names(self, content: Content, names: Mapping[str, str | None]) -> object:
+        """Return the residue for when tensors and `other_values` get these names. None drops one."""
+        return content.residue
 
     def holds_only_weights(self, path: str) -> bool:
         """Whether a file of this name gets no graph."""

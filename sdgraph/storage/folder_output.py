@@ -13,6 +13,7 @@ from sdgraph.storage.folders import exchange, locked, sync_folder
 from sdgraph.storage.location import require_relative
 from sdgraph.storage.mapping import file_error
 from sdgraph.storage.output import Output, OutputFile, Progress
+from sdgraph.storage.temporaries import temporary_path
 
 
 class FolderLayout(NamedTuple):
@@ -54,7 +55,7 @@ class FolderOutput(Output):
         # A folder without a model may be a mount point, or the only place that can be written to.
         is_inside = os.path.isdir(self._folder) and not self.is_replacing
         parent = self._folder if is_inside else os.path.dirname(self._folder)
-        self._staging = os.path.join(parent, f".sdgraph-{os.urandom(8).hex()}.tmp")
+        self._staging = temporary_path(parent)
         super().__init__(os.path.join(self._staging, layout.main_file), sources, progress)
         self.path = path
 

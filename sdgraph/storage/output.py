@@ -17,6 +17,7 @@ from sdgraph.storage.byte_source import Signature
 from sdgraph.storage.folders import locked, sync_folder
 from sdgraph.storage.mapping import file_error
 from sdgraph.storage.signals import SignalGuard
+from sdgraph.storage.temporaries import temporary_path
 
 Progress = Callable[[int, int], None]
 
@@ -33,9 +34,7 @@ class OutputFile:
         _require_file_name(path)
         # Writing to a link replaces the file that it points to.
         self.target = os.path.realpath(path)
-        self.temporary = os.path.join(
-            os.path.dirname(self.target), f".sdgraph-{os.urandom(8).hex()}.tmp"
-        )
+        self.temporary = temporary_path(os.path.dirname(self.target))
         self._backup = f"{self.temporary}.old"
         self.old = _status(self.target)
         # The file whose owner and permissions this one takes.
@@ -135,6 +134,8 @@ class Output:
         self.path = path
         # Set when a file is saved as it is, since its tensors may overlap many times over.
         self.source_bytes: int | None = None
+        # The most bytes of tensors in one shard, if the caller has chosen that.
+        self.shard_bytes: int | None = None
         self._progress = progress
         self._written = self._expected = 0
         self._side_files: list[OutputFile] = []

@@ -1,38 +1,36 @@
-"""Converting a file: open, extract, infer, translate, save."""
+"""Converting a file: open, extract, infer, translate, change, save."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, naming, some_of, warn
-from sdgraph.core.graph import content_of, graph_from, origin_of
-from sdgraph.core.node import checked_names
+from sdgraph.core.graph import Graph, content_of, graph_from, origin_of
+from sdgraph.core.node import Names, checked_names
 from sdgraph.core.residue import format_of
-from sdgraph.core.value import Value, element_in
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.format import Format
-from sdgraph.frameworks.registry import UNKNOWN_DIALECT, dialect_named
-from sdgraph.tools.extracting import extract, extracted
-from sdgraph.tools.inferring import inferred_if_possible, inferred_with
-from sdgraph.tools.input_types import (
-    Dtypes,
-    Shapes,
-    by_input,
-    checked_mapping,
-    dependents,
-    given_shape,
-    value_named,
-    with_types_stated,
+from sdgraph.frameworks.registry import FORMATS, dialect_named
+from sdgraph.tools.changes import (
+    Changes,
+    cast_for,
+    checked_changes,
+    with_new_names,
+    with_new_numbers,
 )
+from sdgraph.tools.cut_types import warn_of_unknown_types, with_given_types
+from sdgraph.tools.extracting import extract
+from sdgraph.tools.input_types import Dtypes, Shapes, checked_mapping
 from sdgraph.tools.locating import FileLike, Openable, PathLike, location_of, path_text
 from sdgraph.tools.opening import open
 from sdgraph.tools.output_formats import output_format
-from sdgraph.tools.ranks import warn_of_unknown_ranks
-from sdgraph.tools.saving import save
-from sdgraph.tools.translating import entry_graph, require_dialect, require_options, translate
+from sdgraph.tools.resizing import FixedSizes
+from sdgraph.tools.saving import save_as
+from sdgraph.tools.translating import entry_graph, require_dialect, require_options, translated
 
-T = TypeVar("T")
+_INDEX = ".index.json"
 
 
 def convert(
@@ -50,59 +48,138 @@ def convert(
     outputs: Iterable[str] | None = None,
     opset: int | None = None,
     backend: str | None = None,
+    cast: object = None,
+    rename: Mapping[str, str] | None = None,
+    only: str | Iterable[str] | None = None,
+    drop: str | Iterable[str] | None = None,
+    simplify: bool = False,
+    shard_size: int | str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
     """Open `src` and save it as `dst`, which may be the same file. Return the paths written.
 
     On the way it is cut to `inputs` and `outputs`, its inputs get `shapes` and `dtypes`, and it is
-    translated to the dialect `ops`, or to the one that the format needs. An option that can have no
-    effect on the result is refused.
+    translated to the dialect `ops`, or to the one that the format needs. It keeps the tensors that the
+    patterns of `only` and `drop` choose, and `simplify`, `cast` and `rename` do what those functions
+    do. `shard_size` is in bytes, or such as "2GB". An option that can have no effect is refused.
     """
     shapes, dtypes = checked_mapping("shapes", shapes), checked_mapping("dtypes", dtypes)
+    changes = checked_changes(cast, rename, only, drop, simplify, shard_size)
+    outputs = None if outputs is None else checked_names("outputs", outputs)
     if ops is not None:
         require_dialect(ops)
     if progress is not None and not callable(progress):
         raise Error(f"progress must be a function, not {type(progress).__name__}")
     location = location_of(src)
     with open(location, format=from_format, params=params, signature=signature) as opened:
-        graph, whole, target = opened, content_of(opened), path_text(dst)
-        chosen = output_format(target, to_format, ops or whole.dialect, format_of(whole.residue))
+        source, target = content_of(opened), path_text(dst)
+        chosen = output_format(target, to_format, ops or source.dialect, format_of(source.residue))
         with naming(target):
-            dialect = _dialect_for(chosen, whole.dialect, ops)
+            dialect = _dialect_for(chosen, source.dialect, ops)
             require_options(dialect, opset, backend)
-            is_translated = dialect != whole.dialect or backend is not None
+            is_translated = dialect != source.dialect or backend is not None
             has_no_graph = chosen.holds_only_weights(target) and not is_translated
             if has_no_graph:
-                _refuse_graph_options(shapes, dtypes, opset)
+                _refuse_graph_options(shapes, dtypes, opset, changes)
+            target = _index_path(chosen, target) if changes.shard_bytes else target
 
-        is_cut = inputs is not None or outputs is not None
-        if is_cut or shapes or dtypes:
-            outputs = None if outputs is None else checked_names("outputs", outputs)
-            with naming(location.path):
-                whole = entry_graph(whole, outputs or ())
-            graph = graph_from(whole, origin_of(opened))
-            is_stored = not (is_translated or has_no_graph) and chosen.holds_whole_models
-            if is_stored and whole is not content_of(opened):
-                warn(
-                    "a cut or a new type is for one signature, so only its frozen graph is written"
-                )
-        if is_cut:
-            graph = extract(graph, inputs, outputs)
-        if (is_cut or shapes or dtypes) and not has_no_graph:
-            with naming(location.path):
-                part = _apply_types(whole, content_of(graph), shapes, dtypes, dialect)
-            graph = graph_from(part, origin_of(opened))
-            if dialect == whole.dialect == HUB:
-                _warn_of_unknown_types(part)
-        if dialect and (is_translated or opset is not None):
-            wanted = () if outputs is None else graph.outputs
-            graph = translate(graph, dialect, opset=opset, backend=backend)
-            if lost := [name for name in wanted if name not in graph.outputs]:
+        origin, content = origin_of(opened), source
+        with naming(origin.path if origin else location.path):
+            if origin and (is_translated or opset is not None or changes.are_any):
+                origin.require_intact()
+            if inputs is not None or outputs is not None or shapes or dtypes:
+                is_stored = not (is_translated or has_no_graph) and chosen.holds_whole_models
+                types = None if has_no_graph else (shapes, dtypes)
+                content = _part(opened, inputs, outputs, types, dialect, is_stored)
+            wanted = () if outputs is None else content.outputs
+            holds_weights = chosen.holds_only_weights(target)
+            if content.dialect is None:
+                content = with_new_names(content, changes)
+                changes = changes._replace(rename={}, only=(), drop=())
+            if dialect:
+                numbers = changes._replace(cast=None) if holds_weights else changes
+                content = _in_dialect(content, dialect, opset, backend, numbers)
+            elif not holds_weights:
+                content = with_new_numbers(content, changes)
+            if lost := [name for name in wanted if name not in content.outputs]:
                 raise UnsupportedError(
-                    f"{location.path}: {some_of(lost)} cannot be an output in {dialect}; leave it "
-                    "out of --output"
+                    f"{some_of(lost)} cannot be an output in {dialect}; leave it out of --output"
                 )
-        return save(graph, dst, format=chosen.name, progress=progress)
+            if not holds_weights:
+                content = with_new_names(content, changes)
+        graph = opened if content is source else graph_from(content, origin)
+        change = partial(_changed_weights, changes, chosen) if holds_weights else None
+        paths = save_as(graph, target, chosen, progress, change, changes.shard_bytes)
+    if changes.shard_bytes and os.path.lexists(whole := target[: -len(_INDEX)]):
+        warn(f"{whole} is still there, and loaders such as transformers take it before the shards")
+    return paths
+
+
+def _part(
+    opened: Graph,
+    inputs: Iterable[str] | None,
+    outputs: Names | None,
+    types: tuple[Shapes, Dtypes] | None,
+    dialect: str | None,
+    is_stored: bool,
+) -> Content:
+    """Return the graph cut to `inputs` and `outputs`, with the caller's types if any apply."""
+    part = whole = entry_graph(content_of(opened), outputs or ())
+    if is_stored and whole is not content_of(opened):
+        warn("a cut or a new type is for one signature, so only its frozen graph is written")
+    if inputs is not None or outputs is not None:
+        part = content_of(extract(graph_from(whole, origin_of(opened)), inputs, outputs))
+    if types is None:
+        return part
+    shapes, dtypes = types
+    try:
+        part = with_given_types(whole, part, shapes, dtypes, dialect)
+    except FixedSizes:
+        if whole.dialect == HUB or dialect == whole.dialect:
+            raise
+        # Only an ONNX graph's constants are rewritten, and this one is on its way there.
+        part = translated(with_given_types(whole, part, {}, dtypes, dialect), HUB)
+        return with_given_types(part, part, shapes, {}, dialect)
+    if dialect == whole.dialect == HUB:
+        warn_of_unknown_types(part)
+    return part
+
+
+def _in_dialect(
+    content: Content, dialect: str, opset: int | None, backend: str | None, changes: Changes
+) -> Content:
+    """Translate the graph if that is needed. It is simplified and cast while it is in ONNX."""
+    is_translated = dialect != content.dialect or backend is not None
+    if not (changes.cast or changes.simplify):
+        is_changed = is_translated or opset is not None
+        return translated(content, dialect, opset, backend) if is_changed else content
+    if dialect == HUB or not is_translated:
+        return with_new_numbers(
+            translated(content, HUB, opset) if dialect == HUB else content, changes
+        )
+    rules = dialect_named(dialect).from_onnx()
+    if changes.cast and not (rules and rules.keeps_encoded and changes.cast.name == "float16"):
+        raise UnsupportedError(f"--cast {changes.cast} is not supported on the way to {dialect}")
+    content = with_new_numbers(translated(content, HUB), changes, computes=False)
+    return translated(content, dialect, None, backend)
+
+
+def _changed_weights(changes: Changes, chosen: Format, weights: Content) -> Content:
+    """Return the weights that a format of weights alone gets, with the changes."""
+    weights = with_new_names(weights, changes)
+    return cast_for(chosen, weights, changes.cast) if changes.cast else weights
+
+
+def _index_path(chosen: Format, target: str) -> str:
+    """Return the name of the index that takes the place of a file that is written in shards."""
+    if not (ending := chosen.sharded_ending):
+        takers = " or ".join(
+            f"X{f.sharded_ending}" for f in FORMATS.own.values() if f.sharded_ending
+        )
+        raise Error(f"{chosen.name} is not written in shards; --shard-size is for {takers}")
+    if not target.lower().endswith((ending, _INDEX)):
+        raise Error(f"for --shard-size, end the name in {ending} or {ending}{_INDEX}")
+    return target if target.lower().endswith(_INDEX) else target + _INDEX
 
 
 def _dialect_for(chosen: Format, source: str | None, ops: str | None) -> str | None:
@@ -113,100 +190,13 @@ def _dialect_for(chosen: Format, source: str | None, ops: str | None) -> str | N
     return ops or (source if source in (*dialects, None) else dialects[0])
 
 
-def _refuse_graph_options(shapes: Shapes, dtypes: Dtypes, opset: int | None) -> None:
+def _refuse_graph_options(
+    shapes: Shapes, dtypes: Dtypes, opset: int | None, changes: Changes
+) -> None:
     flags = {"--shape": bool(shapes), "--dtype": bool(dtypes), "--opset": opset is not None}
+    flags["--simplify"] = changes.simplify
     if given := [flag for flag, is_given in flags.items() if is_given]:
         raise Error(
             f"holds only weights, which {' and '.join(given)} would not change; leave that out, or "
             "write a format that holds the graph"
         )
-
-
-def _apply_types(
-    whole: Content, part: Content, shapes: Shapes, dtypes: Dtypes, dialect: str | None
-) -> Content:
-    """Return the part with the caller's types, and with a dtype for each input at a cut."""
-    own = set(whole.inputs)
-    cuts = [name for name in part.inputs if name not in own]
-    shapes, dtypes = _moved_to_cuts(whole, part, cuts, shapes, dtypes)
-    of_outputs = {
-        given_name: name
-        for given_name in shapes
-        if dialect == HUB
-        and value_named(part, given_name, part.inputs) not in part.inputs
-        and (name := value_named(part, given_name, part.outputs)) in part.outputs
-    }
-    of_inputs = {name: shape for name, shape in shapes.items() if name not in of_outputs}
-    typed = by_input(part, "dtypes", dtypes)
-    untyped = [name for name in cuts if name not in typed and not element_in(part.type_of(name))]
-    if untyped and dialect_named(part.dialect) is not UNKNOWN_DIALECT:
-        raise Error(
-            f"nothing in the model tells the dtype of input {some_of(untyped)}; give "
-            f"--dtype {untyped[0]}=DTYPE"
-        )
-    part = with_types_stated(part, [name for name in cuts if name not in typed])
-    if of_inputs or dtypes:
-        part = inferred_with(part, of_inputs, dtypes)
-    elif of_outputs:
-        part = inferred_if_possible(part)
-
-    stated = {}
-    for given_name, name in of_outputs.items():
-        if part.type_of(name).shape is not None:
-            raise Error(
-                f"no input is named {given_name!r}; it is an output, and is {part.type_of(name)}"
-            )
-        with naming(f"output {name!r}"):
-            stated[name] = Value(element_in(part.type_of(name)), given_shape(shapes[given_name]))
-    return part.changed(declared={**part.declared, **stated}) if stated else part
-
-
-def _moved_to_cuts(
-    whole: Content, part: Content, cuts: list[str], shapes: Shapes, dtypes: Dtypes
-) -> tuple[Shapes, Dtypes]:
-    """Replace the types of inputs before a cut by the types that follow from them at the cut."""
-    computed = tuple(name for name in cuts if name not in whole.tensors)
-    if not computed or not (shapes or dtypes):
-        return shapes, dtypes
-    front = extracted(whole, None, computed)
-    early_shapes, early_dtypes = _for_inputs(front, shapes), _for_inputs(front, dtypes)
-    if not early_shapes and not early_dtypes:
-        return shapes, dtypes
-    front = inferred_with(front, early_shapes, early_dtypes)
-
-    def moved(
-        given: Mapping[str, T], flag: str, at_cut: Callable[[Value], T | None]
-    ) -> dict[str, T]:
-        early, kept = _for_inputs(front, given), _for_inputs(part, given)
-        result = {n: item for n, item in given.items() if n in kept or n not in early}
-        named = {value_named(part, name, part.inputs) for name in kept}
-        sources = (value_named(front, name, front.inputs) for name in early)
-        reached = dependents(front.nodes.records(), sources) - named
-        for name in filter(reached.__contains__, computed):
-            if (item := at_cut(front.type_of(name))) is None:
-                raise Error(
-                    f"{flag} for {some_of(list(early))} tells nothing of {name!r}, where the graph "
-                    f"is cut; give {flag} for {name!r} instead"
-                )
-            result[name] = item
-        return result
-
-    return moved(shapes, "--shape", lambda v: v.shape), moved(dtypes, "--dtype", element_in)
-
-
-def _for_inputs(content: Content, given: Mapping[str, T]) -> dict[str, T]:
-    """Return the items that name an input of this graph."""
-    inputs = set(content.inputs)
-    return {n: item for n, item in given.items() if value_named(content, n, inputs) in inputs}
-
-
-def _warn_of_unknown_types(content: Content) -> None:
-    """Warn of the types and ranks that onnx.checker needs, and that an edit left unknown."""
-    # A sequence has its type in its residue.
-    tensors = (name for name in content.outputs if name not in content.value_residues)
-    if untyped := [name for name in tensors if not element_in(content.type_of(name))]:
-        warn(
-            f"output {some_of(untyped)} has no type that can be inferred, so onnx.checker will "
-            "reject the model; choose another --output"
-        )
-    warn_of_unknown_ranks(content)

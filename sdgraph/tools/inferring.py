@@ -1,5 +1,7 @@
 """Filling in a graph's types and shapes, and what follows from them."""
 
+from contextlib import suppress
+
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, naming
 from sdgraph.core.graph import Graph, content_of, graph_from, origin_of, require_graph
@@ -9,10 +11,10 @@ from sdgraph.core.problems import ErrorsOnly
 from sdgraph.core.value import Value, element_in, quantization_in
 from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import dialect_named
-from sdgraph.tools.input_types import Dtypes, Shapes, overrides, with_input_types
+from sdgraph.tools.input_types import Dtypes, Shapes, opened_axes, overrides, with_input_types
 from sdgraph.tools.opening import Model, as_graph
 from sdgraph.tools.ranks import implied_ranks, with_ranks
-from sdgraph.tools.resizing import require_open_dims, review_new_sizes
+from sdgraph.tools.resizing import FixedSizes, require_open_dims, review_new_sizes, with_new_sizes
 from sdgraph.tools.translating import entry_graph, lowered, lowering_of
 
 
@@ -33,6 +35,28 @@ def inferred_with(content: Content, shapes: Shapes | None, dtypes: Dtypes | None
     changed = with_input_types(content, shapes, dtypes)
     if changed is content:
         return inferred(content)
+    try:
+        rewritten = with_new_sizes(content, changed)
+    except FixedSizes as refusal:
+        is_opened = any(opened_axes(content.type_of(n), changed.type_of(n)) for n in content.inputs)
+        if is_opened and refusal.is_certain:
+            raise
+        # The graph as it is may take the new sizes all the same.
+        try:
+            return _inferred_as_it_is(content, changed)
+        except FixedSizes as other:
+            raise refusal if is_opened else other from None
+    if rewritten is None:
+        return _inferred_as_it_is(content, changed)
+    if rewritten.is_doubtful:
+        with suppress(Error):
+            return _inferred_as_it_is(content, changed)
+    result = inferred(with_input_types(rewritten.content, shapes, dtypes))
+    return rewritten.with_known_dims(with_ranks(result, _kept_ranks(content, result)))
+
+
+def _inferred_as_it_is(content: Content, changed: Content) -> Content:
+    """Infer a graph whose inputs have new types, unless its nodes were made for the old ones."""
     require_open_dims(content, changed, _inferred_strictly)
     is_overridden = any(overrides(content.type_of(n), changed.type_of(n)) for n in content.inputs)
     try:

@@ -6,7 +6,7 @@ at several sizes, at each of which every node must fit its inputs.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, UnsupportedError, some_of, warn
@@ -14,7 +14,11 @@ from sdgraph.core.node import NodeRecord, node_label
 from sdgraph.core.order import values_read
 from sdgraph.core.shapes import Dim, format_shape
 from sdgraph.core.value import Value
+from sdgraph.frameworks.dialect import HUB
 from sdgraph.tools.input_types import dependents, opened_axes, with_input_types
+
+if TYPE_CHECKING:
+    from sdgraph.frameworks.onnx.editing.opening import Opened
 
 Infer = Callable[[Content], Content]
 
@@ -27,12 +31,53 @@ _TRIAL_SIZES = (32, 224, 1)
 _SIZING, _SELECTING = ("reshape", "resize"), ("gather", "slice", "take")
 
 
+class FixedSizes(UnsupportedError):
+    """Refuses an input's new shape, because the graph was made for the old one."""
+
+    # Whether the nodes as they are surely do not take it.
+    is_certain = False
+
+
 class _Finding(NamedTuple):
     """A node that runs at a new size, but whose constants were made for the old one."""
 
     message: str
     # Whether the node is surely wrong at another size, rather than probably.
     is_certain: bool
+
+
+def with_new_sizes(old: Content, new: Content) -> "Opened | None":
+    """Rewrite an ONNX graph for the dims that `new` opens or resizes, or raise FixedSizes.
+
+    Return None if there are none, or the graph is of another dialect.
+    """
+    axes: dict[str, dict[int, Dim]] = {}
+    for name in new.inputs if old.dialect == HUB else ():
+        before, after = old.type_of(name).shape, new.type_of(name).shape
+        if before is None or after is None:
+            continue
+        if len(before) != len(after):
+            return None
+        pairs = enumerate(zip(before, after, strict=True))
+        if changed := {n: dim for n, (was, dim) in pairs if isinstance(was, int) and was != dim}:
+            axes[name] = changed
+    if not axes:
+        return None
+    from sdgraph.frameworks.onnx.editing.opening import BakedSize, with_open_dims
+
+    try:
+        return with_open_dims(old, axes)
+    except UnsupportedError as error:
+        refusal = _refusal(list(axes), error)
+        refusal.is_certain = isinstance(error, BakedSize)
+        raise refusal from None
+
+
+def _refusal(inputs: list[str], cause: Error) -> FixedSizes:
+    return FixedSizes(
+        f"input {some_of(inputs)} cannot have an open dim: {cause}; give sizes that the graph takes, "
+        "or export it with that dim open"
+    )
 
 
 def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
@@ -48,10 +93,7 @@ def require_open_dims(old: Content, new: Content, infer: Infer) -> None:
             for fault in (*findings, *_unknown_shapes(after, opened)):
                 raise Error(fault)
     except Error as error:
-        raise UnsupportedError(
-            f"input {some_of(opened)} cannot have an open dim: {error}; give sizes that the graph "
-            "takes, or export it with that dim open"
-        ) from None
+        raise _refusal(opened, error) from None
 
 
 def review_new_sizes(old: Content, new: Content, infer: Infer) -> None:
@@ -66,7 +108,7 @@ def review_new_sizes(old: Content, new: Content, infer: Infer) -> None:
     findings = list(_size_dependent_nodes(before, new))
     for finding in findings:
         if finding.is_certain:
-            raise UnsupportedError(f"{finding.message}; export the model with the new sizes")
+            raise FixedSizes(f"{finding.message}; export the model with the new sizes")
     if findings:
         warn(f"{findings[0].message}; the result may not be what you mean")
 

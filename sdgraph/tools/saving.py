@@ -38,22 +38,36 @@ def save(
     The file's name chooses the format, unless `format` is given. If saving fails, nothing changes.
     `progress` is called with the bytes written so far and the bytes expected.
     """
+    if not isinstance(graph, Graph | Mapping):
+        raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")
+    graph = graph if isinstance(graph, Graph) else Graph(tensors=graph)
+    target, content = path_text(path), content_of(graph)
+    chosen = output_format(target, format, content.dialect, format_of(content.residue))
+    return save_as(graph, target, chosen, progress)
+
+
+def save_as(
+    graph: Graph,
+    target: str,
+    chosen: Format,
+    progress: Callable[[int, int], None] | None,
+    change_weights: Callable[[Content], Content] | None = None,
+    shard_bytes: int | None = None,
+) -> list[Path]:
+    """Do what `save` does. `change_weights` gets the weights that a format of weights alone holds."""
     from sdgraph.storage.folder_output import FolderOutput
     from sdgraph.storage.omissions import warn_of_all_but_weights
     from sdgraph.storage.output import Output
 
-    if not isinstance(graph, Graph | Mapping):
-        raise Error(f"expected a Graph or a mapping of names to arrays, not {type(graph).__name__}")
-    graph = graph if isinstance(graph, Graph) else Graph(tensors=graph)
-    target, content, origin = path_text(path), content_of(graph), origin_of(graph)
+    content, origin = content_of(graph), origin_of(graph)
     if is_url(target):
         raise Error(f"{target}: sdgraph reads URLs, but writes only local files")
-    chosen = output_format(target, format, content.dialect, format_of(content.residue))
     try:
         if origin:
             origin.require_intact()
         content.verify()
         adapted = _adapt_to_format(content, chosen)
+        adapted = change_weights(adapted) if change_weights else adapted
         if not chosen.holds_blocks:
             _warn_of_decoding(
                 chosen, [n for n, tensor in adapted.tensors.items() if blocks_of(tensor)]
@@ -66,6 +80,7 @@ def save(
         ) as output:
             if origin and is_as_opened(graph) and adapted.dialect in (content.dialect, None):
                 output.source_bytes = origin.size
+            output.shard_bytes = shard_bytes
             chosen.write(adapted, output)
     except UnicodeEncodeError as error:
         raise name_error(not_unicode(error), target) from None

@@ -159,6 +159,19 @@ def decodes_weight(step: Step) -> bool:
     return x.element.name in ("float16", "int8", "uint8") and math.prod(x.static) > _MAX_SMALL
 
 
+def is_quick_to_fold(step: Step) -> bool:
+    """Return whether a step of constants is small, or needs only one of numpy's own functions.
+
+    Text, and the types that numpy lacks, are only moved.
+    """
+    refs = [ref for ref in (*step.inputs, *step.outputs) if ref]
+    if step.op in (*RESHAPES, "Transpose"):
+        return True
+    is_plain = step.op in _ON_NUMBERS and None not in step.inputs
+    is_small = all(math.prod(ref.static) <= _MAX_SMALL for ref in refs)
+    return (is_plain or is_small) and all(map(_is_numpy_number, refs))
+
+
 def fold_constants(step: Step, schema: OpSchema, everything: bool) -> list[Ref] | None:
     """Return the step's outputs as constants, or None if it is not folded.
 

@@ -269,3 +269,8 @@ def named_after(constant: Ref, source: Ref) -> Ref:
 
 def _reordered(order: tuple[int, ...], array: Array) -> Array:
     return array.transpose(order)
+
+
+def section(axis: int, start: int, size: int, array: Array) -> Array:
+    """Return `size` places of an axis, as a view."""
+    return array[(slice(None),) * (axis % array.ndim) + (slice(start, start + size),)]

@@ -16,6 +16,7 @@ def test_public_names():
         *("open", "save", "convert", "check", "Problem", "infer", "peak_memory"),
         *("operators", "export_operators", "extract", "translate", "run"),
         *("diff", "Difference", "view", "tensor_stats", "signatures", "Signature", "Quantization"),
+        *("cast", "rename", "simplify", "convert_many", "diff_stats", "multiply_adds"),
         *("Graph", "Node", "Value", "LazyTensor"),
         *("Error", "FormatError", "UnsupportedError", "OpType", "OpClass", "InputType"),
     }

@@ -98,18 +98,27 @@ def test_a_new_shape_is_written_in_the_sources_own_format_and_in_onnx(tmp_path, 
         np.testing.assert_array_equal(result_of(graph, DATA), DATA.reshape(4, 6))
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "onnx"])
 @pytest.mark.parametrize("batch", ["N", 4])
 def test_a_shape_that_a_constant_reshape_cannot_take_is_refused(tmp_path, dialect, batch):
     source = reshaping(dialect, tmp_path, [1, 6])
     before = set(tmp_path.iterdir())
-    for name in (f"same{source.suffix}", "o.onnx"):
-        with pytest.raises(sdgraph.Error, match="node 'flat'"):
-            sdgraph.convert(source, tmp_path / name, shapes={"x": [batch, 2, 3]})
+    with pytest.raises(sdgraph.Error, match="node 'flat'"):
+        sdgraph.convert(source, tmp_path / f"same{source.suffix}", shapes={"x": [batch, 2, 3]})
     assert set(tmp_path.iterdir()) == before
 
 
-@pytest.mark.parametrize("dialect", ["onnx", "tensorflow", "mxnet"])
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("target", [[1, 6], [1, -1]])
+def test_on_the_way_to_onnx_such_a_reshape_is_rewritten(tmp_path, dialect, target):
+    source = reshaping(dialect, tmp_path, target)
+    (path,) = sdgraph.convert(source, tmp_path / "o.onnx", shapes={"x": ["N", 2, 3]})
+    x = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+    (y,) = sdgraph.run(path, {sdgraph.open(path).inputs[0]: x}).values()
+    assert y.tolist() == x.reshape(4, 6).tolist()
+
+
+@pytest.mark.parametrize("dialect", ["tensorflow", "mxnet"])
 def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
     graph = sdgraph.open(reshaping(dialect, tmp_path, [1, -1]))
     with pytest.raises(sdgraph.UnsupportedError, match="node 'flat': keeps the first dim at 1"):
@@ -121,7 +130,6 @@ def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
 @pytest.mark.parametrize(
     "nodes",
     [
-        "[it] y = Concat <axis = 1> (x, row)",
         "[it] y = Add (x, two_rows)",
         "[it] u = my.Unknown (x) y = Relu (u)",
         "[it] y = Resize (x, , , sizes)",
@@ -129,8 +137,8 @@ def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
     ],
 )
 def test_a_dim_stays_closed_unless_each_node_is_known_to_take_it(tmp_path, nodes):
-    weights = {"row": DATA[0, :1], "two_rows": DATA[0], "sizes": np.int64([1, 6])}
-    weights |= {"all": np.int64([-1]), "places": np.int64([[2, 1, 0]])}
+    weights = {"two_rows": DATA[0], "sizes": np.int64([2, 6])}
+    weights |= {"all": np.int64([-1]), "places": np.int64([[2, 1], [0, 0]])}
     source = onnx_file(tmp_path, f"(float[1,3] x) => (float[?,?] y) {{ {nodes} }}", **weights)
     with pytest.raises(sdgraph.UnsupportedError, match="cannot have an open dim: node 'it'"):
         sdgraph.infer(sdgraph.open(source), {"x": ["N", 3]})
@@ -140,17 +148,19 @@ def test_fixed_places_in_a_flattened_tensor_tie_it_to_its_size(tmp_path):
     text = "(float[1,3] x) => (float[1,3] y) { flat = Reshape (x, all) [it] y = Gather (flat, places) }"
     source = onnx_file(tmp_path, text, all=np.int64([-1]), places=np.int64([[2, 1, 0]]))
     with pytest.raises(sdgraph.Error, match="node 'it': takes fixed places"):
-        sdgraph.infer(sdgraph.open(source), {"x": [4, 3]})
+        sdgraph.infer(sdgraph.open(source), {"x": [1, 5]})
 
 
-def test_a_stored_state_fixes_the_batch_size(tmp_path):
+def test_a_stored_state_is_spread_over_the_batch(tmp_path):
     text = """(float[4,1,3] x) => (float[4,1,1,2] y) {
         [it] y = RNN <hidden_size = 2> (x, w, r, , , state) }"""
     weights = {"w": DATA[:1], "r": DATA[:1, :, :2], "state": DATA[:1, :1, :2]}
     graph = sdgraph.open(onnx_file(tmp_path, text, **weights))
     assert sdgraph.infer(graph, {"x": ["T", 1, 3]}).values["y"].shape == ("T", 1, 1, 2)
-    with pytest.raises(sdgraph.Error, match="node 'it': the batch size of its data is 2"):
-        sdgraph.infer(graph, {"x": [4, "N", 3]})
+    x = np.random.default_rng(0).random((4, 2, 3), np.float32)
+    rows = [sdgraph.run(graph, {"x": x[:, n : n + 1]})["y"] for n in range(2)]
+    found = sdgraph.run(sdgraph.infer(graph, {"x": [4, "N", 3]}), {"x": x})["y"]
+    np.testing.assert_allclose(found, np.concatenate(rows, 2), 1e-6)
 
 
 def test_a_dim_opens_through_a_computed_reshape_and_branches(tmp_path):

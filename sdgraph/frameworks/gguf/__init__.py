@@ -25,6 +25,7 @@ class Gguf(Format):
     endings = (".gguf",)
     examples = (("X.gguf", "GGUF (weights alone)"),)
     holds_blocks = True
+    needs_float32_vectors = True
 
     def recognises(self, sample: Sample) -> bool:
         return sample.head.startswith(b"GGUF")

@@ -102,6 +102,13 @@ class OnnxDialect(Dialect):
 
         return types_at_cut(content, names)
 
+    def multiply_adds(self, content: Content) -> int | None:
+        from sdgraph.frameworks.onnx.layers import LAYERS
+        from sdgraph.ops.multiply_adds import count_layers
+
+        is_known = {"", "ai.onnx"}.issuperset(content.nodes.all_columns().domains)
+        return count_layers(content, LAYERS) if is_known else None
+
     def to_onnx(self) -> ToOnnx:
         """Its nodes are replayed on the builder, so that a target's rules can take them."""
         from sdgraph.frameworks.onnx.to_onnx import frontend

@@ -22,6 +22,7 @@ class Safetensors(Format):
 
     name = "safetensors"
     endings = (".safetensors", ".index.json")
+    sharded_ending = ".safetensors"
     examples = (("X.safetensors", "the weights alone (X.safetensors.index.json for shards)"),)
 
     def recognises(self, sample: Sample) -> bool:

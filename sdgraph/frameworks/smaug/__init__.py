@@ -10,7 +10,7 @@ from sdgraph.frameworks.format import Format
 from sdgraph.frameworks.framework import Framework
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
     from sdgraph.core.content import Content
     from sdgraph.core.node import NodeRecord
@@ -90,6 +90,16 @@ class SmaugDialect(Dialect):
         from sdgraph.frameworks.smaug.cutting import with_data_nodes
 
         return with_data_nodes(part, list(whole.nodes.records()))
+
+    def multiply_adds(self, content: Content) -> int | None:
+        from sdgraph.ops.multiply_adds import RESULT, by_filter, count_layers
+
+        def product(shape: Callable[[int], tuple[int, ...]], attrs: object) -> int:
+            return shape(RESULT)[0] * shape(1)[0] * shape(1)[1]
+
+        if "ConvolutionDepthwise" in content.nodes.op_counts():
+            return None
+        return count_layers(content, {"Convolution3d": by_filter(1, 0), "InnerProduct": product})
 
     def to_onnx(self) -> ToOnnx:
         from sdgraph.frameworks.smaug.to_onnx import ROLES, frontend, rules

@@ -106,6 +106,9 @@ class TensorFlowDialect(Dialect):
 
         return dict(residue_of(content).aliases)
 
+    def why_names_are_fixed(self, content: Content) -> str:
+        return "its signatures and objects refer to the names" * _is_saved_model(content)
+
     def attachments(self, content: Content) -> Mapping[str, bytes]:
         if not _is_saved_model(content):
             return {}

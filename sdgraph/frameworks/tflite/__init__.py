@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from sdgraph.frameworks.dialect import Dialect, FromOnnx, ToOnnx
@@ -105,6 +106,18 @@ class TFLiteDialect(Dialect):
         from sdgraph.frameworks.tflite.metadata import attachments
 
         return attachments(content)
+
+    def multiply_adds(self, content: Content) -> int | None:
+        from sdgraph.ops.multiply_adds import by_filter, count_layers
+
+        layers = {
+            **dict.fromkeys(("CONV_2D", "FULLY_CONNECTED"), by_filter(1, 0)),
+            **dict.fromkeys(("CONV_3D", "DEPTHWISE_CONV_2D"), by_filter(1, -1)),
+            **dict.fromkeys(("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV"), by_filter(1, -1, counted=2)),
+        }
+        others = re.compile("MATMUL|LSTM|RNN|SVDF|STABLEHLO|[a-z]|CUSTOM")
+        is_plain = not any(map(others.search, content.nodes.op_counts()))
+        return count_layers(content, layers) if is_plain else None
 
     def to_onnx(self) -> ToOnnx:
         from sdgraph.frameworks.tflite.to_onnx import frontend, rules

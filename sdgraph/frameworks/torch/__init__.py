@@ -31,6 +31,7 @@ class Checkpoint(Format):
 
     name = "torch"
     endings = (".pt", ".pth", ".bin", ".ckpt", ".bin.index.json")
+    sharded_ending = ".bin"
     examples = (
         ("X.pt", "PyTorch checkpoint (also .pth, .bin, .ckpt; X.bin.index.json for shards)"),
     )
@@ -93,6 +94,11 @@ class Checkpoint(Format):
 
         return plain_values(content)
 
+    def residue_for_names(self, content: Content, names: Mapping[str, str | None]) -> object:
+        from sdgraph.frameworks.torch.restructuring import restructured
+
+        return restructured(content, names)
+
 
 class Program(Format):
     """What `torch.export.save` writes."""
@@ -148,6 +154,9 @@ class Aten(Dialect):
         from sdgraph.frameworks.torch.aten.functional import needed_nodes
 
         return needed_nodes(content, outputs, cut)
+
+    def why_names_are_fixed(self, content: Content) -> str:
+        return "a program's signature and its modules refer to the names"
 
     def to_onnx(self) -> ToOnnx:
         from sdgraph.frameworks.torch.to_onnx import frontend, rules

@@ -40,6 +40,7 @@ def write(content: Content, output: Output) -> None:
         (_INDEX_ENDING.sub("", output.path), ".bin"),
         lambda file, tensors: _write_archive(output, file, tree_of(Content()), tensors),
         _tensor_names,
+        keeps_ties=True,
     )
     in_index = index_residue(content).metadata
     warn_left_out("torch", "metadata", [key for key in content.metadata if key not in in_index])

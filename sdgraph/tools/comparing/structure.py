@@ -17,7 +17,7 @@ from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import FORMATS, dialect_named
 from sdgraph.tools.comparing.difference import Change, Difference, Kind
 from sdgraph.tools.comparing.pairing import graph_pairs, keyed_nodes, named_tensors
-from sdgraph.tools.comparing.tensors import compare_tensors
+from sdgraph.tools.comparing.tensors import compare_tensors, numbers_of
 
 T = TypeVar("T")
 
@@ -40,7 +40,9 @@ def unmatched(
                 yield Difference(kind, prefix + name, change, text)
 
 
-def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterator[Difference]:
+def differences(
+    first: Graph, second: Graph, rtol: float, atol: float, ignores_dtype: bool = False
+) -> Iterator[Difference]:
     """Yield each difference in the graphs' fields, inputs, outputs, nodes and weights."""
     mains = content_of(first), content_of(second)
     is_one_dialect = mains[0].dialect == mains[1].dialect
@@ -78,16 +80,19 @@ def differences(first: Graph, second: Graph, rtol: float, atol: float) -> Iterat
     old, new = named_tensors(firsts), named_tensors(seconds)
     for prefix, a, b in pairs:
         for name, before, after in _requantized(a, b, is_one_dialect) if a and b else ():
-            yield Difference("tensor", prefix + name, "changed", _type_change(before, after))
+            if not ignores_dtype:
+                yield Difference("tensor", prefix + name, "changed", _type_change(before, after))
             if (path := prefix + name) in old and path in new:
                 with naming(f"tensor {path!r}"):
-                    old[path], new[path] = _as_numbers(old[path], before, new[path], after)
+                    old[path], new[path] = _as_numbers(
+                        old[path], before, new[path], after, ignores_dtype
+                    )
     yield from unmatched("tensor", old, new, "", lambda tensor: str(tensor_type(tensor)))
     for name in filter(new.__contains__, old):
         with naming(f"tensor {name!r}"):
-            yield from filter(
-                None, [compare_tensors("tensor", name, old[name], new[name], rtol, atol)]
-            )
+            found = compare_tensors("tensor", name, old[name], new[name], rtol, atol, ignores_dtype)
+        if found:
+            yield found
 
 
 def _signatures(content: Content) -> dict[str, str]:
@@ -126,9 +131,14 @@ def _requantized(
 
 
 def _as_numbers(
-    first: Tensor, before: Value, second: Tensor, after: Value
+    first: Tensor, before: Value, second: Tensor, after: Value, decodes: bool
 ) -> tuple[Tensor, Tensor]:
-    """Return two tensors for comparing. Beside floats, integers are what they stand for."""
+    """Return two tensors for comparing.
+
+    Integers are what they stand for beside floats, and with `decodes` always.
+    """
+    if decodes:
+        return numbers_of(first, before), numbers_of(second, after)
     if (scales := quantization_in(before)) and "float" in second.element.name:
         return scales.decoded(first), second
     if (scales := quantization_in(after)) and "float" in first.element.name:

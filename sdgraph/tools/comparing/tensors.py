@@ -6,18 +6,30 @@ from sdgraph.core.content import tensor_type
 from sdgraph.core.numbers import paired_blocks, widened
 from sdgraph.core.payload import Array
 from sdgraph.core.tensors import Tensor
+from sdgraph.core.value import Value, quantization_in
 from sdgraph.tools.comparing.difference import Difference, Kind
 
 
+def numbers_of(tensor: Tensor, value: Value) -> Tensor:
+    """Return the numbers that a tensor of this type stands for, if it is quantised, or else itself."""
+    return scales.decoded(tensor) if (scales := quantization_in(value)) else tensor
+
+
 def compare_tensors(
-    kind: Kind, name: str, first: Tensor, second: Tensor, rtol: float, atol: float
+    kind: Kind,
+    name: str,
+    first: Tensor,
+    second: Tensor,
+    rtol: float,
+    atol: float,
+    ignores_dtype: bool = False,
 ) -> Difference | None:
     """Return how two tensors differ, or None. NaN equals NaN. In a run, the dtypes may differ."""
     retyped = f"{tensor_type(first)} -> {tensor_type(second)}"
     if first.shape != second.shape or first.element.is_text != second.element.is_text:
         return Difference(kind, name, "changed", retyped)
     is_same_type = first.element is second.element or first.element.is_text
-    notes = [] if is_same_type or kind != "tensor" else [retyped]
+    notes = [] if is_same_type or ignores_dtype or kind != "tensor" else [retyped]
     count, passed, place, worst = 0, 0, 0, np.zeros(2)
     for a, b in paired_blocks(first, second):
         places, errors = _compare_blocks(a, b, rtol, atol)

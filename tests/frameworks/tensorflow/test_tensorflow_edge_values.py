@@ -157,7 +157,8 @@ def test_the_guard_for_nan_does_not_stop_a_further_translation():
         {"x:0": Value("float32", [2, 3])},
     )
     graph = Graph(nodes, {"axis:0": np.int32([1])}, ["x:0"], ["y:0"], values, dialect="tensorflow")
-    result = sdgraph.translate(sdgraph.translate(graph, "onnx"), "smaug")
+    with pytest.warns(UserWarning, match="ReduceMax became"):
+        result = sdgraph.translate(sdgraph.translate(graph, "onnx"), "smaug")
     assert sdgraph.run(result, {"x:0": np.float32([[1, 3, 2], [6, 5, 4]])})["y:0"].tolist() == [
         3,
         6,

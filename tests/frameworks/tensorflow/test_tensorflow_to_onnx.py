@@ -7,7 +7,13 @@ import onnx
 import pytest
 from support import tensorflow_files as files
 from support.paths import corpus
-from support.translation import error_of, on_onnxruntime, require_named_refusals, tensorflow_verdict
+from support.translation import (
+    error_of,
+    on_onnxruntime,
+    quietly,
+    require_named_refusals,
+    tensorflow_verdict,
+)
 
 import sdgraph
 from sdgraph import Graph, Node, Value
@@ -119,7 +125,7 @@ def test_a_keras_network_reaches_every_dialect(path, dialect):
     graph = sdgraph.open(path / "model.pb")
     if dialect == "smaug":
         graph = sdgraph.infer(graph, {name: array.shape for name, array in feeds.items()})
-    result = sdgraph.translate(graph, dialect)
+    result = quietly(sdgraph.translate, graph, dialect)
     assert result.op_counts().get("Transpose", 0) <= 2
     assert error_of(sdgraph.run(result, feeds)["Identity:0"], expected["Identity:0"]) < 1e-5
 

@@ -54,7 +54,7 @@ def test_a_network_has_one_transpose_fused_layers_and_a_signature(tmp_path):
     fused = [node.attrs.get("fused_activation_function") for node in graph.nodes]
     assert (fused[1], fused[5]) == ("RELU", "RELU6")
     assert graph.values["image"].shape == (None, 3, 8, 8)
-    signature = graph.signatures["serving_default"]
+    signature = sdgraph.signatures(graph)["serving_default"]
     assert (list(signature.inputs), list(signature.outputs)) == (["image"], ["logits"])
 
 

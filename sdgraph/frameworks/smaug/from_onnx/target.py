@@ -32,7 +32,7 @@ from sdgraph.frameworks.smaug.tiling import LANES, fits_scratchpad
 from sdgraph.translation.assembly import schedule
 from sdgraph.translation.builder import constant
 from sdgraph.translation.layouts import keeps_element_order
-from sdgraph.translation.refs import Ref, Step, derived, named_after, reshaped, transposed
+from sdgraph.translation.refs import Ref, Step, derived, named_after, reshaped, section, transposed
 from sdgraph.translation.rules import Failures, Rules, require
 from sdgraph.translation.targets import Target
 
@@ -317,7 +317,7 @@ class Smaug(Target):
         if x.tensor is not None:
             return [
                 named_after(
-                    derived(x.element, dims, partial(_section, axis, start, dims[axis]), x), x
+                    derived(x.element, dims, partial(section, axis, start, dims[axis]), x), x
                 )
                 for start, dims in zip(accumulate(sizes, initial=0), shapes, strict=False)
             ]
@@ -420,10 +420,6 @@ class Smaug(Target):
                 self.warnings.setdefault(problem.message, []).extend([step.name] if step else [])
         if failures:
             raise failures.error()
-
-
-def _section(axis: int, start: int, size: int, array: Array) -> Array:
-    return array[(slice(None),) * axis + (slice(start, start + size),)]
 
 
 def _as_float16(node: str, array: Array) -> Array:
