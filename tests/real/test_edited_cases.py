@@ -49,7 +49,7 @@ def test_folded_constants_are_onnxruntimes(cases, tmp_path):
         bound = graph.replace(inputs=[], tensors=feeds, nodes=nodes)
         if not _agree(_results(sdgraph.simplify(bound), {}, tmp_path), expected):
             wrong.append(name)
-    assert wrong == []
+    assert not wrong, " ".join(wrong)
 
 
 @pytest.mark.parametrize("is_open", [False, True])
@@ -70,16 +70,20 @@ def test_folded_shapes_are_onnxruntimes(cases, tmp_path, is_open):
         found = _results(sdgraph.simplify(measuring), feeds, tmp_path)
         if [tuple(shape) for shape in found] != [array.shape for array in expected]:
             wrong.append(name)
-    assert wrong == []
+    assert not wrong, " ".join(wrong)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_a_cast_graph_runs(cases, tmp_path, dtype):
     wrong = []
     for name, graph, feeds, expected in cases:
-        found = _results(quietly(sdgraph.cast, graph, dtype), feeds, tmp_path)
+        try:
+            found = _results(quietly(sdgraph.cast, graph, dtype), feeds, tmp_path)
+        except Exception as error:
+            wrong.append(f"{name}: {error}")
+            continue
         for a, b in zip(found, expected, strict=True):
             is_finite = np.isfinite(b)
             if a.dtype != b.dtype or error_of(a[is_finite], b[is_finite]) > 5e-3:
                 wrong.append(name)
-    assert wrong == []
+    assert not wrong, " ".join(wrong)

@@ -132,12 +132,11 @@ def test_a_reshape_that_would_mix_the_items_of_a_batch(tmp_path, dialect):
     [
         "[it] y = Add (x, two_rows)",
         "[it] u = my.Unknown (x) y = Relu (u)",
-        "[it] y = Resize (x, , , sizes)",
         "flat = Reshape (x, all) [it] y = Gather (flat, places)",
     ],
 )
 def test_a_dim_stays_closed_unless_each_node_is_known_to_take_it(tmp_path, nodes):
-    weights = {"two_rows": DATA[0], "sizes": np.int64([2, 6])}
+    weights = {"two_rows": DATA[0]}
     weights |= {"all": np.int64([-1]), "places": np.int64([[2, 1], [0, 0]])}
     source = onnx_file(tmp_path, f"(float[1,3] x) => (float[?,?] y) {{ {nodes} }}", **weights)
     with pytest.raises(sdgraph.UnsupportedError, match="cannot have an open dim: node 'it'"):

@@ -98,6 +98,19 @@ class TensorWriter:
         output.model.write_all(pieces.chunks())
         data.write()
 
+    def size(self, model: Message) -> int:
+        """Return the bytes of the model and its external data, but for padding and the file's name."""
+        external: dict[Hashable, int] = {}
+
+        def swap(slot: _Slot) -> Pieces:
+            if slot.encoding != pb.TensorResidue.EXTERNAL:
+                return _inline(slot, self._typed)
+            external[slot.tensor.identity] = slot.tensor.nbytes
+            return _external(slot, "", 0)
+
+        pieces = self._slots.swapped(model.SerializeToString(), TENSOR_ROUTE, swap)
+        return pieces.size + sum(external.values())
+
     def bare(self, model: Message, whole: bool) -> tuple[bytes, list[Tensor]]:
         """Serialise the model, and return it with the large weights that it leaves out.
 

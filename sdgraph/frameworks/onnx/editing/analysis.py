@@ -26,7 +26,7 @@ from sdgraph.core.tensors import ArrayTensor, Tensor
 from sdgraph.core.value import UNKNOWN, Value, element_in
 from sdgraph.frameworks.onnx.constants import is_constant, payload_of
 from sdgraph.frameworks.onnx.editing.facts import SIZE_TYPES, Call, Facts, Unknown, facts_of
-from sdgraph.frameworks.onnx.editing.op_groups import QUANTIZING, RANDOM
+from sdgraph.frameworks.onnx.editing.op_groups import FOLDABLE
 from sdgraph.frameworks.onnx.editing.shape_rules import DIMS, ENTRIES, Partial
 from sdgraph.frameworks.onnx.editing.sizes import Size, Symbols, is_simple
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
@@ -201,7 +201,7 @@ def _note_entries(call: Call, result: Facts) -> None:
 def _folded(schema: OpSchema, call: Call, results: Sequence[Facts]) -> list[Tensor] | None:
     """Return the results of a node of constants. A large one is computed only when it is read."""
     tensors = [x.tensor for x in call.given if x.tensor]
-    if len(tensors) < len(call.given) or call.op in RANDOM or call.op in QUANTIZING:
+    if len(tensors) < len(call.given) or call.op not in FOLDABLE:
         return None
     outputs = [Ref(x.element, x.static) for x in results if x.element and x.static is not None]
     size = sum(ref.element.nbytes(math.prod(ref.static)) for ref in outputs)

@@ -20,12 +20,13 @@ _FIELD_BYTES = 2
 
 def _node_size(node: NodeRecord) -> int:
     texts = (node.name, node.op, *node.inputs, *node.outputs, *node.attrs)
-    fields = 1 + len(texts) + 3 * len(node.attrs)
+    fields = bool(node.name) + len(texts) + 3 * len(node.attrs)
     return sum(map(len, texts)) + _FIELD_BYTES * fields + len(node.residue or b"")
 
 
 def _tensor_size(name: str, tensor: Tensor) -> int:
-    return len(name) + tensor.nbytes + _FIELD_BYTES * (4 + len(tensor.shape))
+    numbers = (*tensor.shape, len(name), tensor.nbytes, tensor.nbytes + len(name) + 64, 1)
+    return len(name) + tensor.nbytes + sum(_FIELD_BYTES + n.bit_length() // 7 for n in numbers)
 
 
 def estimated_size(nodes: Iterable[NodeRecord], tensors: Mapping[str, Tensor]) -> int:

@@ -25,5 +25,9 @@ NORMS = _ops("""BatchNormalization GroupNormalization InstanceNormalization LRN 
     LpNormalization MeanVarianceNormalization RMSNormalization""")
 # Runtimes fuse these with the layers next to them, so nothing may come between.
 QUANTIZING = _ops("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
+# Those that numpy or onnx.reference compute as runtimes do.
+FOLDABLE = (UNARY | BROADCASTING | MOVING | REDUCTIONS) - {"Dropout"} | _ops("""ArgMax ArgMin CastLike
+    ConstantOfShape CumSum Einsum EyeLike Gemm MatMul OneHot Range ScatterElements ScatterND Softmax
+    TopK""")
 RANDOM = _ops("""Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform
     RandomUniformLike""")

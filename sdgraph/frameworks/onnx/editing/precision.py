@@ -184,7 +184,7 @@ class _Caster:
         self, node: NodeRecord, operands: dict[int, _Float]
     ) -> tuple[set[int], set[int]]:
         """Return the places of the inputs and outputs that can have the target's dtype together."""
-        if not (schema := self._analysis.schema(node)):
+        if node.op == "BitCast" or not (schema := self._analysis.schema(node)):
             return set(), set()
         facts = [self._analysis.facts.get(n, Facts()) for n in (*node.inputs, *node.outputs) if n]
         if not all(x.element for x in facts):
@@ -199,7 +199,8 @@ class _Caster:
             if self._target.name in map(type_name, constraint.allowed_type_strs)
         }
         # In float16, only the data is rounded, and not such inputs as a region or a ratio.
-        chosen = [ins[place] for place in operands][: None if self._target is FLOAT32 else 1]
+        takes_all = self._target is FLOAT32 or node.op in policy.LAYERS
+        chosen = [ins[place] for place in operands][: None if takes_all else 1]
         params = allowed.intersection(chosen)
         floats = {n for n, name in enumerate(node.outputs) if name and self._new_float(name)}
         states_type = self._target is FLOAT32 and self._attrs(node) is not node.attrs
@@ -249,6 +250,9 @@ class _Caster:
             return all(s.original.bits < 32 or s.largest < OVERFLOWS_AT[FLOAT32] for s in sources)
         computed = [operands[place] for place in places if not operands[place].sources]
         if is_large or any(x.reach for x in computed):
+            return False
+        if node.op == "Attention" and (3 in operands or len(node.outputs) > 3):
+            # Its mask, and the scores that have the mask in them, may be of any size.
             return False
         if node.op in policy.LAYERS:
             return bool(sources) or self._choice.only is None

@@ -19,7 +19,6 @@ from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.substitution import defined_names, with_bodies, with_new_names
 from sdgraph.core.tensors import ArrayTensor, Tensor
-from sdgraph.frameworks.onnx.bare_model import BareModel
 from sdgraph.frameworks.onnx.constants import is_constant
 from sdgraph.frameworks.onnx.editing.analysis import RULE_FAILURES, Analysis, overridable
 from sdgraph.frameworks.onnx.editing.duplicates import TensorIndex
@@ -38,6 +37,8 @@ from sdgraph.frameworks.onnx.editing.model import (
 )
 from sdgraph.frameworks.onnx.editing.op_groups import RANDOM
 from sdgraph.frameworks.onnx.messages import DEFAULT_DOMAINS
+from sdgraph.frameworks.onnx.write_tensors import TensorWriter
+from sdgraph.frameworks.onnx.writer import model_message
 
 # Before this, ops broadcast by attributes.
 _LOWEST_OPSET = 7
@@ -60,8 +61,8 @@ def simplest(content: Content) -> Content:
 
 
 def _file_size(content: Content) -> int:
-    bare = BareModel.of(content)
-    return len(bare.data) + sum(tensor.nbytes for tensor in bare.weights)
+    tensors = TensorWriter()
+    return tensors.size(model_message(content, tensors))
 
 
 class _Simplifier:
