@@ -7,7 +7,8 @@ import numpy as np
 from sdgraph.core.payload import Array, decode_payload, encode_text, regroup
 from sdgraph.core.tensors import Tensor
 
-_BLOCK_ELEMENTS = 1 << 18
+# So many, and the arrays that are computed from them, stay in the processor's cache.
+_BLOCK_ELEMENTS = 1 << 15
 
 
 def blocks_of(tensor: Tensor) -> Iterator[Array]:

@@ -7,7 +7,7 @@ from sdgraph.frameworks.dialect import HUB
 from sdgraph.frameworks.registry import dialect_named
 
 # A larger graph is counted only from the shapes that it declares, so that `info` stays quick.
-_MOST_INFERRED_NODES = 10_000
+_MOST_INFERRED_NODES = 2_000
 
 
 def multiply_adds(graph: Graph) -> int | None:

@@ -63,8 +63,11 @@ def _compare_blocks(a: Array, b: Array, rtol: float, atol: float) -> tuple[Array
             # No integer type holds both int64 and uint64.
             gaps = abs(a.astype(object) - b.astype(object)).astype(float)
         else:
-            gaps = np.nan_to_num(abs(a - b), nan=np.inf, posinf=np.inf)
+            gaps = abs(a - b)
+        sizes = abs(a * 1.0)
+        if not np.isfinite(gaps.max()):
+            gaps = np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)
             gaps[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
-        sizes = np.nan_to_num(abs(a * 1.0), nan=1, posinf=1)
+            sizes = np.nan_to_num(sizes, nan=1, posinf=1)
         places = np.flatnonzero((gaps > atol + rtol * sizes) | np.isinf(gaps))
         return places, [errors.max(initial=0) for errors in (gaps[places], (gaps / sizes)[places])]
