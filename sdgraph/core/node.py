@@ -169,49 +169,6 @@ class Node:
         return f"Node({self.name!r}, {self.op!r}, {self.inputs!r}, {self.outputs!r}{rest})"
 
 
-class ColumnNode(Node):
-    """A node that reads one row of columns, so that a walk decodes only the fields that it uses."""
-
-    __slots__ = ("_columns", "_row")
-
-    def __init__(self, columns: NodeColumns, row: int) -> None:
-        self._columns = columns
-        self._row = row
-
-    @property
-    def _record(self) -> NodeRecord:
-        self._columns.verify()
-        return NodeRecord(*[column[self._row] for column in in_record_order(self._columns)])
-
-    @property
-    def name(self) -> str:
-        return self._columns.names[self._row]
-
-    @property
-    def op(self) -> str:
-        return self._columns.ops[self._row]
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return self._columns.inputs[self._row]
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return self._columns.outputs[self._row]
-
-    @property
-    def attrs(self) -> AttributeView:
-        return AttributeView(self._columns.attrs[self._row])
-
-    @property
-    def domain(self) -> str:
-        return self._columns.domains[self._row]
-
-    @property
-    def after(self) -> tuple[str, ...]:
-        return self._columns.after[self._row]
-
-
 def node_from(record: NodeRecord) -> Node:
     """Wrap a record as a Node, without checking it."""
     node = object.__new__(Node)

@@ -4,11 +4,12 @@ import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain, starmap
 from typing import Any, overload
 
 from sdgraph.core import limits
+from sdgraph.core.column_node import nodes_of
 from sdgraph.core.node import (
-    ColumnNode,
     Node,
     NodeColumns,
     NodeRecord,
@@ -18,6 +19,8 @@ from sdgraph.core.node import (
 
 # A batch amortises numpy's overhead, and still fits in cache.
 BATCH_ROWS = 8192
+# So many records, with their names and attributes, stay in the processor's cache.
+_CACHED_ROWS = 512
 
 
 class NodeTable:
@@ -45,6 +48,10 @@ class NodeTable:
             stop = min(start + BATCH_ROWS, len(self))
             yield self.columns(start, stop), range(stop - start)
 
+    def parts(self) -> Iterator[NodeColumns]:
+        """Yield the columns in parts, for a writer that uses every field of each."""
+        return (columns for columns, _ in self.batches())
+
     def records(self) -> Iterator[NodeRecord]:
         """Yield every node as a record, after verifying the file's checksum."""
         self.verify()
@@ -52,17 +59,10 @@ class NodeTable:
             yield from map(NodeRecord, *in_record_order(columns))
 
     def node(self, row: int) -> Node:
-        return ColumnNode(self.columns(row, row + 1), 0)
+        return next(nodes_of(self.columns(row, row + 1), range(1)))
 
     def nodes(self) -> Iterator[Node]:
-        # The hot loop of a walk: twice as fast as calling the class.
-        new = object.__new__
-        for columns, rows in self.batches():
-            for row in rows:
-                node = new(ColumnNode)
-                node._columns = columns
-                node._row = row
-                yield node
+        return chain.from_iterable(starmap(nodes_of, self.batches()))
 
     def rows_named(self, name: str) -> list[int]:
         return self._rows_by_name.get(name, [])
@@ -97,6 +97,9 @@ class RecordTable(NodeTable):
     def all_columns(self) -> NodeColumns:
         return _RecordColumns(self._records)
 
+    def parts(self) -> Iterator[NodeColumns]:
+        return (self.columns(row, row + _CACHED_ROWS) for row in range(0, len(self), _CACHED_ROWS))
+
     def records(self) -> Iterator[NodeRecord]:
         return iter(self._records)
 
@@ -111,9 +114,9 @@ class _RecordColumns:
     def __init__(self, records: list[NodeRecord]) -> None:
         columns: list[list[Any]] = [[] for _ in NodeRecord._fields]
         # A few records at a time, so that each is fetched from memory once.
-        for start in range(0, len(records), 256):
+        for start in range(0, len(records), _CACHED_ROWS):
             for column, values in zip(
-                columns, zip(*records[start : start + 256], strict=True), strict=True
+                columns, zip(*records[start : start + _CACHED_ROWS], strict=True), strict=True
             ):
                 column += values
         self.names, self.ops, self.inputs, self.outputs = columns[:4]

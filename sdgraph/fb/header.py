@@ -1,6 +1,7 @@
 """The first 48 bytes of a file that sdgraph wrote."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sdgraph.core.errors import FormatError, UnsupportedError
@@ -34,7 +35,7 @@ class Header(NamedTuple):
     def pack(self) -> bytes:
         return _LAYOUT.pack(*self)
 
-    def checksum_of(self, *parts: Chunk) -> int:
+    def checksum_of(self, parts: Iterable[Chunk]) -> int:
         """Hash the header's other fields, then `parts`: the rest of the structure, and the annex."""
         import xxhash
 

@@ -11,11 +11,17 @@ from sdgraph.encodings.flatbuffers.rows import TableVector
 _ROW_MASK = 0xFFFFFFFF
 
 
-def build_indexes(names: Sequence[str], counts: Array) -> Array:
-    """Return the indexes, end to end, of consecutive graphs that have `counts` names each."""
-    hashes = np.fromiter(map(crc32, map(str.encode, names)), np.uint64, len(names))
+def name_hashes(names: Sequence[str]) -> Array:
+    return np.fromiter(map(crc32, map(str.encode, names)), np.uint32, len(names))
+
+
+def build_indexes(hashes: Array, counts: Array) -> Array:
+    """Return the indexes, end to end, of consecutive graphs that have `counts` names each.
+
+    `hashes` has the CRC-32 of each name.
+    """
     rows = np.arange(len(hashes)) - np.repeat(np.cumsum(counts) - counts, counts)
-    entries: Array = hashes << np.uint64(32) | rows.astype(np.uint64)
+    entries: Array = hashes.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)
     if len(counts) == 1:
         return np.sort(entries)
     return entries[np.lexsort((entries, np.repeat(np.arange(len(counts)), counts)))]

@@ -41,6 +41,6 @@ def write(content: Content, output: Output) -> None:
         structure.size,
     )
     file.seek(0)
-    file.write(header._replace(checksum=header.checksum_of(*structure.body, annex)).pack())
+    file.write(header._replace(checksum=header.checksum_of([*structure.body, annex])).pack())
     if content.dialect == SAMEDIFF and not content.outputs and "outputs" in edit_of(content).fields:
         warn("SameDiff cannot say that there are no outputs; they will be those that no node reads")

@@ -58,6 +58,13 @@ def integers(items: Iterable[int], count: int = -1) -> Array:
     return np.fromiter(items, np.int64, count)
 
 
+def encoded(texts: Sequence[str]) -> tuple[bytes, Array]:
+    """Return the UTF-8 of the texts end to end, and the size of each."""
+    joined = "".join(texts)
+    sizes = lengths(texts if joined.isascii() else list(map(encode_text, texts)))
+    return joined.encode(), sizes
+
+
 def number_array(code: str, items: Iterable[Any]) -> Array:
     """Return the bytes of some numbers. Raise TypeError or OverflowError if an item does not fit."""
     # numpy would convert such an item, where `array` refuses it.
@@ -100,7 +107,7 @@ class Builder:
         if prefix > 8:
             self._alignment = max(self._alignment, prefix)
             self._prepend(np.zeros(-self._size % prefix, np.uint8))
-        sizes = counts * item_size
+        sizes = np.multiply(counts, item_size, dtype=np.int64)
         spans = prefix + ((sizes + (terminator + prefix - 1)) & -prefix)
         ends = np.cumsum(spans)
         total = int(ends[-1])
@@ -114,28 +121,32 @@ class Builder:
         runs[0], runs[2::2] = prefix, (spans - sizes)[:-1]
         is_item = np.repeat(np.tile([False, True], len(counts)), runs // unit.itemsize)
         block.view(unit)[: len(is_item)][is_item] = data.view(unit)
-        handles: Array = self._prepend(block) - heads
-        return handles
+        return _handles(self._prepend(block) - heads)
 
     def strings(self, texts: Sequence[str]) -> Array:
         """Place each text as a string of its own."""
-        handles = [np.empty(0, np.int64)]
-        for start in reversed(range(0, len(texts), _BATCH)):
-            batch = texts[start : start + _BATCH]
-            joined = "".join(batch)
-            sizes = lengths(batch if joined.isascii() else list(map(encode_text, batch)))
-            handles.append(self._pack(np.frombuffer(joined.encode(), np.uint8), sizes, 1, 1))
+        return self.encoded_strings(*encoded(texts))
+
+    def encoded_strings(self, data: Chunk, sizes: Array) -> Array:
+        """Place strings whose UTF-8 lies end to end in `data`."""
+        handles, end = [np.empty(0, np.int32)], len(data)
+        for start in reversed(range(0, len(sizes), _BATCH)):
+            batch = sizes[start : start + _BATCH]
+            end -= (size := int(batch.sum(dtype=np.int64)))
+            handles.append(self._pack(np.frombuffer(data, np.uint8, size, end), batch, 1, 1))
         return np.concatenate(handles[::-1])
 
-    def shared_strings(self, texts: Sequence[str], prefix: str = "") -> Array:
-        """Place each text after `prefix`. Equal texts share one string, if they are short."""
+    def shared_strings(self, texts: Sequence[str]) -> Array:
+        """Place each text. Equal texts share one string, if they are short."""
         numbers: Numbering[str] = Numbering()
         indices = integers(map(numbers.__getitem__, texts), len(texts))
-        unique = [prefix + text for text in numbers]
-        sizes = lengths(unique)
-        if sizes[indices].sum() > SHARED_BYTES // 4 * len(texts):
-            return self.strings([unique[index] for index in indices.tolist()])
-        return self.strings(unique)[indices]
+        return self.indexed_strings(list(numbers), indices)
+
+    def indexed_strings(self, distinct: Sequence[str], indices: Array) -> Array:
+        """Do what `shared_strings` does, for texts that are given by their indices."""
+        if lengths(distinct)[indices].sum() > SHARED_BYTES // 4 * len(indices):
+            return self.strings([distinct[index] for index in indices.tolist()])
+        return self.strings(distinct)[indices]
 
     def number_vectors(self, code: str, items: Array, counts: Array) -> Array:
         """Place vectors of `counts` numbers each. `items` has all their numbers, end to end."""
@@ -148,12 +159,14 @@ class Builder:
         words = len(targets) + len(counts)
         block = np.zeros(words + words % 2, "<u4")
         start = self._prepend(block)
-        heads = np.cumsum(counts + 1) - counts - 1
+        heads = np.cumsum(counts + 1, dtype=np.int64) - counts - 1
         block[heads] = counts
-        items = np.repeat(np.arange(1, len(counts) + 1), counts) + np.arange(len(targets))
-        block[items] = start - 4 * items - targets
-        handles: Array = start - 4 * heads
-        return handles
+        is_item = np.ones(words, bool)
+        is_item[heads] = False
+        # Offsets are unsigned, so this arithmetic may wrap.
+        places = np.arange(start, start - 4 * words, -4, dtype=np.int32)[is_item]
+        block[:words][is_item] = np.subtract(places, targets, out=places, casting="unsafe")
+        return _handles(start - 4 * heads)
 
     def tables(self, kind: str, count: int, /, **columns: Column) -> Array:
         """Place `count` tables, from a column for each field.
@@ -186,7 +199,8 @@ class Builder:
             end += field.width
         stride = end + -end % widest
         block = np.zeros(count * stride + -(count * stride) % 8, np.uint8)
-        handles = self._prepend(block) - np.arange(0, count * stride, stride)
+        start = self._prepend(block)
+        handles = np.arange(start, start - count * stride, -stride, dtype=np.int32)
         hidden: Array | int = 0
         for bit, ((field, values), offset) in enumerate(zip(placed, offsets, strict=True)):
             cells = np.ndarray(
@@ -195,9 +209,11 @@ class Builder:
             if field.is_scalar:
                 cells[:] = values
             elif values.all():
-                cells[:] = handles - offset - values
+                np.subtract(handles - offset, values, out=cells, casting="unsafe")
             else:
-                cells[:] = np.where(values, handles - offset - values, 0)
+                cells[:] = np.where(
+                    values, np.subtract(handles - offset, values, dtype=np.int64), 0
+                )
                 hidden = hidden | (values == 0).astype(np.int64) << bit
 
         masks, which = np.unique(hidden, return_inverse=True)
@@ -277,6 +293,11 @@ class Builder:
         identifier = self._schema[kind].identifier
         built = self.finish(4 + len(identifier), alignment)
         return b"".join([(built.size - root).to_bytes(4, "little"), identifier, *built.body])
+
+
+def _handles(distances: Array) -> Array:
+    """Return handles in half the memory. None is past MAX_OFFSET."""
+    return distances.astype(np.int32)
 
 
 def _differs_from_default(field: Field, values: Array) -> bool:

@@ -216,13 +216,17 @@ class Columns(Tables):
 
     def flat_children(self, name: str) -> tuple["Columns", Array]:
         """Return the items of all the tables' vectors of tables, and each vector's length."""
+        targets, counts = self.flat_targets(name)
+        return Columns(self.region, self.fields[name].kind, targets), counts
+
+    def flat_targets(self, name: str) -> tuple[Array, Array]:
+        """Return what all the tables' vectors of offsets point at, and each vector's length."""
         field, region = self.fields[name], self.region
         positions, rows = self.follow(name)
         counts = region.gather("I", positions, field.label).astype(np.int64)
         region.check_size(int(counts.sum()) * 4, field.label)
         items = item_positions(positions, counts, 4)
-        tables = Columns(region, field.kind, items + region.gather("I", items, field.label))
-        return tables, self._spread(counts, rows)
+        return items + region.gather("I", items, field.label), self._spread(counts, rows)
 
     def union_members(self, name: str) -> Iterator[tuple[str | None, Targets, Array]]:
         """Yield each member of a union that occurs: its type, its tables, and the rows that have it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from sdgraph.core import limits
@@ -44,8 +45,16 @@ class FlatFile:
         """Return whether the structure and the annex match. SameDiff's files have no checksum."""
         if not self.header or not self.annex:
             return True
-        parts = self.structure.data[HEADER_BYTES:], self.annex.region.data
-        return self.header.checksum == self.header.checksum_of(*parts)
+        header = self.header
+        parts = chain(
+            self.file.chunks(HEADER_BYTES, header.structure_size - HEADER_BYTES),
+            self.file.chunks(header.annex_offset, header.annex_size),
+        )
+        return header.checksum == header.checksum_of(parts)
+
+    def release_structure(self) -> None:
+        """Hint that the pages of the tables will not be needed soon."""
+        self.file.release(0, self.structure.size)
 
     def verify(self) -> None:
         """Raise unless it matches its checksum. Only the first call reads the file."""

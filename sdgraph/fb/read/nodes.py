@@ -1,14 +1,16 @@
 """Reading a graph's nodes, a batch and a field at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 
 from sdgraph.core import limits
 from sdgraph.core.attributes import NO_ATTRS, Attrs, AttrValue, NestedGraph
 from sdgraph.core.errors import naming
-from sdgraph.core.node import Names
-from sdgraph.core.node_table import NodeTable
+from sdgraph.core.name_groups import NameGroups
+from sdgraph.core.node import Names, NodeColumns
+from sdgraph.core.node_table import BATCH_ROWS, NodeTable
+from sdgraph.encodings.flatbuffers.columns import Columns
 from sdgraph.encodings.flatbuffers.tables import Tables, or_default
 from sdgraph.fb.name_index import NameIndex
 from sdgraph.fb.properties import property_value
@@ -17,6 +19,8 @@ from sdgraph.fb.read.variables import Variables
 
 # Opens a nested graph, given the outer graph, its index, and a key for the item that holds it.
 NestedGraphOpener = Callable[[GraphTables, int, Hashable], NestedGraph]
+
+_MOST_PARTS = 16
 
 
 class StoredColumns:
@@ -45,12 +49,20 @@ class StoredColumns:
 
     @cached_property
     def inputs(self) -> Sequence[Names]:
+        if isinstance(self._tables, Columns):
+            pairs, counts = self._tables.flat_children("inputPaired")
+            return NameGroups(self._nodes.variables.names_with_ids(pairs), counts)
         return or_default(
             self._tables.children("inputPaired", self._nodes.variables.names_with_ids), ()
         )
 
     @cached_property
     def outputs(self) -> Sequence[Names]:
+        if isinstance(self._tables, Columns):
+            strings, counts = self._tables.flat_targets("outputNames")
+            first = self._tables.scalar_array("id").item(0) - 1
+            if (names := self._nodes.variables.names_from(strings, first)) is not None:
+                return NameGroups(names, counts)
         return or_default(self._tables.string_lists("outputNames"), ())
 
     @cached_property
@@ -123,6 +135,13 @@ class StoredNodes(NodeTable):
 
     def columns(self, start: int, stop: int) -> StoredColumns:
         return self.columns_type(self, range(start, stop))
+
+    def parts(self) -> Iterator[NodeColumns]:
+        # Each part has the limit on sharing of a whole file, so the parts must stay few.
+        step = max(BATCH_ROWS, len(self) // _MOST_PARTS + 1)
+        for start in range(0, len(self), step):
+            yield self.columns(start, min(start + step, len(self)))
+            self.graph.file.release_structure()
 
     def verify(self) -> None:
         self.graph.file.verify()

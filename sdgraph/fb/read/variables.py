@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from sdgraph.core.errors import Error, name_error
+from sdgraph.core.node_table import BATCH_ROWS
 from sdgraph.core.payload import Array
 from sdgraph.core.quantization import OpaqueQuantization, Quantization
 from sdgraph.core.tensors import Tensor
@@ -54,12 +55,20 @@ class Variables:
             NameIndex(graph.annex.array("variable_index"), self.vector) if graph.annex else None
         )
 
+    def _batches(self) -> Iterator[range]:
+        """Yield the rows a few at a time, so that the temporary arrays stay in the cache."""
+        rows = range(self.vector.count)
+        return (rows[start : start + BATCH_ROWS] for start in rows[::BATCH_ROWS])
+
     def names_at(self, rows: RowSet) -> list[str]:
         return or_default(self.vector.take(rows).strings("name"), "")
 
     @cached_property
     def names(self) -> list[str]:
-        names = self.names_at(range(self.vector.count))
+        names, size = list[str](), 0
+        for batch in self._batches():
+            names += (more := self.names_at(batch))
+            self.vector.region.check_size(size := size + len("".join(more)), "FlatVariable.name")
         if not self.graph.annex and len(set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise self.vector.region.damaged(f"more than one variable is named {repeated!r}")
@@ -68,11 +77,26 @@ class Variables:
     @cached_property
     def ids(self) -> Array:
         """The key of each variable's id."""
-        tables = self.vector.columns(range(self.vector.count))
-        positions, rows = tables.follow("id")
-        if rows is not None and tables.count:
-            raise self.vector.region.damaged("a variable has no id")
-        return id_keys(Columns(tables.region, "IntPair", positions))
+        keys = np.empty(self.vector.count, np.int64)
+        for batch in self._batches():
+            positions, rows = self.vector.columns(batch).follow("id")
+            if rows is not None:
+                raise self.vector.region.damaged("a variable has no id")
+            keys[batch.start : batch.stop] = id_keys(
+                Columns(self.vector.region, "IntPair", positions)
+            )
+        return keys
+
+    def names_from(self, strings: Array, first: int) -> list[str] | None:
+        """Return the strings at these positions, if they are the names of the rows from `first` on.
+
+        Our writer stores the outputs of consecutive nodes so, and this saves decoding them twice.
+        """
+        stop = first + len(strings)
+        if "names" not in vars(self) or not 0 <= first < stop <= self.vector.count:
+            return None
+        own, rows = self.vector.columns(range(first, stop)).follow("name")
+        return self.names[first:stop] if rows is None and np.array_equal(own, strings) else None
 
     @cached_property
     def _rows_by_id(self) -> dict[int, int]:
@@ -82,7 +106,9 @@ class Variables:
 
     @cached_property
     def _name_array(self) -> Array:
-        return np.fromiter([*self.names, ""], object, self.vector.count + 1)
+        array = np.empty(self.vector.count + 1, object)
+        array[:-1], array[-1] = self.names, ""
+        return array
 
     def rows_with_ids(self, keys: Array) -> Array:
         """Return the row of each id: -1 if no variable has it, or the count for an omitted input."""

@@ -30,7 +30,8 @@ from sdgraph.fb.samediff.reader import (
 )
 from sdgraph.fb.schema import SCHEMA
 from sdgraph.fb.write.graphs import GraphPlan, Layout
-from sdgraph.fb.write.wiring import Wiring, listed_values, wire
+from sdgraph.fb.write.names import PackedNames
+from sdgraph.fb.write.wiring import Wirer, Wiring, listed_values
 from sdgraph.storage.tensor_views import MappedTensor
 
 _VARIABLE_CONTROL_FIELDS = ("controlDeps", "controlDepForOp", "controlDepsForVar")
@@ -49,7 +50,9 @@ def _transposed(records: list[Record]) -> dict[str, Column]:
 class SameDiffLayout(Layout):
     """The layout of one SameDiff graph. The `old` records are the residue that it was read with."""
 
-    def _wire(self, content: Content, nodes: NodeColumns) -> Wiring:
+    def _add_nodes(self, content: Content) -> Wiring:
+        nodes = content.nodes.all_columns()
+        self._node_names.add(nodes.names)
         _require_loadable(nodes)
         self._content, self._nodes = content, nodes
         self._old_graph = _record(content.residue)
@@ -57,8 +60,14 @@ class SameDiffLayout(Layout):
         self._old_variables = {name: _record(r) for name, r in content.value_residues.items()}
         original = self._original_wiring()
         self._is_unedited = original is not None
-        self._wiring = original or wire(content, nodes)
-        self._node_set = set(nodes.names)
+        if original is None:
+            wirer = Wirer()
+            wirer.add(nodes)
+            original = wirer.finish(content)
+        self._wiring, self._node_set = original, set(nodes.names)
+        self._plan_attributes(nodes)
+        if any(nodes.domains) or bytes in map(type, nodes.residues):
+            self._extras.append((0, nodes.domains, nodes.residues))
         return self._wiring
 
     def _original_wiring(self) -> Wiring | None:
@@ -83,7 +92,7 @@ class SameDiffLayout(Layout):
             return None
         row_of = {name: row for row, name in enumerate(variables)}
         return Wiring(
-            list(variables),
+            PackedNames(list(variables)),
             row_of,
             integers(first for first, _ in ids),
             integers(second for _, second in ids),
@@ -102,7 +111,7 @@ class SameDiffLayout(Layout):
             names if self._is_unedited or not names else [name for name in names if name in known]
         )
 
-    def _plan_attributes(self, content: Content, nodes: NodeColumns) -> None:
+    def _plan_attributes(self, nodes: NodeColumns) -> None:
         # Arrays that must stay within the first 2 GiB are placed before the weights.
         self._updater_state = self._kept_updater_state()
         for state in self._updater_state or ():
@@ -197,7 +206,7 @@ class SameDiffLayout(Layout):
         content, known = self._content, self._wiring.row_of.keys() | self._node_set
         inputs, results = set(content.inputs), set(chain.from_iterable(self._nodes.outputs))
         records = []
-        for name in self._wiring.names:
+        for name in self._wiring.names.texts():
             old = self._old_variables.get(name, {})
             kind = old.get("variabletype", VarType.PLACEHOLDER)
             if name in inputs:
@@ -227,7 +236,7 @@ class SameDiffLayout(Layout):
 
     def _listed_outputs(self, plan: GraphPlan) -> Sequence[str]:
         """Return the outputs to list: none, as SameDiff does, if a reader would derive the same."""
-        derived = implied_outputs(plan.nodes, plan.content.value_residues)
+        derived = implied_outputs(self._nodes, plan.content.value_residues)
         is_implied = plan.content.outputs == derived and self._is_unedited
         return () if is_implied and not self._old_graph.get("outputs") else plan.content.outputs
 

@@ -14,7 +14,7 @@ from sdgraph.encodings.flatbuffers.vectors import (
     item_positions,
     vector_lengths,
 )
-from sdgraph.fb.name_index import build_indexes
+from sdgraph.fb.name_index import build_indexes, name_hashes
 from sdgraph.fb.read.nodes import StoredNodes
 from sdgraph.fb.read.variables import id_keys, id_text
 
@@ -66,7 +66,7 @@ def _check_annex(nodes: StoredNodes, decoded: NodeColumns, tables: Columns, repo
         ("node_index", decoded.names),
         ("variable_index", variables.names),
     ):
-        expected = build_indexes(names, np.array([len(names)]))
+        expected = build_indexes(name_hashes(names), np.array([len(names)]))
         require(np.array_equal(graph.annex.array(field), expected), field)
 
     everything = range(variables.vector.count)

@@ -1,9 +1,9 @@
 """Laying out a graph and all that are nested in it, as one set of columns."""
 
 import weakref
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import UnsupportedError
 from sdgraph.core.graph import Graph, content_of
-from sdgraph.core.node import NodeColumns
+from sdgraph.core.node import Names
 from sdgraph.core.payload import Array
 from sdgraph.core.residue import format_of
 from sdgraph.encodings.flatbuffers.builder import (
@@ -30,27 +30,19 @@ from sdgraph.fb.read.flat_file import SAMEDIFF, op_prefix
 from sdgraph.fb.schema import SCHEMA
 from sdgraph.fb.write.attributes import AttributeWriter
 from sdgraph.fb.write.items import ItemWriter
+from sdgraph.fb.write.names import PackedNames
 from sdgraph.fb.write.payloads import PayloadWriter
 from sdgraph.fb.write.variables import VariableOrders, VariableWriter
-from sdgraph.fb.write.wiring import NO_ROW, Wiring, wire
-
-T = TypeVar("T")
+from sdgraph.fb.write.wiring import NO_ROW, Wirer, Wiring
 
 
 class GraphPlan(NamedTuple):
     """One graph, with its variables numbered and its tensors placed."""
 
     content: Content
-    nodes: NodeColumns
     wiring: Wiring
     orders: VariableOrders
     functions: list[Record]
-
-
-def joined(columns: Iterable[Sequence[T]]) -> Sequence[T]:
-    """Concatenate columns. A single one is not copied."""
-    parts = list(columns)
-    return parts[0] if len(parts) == 1 else list(chain.from_iterable(parts))
 
 
 class Layout:
@@ -70,22 +62,21 @@ class Layout:
         self._variables = VariableWriter(payloads, self._items)
         self._builder = Builder(SCHEMA, {"FlatArray": payloads.flat_array})
         self._plans: list[GraphPlan] = []
+        self._node_names = PackedNames()
+        self._op_names: Numbering[str] = Numbering()
+        self._op_numbers = [np.empty(0, np.int32)]
+        # For the few parts that have any, the first row and these columns.
+        self._control_edges: list[tuple[int, Sequence[Names]]] = []
+        self._extras: list[tuple[int, Sequence[str], Sequence[object]]] = []
         # Planning a graph adds its nested graphs to the queue.
         for content, depth in self._queue:
             self._depth = depth
-            content.verify()
-            nodes = content.nodes.all_columns()
-            wiring = self._wire(content, nodes)
-            self._plan_attributes(content, nodes)
-            functions = [
-                self._items.item(g, "a function", name) for name, g in content.functions.items()
-            ]
-            orders = self._variables.add(content, wiring)
-            self._plans.append(GraphPlan(content, nodes, wiring, orders, functions))
+            self._plans.append(self._plan(content))
         self._node_counts = integers(len(plan.content.nodes) for plan in self._plans)
         self._variable_counts = integers(len(plan.wiring.names) for plan in self._plans)
-        self._node_names = joined(plan.nodes.names for plan in self._plans)
-        self._variable_names = joined(plan.wiring.names for plan in self._plans)
+        self._variable_names = PackedNames()
+        for plan in self._plans:
+            self._variable_names.extend(plan.wiring.names)
         handles = self._build_graphs()
         self.structure = self._builder.finish(HEADER_BYTES, ALIGNMENT)
         self.positions = self.structure.size - handles
@@ -105,17 +96,44 @@ class Layout:
         self._queue.append((content_of(graph), self._depth + 1))
         return len(self._queue) - 1
 
-    def _wire(self, content: Content, nodes: NodeColumns) -> Wiring:
-        return wire(content, nodes)
+    def _plan(self, content: Content) -> GraphPlan:
+        content.verify()
+        wiring = self._add_nodes(content)
+        functions = [
+            self._items.item(g, "a function", name) for name, g in content.functions.items()
+        ]
+        orders = self._variables.add(content, wiring)
+        # The rest of this large mapping has done its work.
+        row_of = {name: wiring.row_of[name] for name in content.outputs}
+        return GraphPlan(content, wiring._replace(row_of=row_of), orders, functions)
 
-    def _plan_attributes(self, content: Content, nodes: NodeColumns) -> None:
-        self._attributes.add(nodes)
+    def _add_nodes(self, content: Content) -> Wiring:
+        """Collect a graph's nodes. All that is done to a part is done while it is in the cache."""
+        wirer, ops, start = Wirer(), Numbering[str](), len(self._node_names)
+        numbers = [np.empty(0, np.int32)]
+        for nodes in content.nodes.parts():
+            first = len(self._node_names)
+            wirer.add(nodes)
+            self._attributes.add(nodes, first - start)
+            self._node_names.add(nodes.names)
+            numbers.append(np.fromiter(map(ops.__getitem__, nodes.ops), np.int32, len(nodes.ops)))
+            if any(nodes.after):
+                self._control_edges.append((first, nodes.after))
+            if any(nodes.domains) or any(nodes.residues):
+                self._extras.append((first, nodes.domains, nodes.residues))
+        prefix = op_prefix(content.dialect)
+        in_file = np.array([self._op_names[prefix + op] for op in ops], np.int32)
+        self._op_numbers.append(in_file[np.concatenate(numbers)])
+        return wirer.finish(content)
 
     def _wiring_column(self, field: str) -> Array:
-        return np.concatenate([getattr(plan.wiring, field) for plan in self._plans])
+        parts: list[Array] = [getattr(plan.wiring, field) for plan in self._plans]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _across_graphs(self, rows: list[Array]) -> Array:
         """Concatenate each graph's variable rows, counting from the first graph's first variable."""
+        if len(rows) == 1:
+            return rows[0]
         starts = np.cumsum(self._variable_counts) - self._variable_counts
         flat = np.concatenate(rows)
         return np.where(flat == NO_ROW, NO_ROW, flat + np.repeat(starts, lengths(rows)))
@@ -123,12 +141,14 @@ class Layout:
     def _build_graphs(self) -> Array:
         """Place all variables, nodes and graphs, and return the graphs' handles."""
         builder, plans = self._builder, self._plans
-        names = builder.strings(self._variable_names)
+        names = self._variable_names.place(builder)
         # The last id, which NO_ROW picks, is (0, 0): an omitted input.
-        firsts, seconds = (
-            np.append(self._wiring_column(field), 0) for field in ("id_firsts", "id_seconds")
+        ids = builder.tables(
+            "IntPair",
+            len(names) + 1,
+            first=np.append(self._wiring_column("id_firsts"), 0),
+            second=np.append(self._wiring_column("id_seconds"), 0),
         )
-        ids = builder.tables("IntPair", len(firsts), first=firsts, second=seconds)
         variables = builder.tables(
             "FlatVariable", len(names), id=ids[:-1], name=names, **self._variable_columns()
         )
@@ -145,7 +165,7 @@ class Layout:
             ),
             output=builder.number_vectors("i", self._wiring_column("output_rows"), output_counts),
             outputNames=builder.offset_vectors(names[output_rows], output_counts),
-            name=builder.strings(self._node_names),
+            name=self._node_names.place(builder),
             **self._node_columns(),
         )
 
@@ -179,21 +199,16 @@ class Layout:
         return self._variables.columns(self._builder)
 
     def _node_columns(self) -> dict[str, Column]:
-        builder, plans = self._builder, self._plans
-        prefixes = [op_prefix(plan.content.dialect) for plan in plans]
-        if len(set(prefixes)) == 1:
-            op_names = builder.shared_strings(joined(plan.nodes.ops for plan in plans), prefixes[0])
-        else:
-            pairs = zip(prefixes, plans, strict=True)
-            op_names = builder.shared_strings(
-                [prefix + op for prefix, p in pairs for op in p.nodes.ops]
-            )
-        after = joined(plan.nodes.after for plan in plans)
+        builder = self._builder
+        op_names = builder.indexed_strings(list(self._op_names), np.concatenate(self._op_numbers))
+        after: list[Names | None] = [None] * len(self._node_names) if self._control_edges else []
+        for first, part in self._control_edges:
+            after[first : first + len(part)] = [names or None for names in part]
         return {
             "opType": OpType.CUSTOM,
             "opName": op_names,
             "properties": self._attributes.handles(builder),
-            "controlDeps": [names or None for names in after] if any(after) else 0,
+            "controlDeps": after or 0,
         }
 
     def _sequences(self) -> list[Record] | None:
@@ -207,8 +222,8 @@ class Layout:
         def vectors(code: str, parts: list[Array]) -> Array:
             return builder.number_vectors(code, np.concatenate(parts), lengths(parts))
 
-        def index(names: Sequence[str], counts: Array) -> Array:
-            return builder.number_vectors("Q", build_indexes(names, counts), counts)
+        def index(names: PackedNames, counts: Array) -> Array:
+            return builder.number_vectors("Q", build_indexes(names.hashes, counts), counts)
 
         variable_annexes = builder.records("VariableAnnex", self._variables.annexes)
         used = [
@@ -246,8 +261,11 @@ class Layout:
 
     def _build_node_annexes(self, builder: Builder) -> Array | int:
         """Place each graph's vector of NodeAnnex tables. Return 0 if no node needs one."""
-        domains = joined(plan.nodes.domains for plan in self._plans)
-        residues = joined(plan.nodes.residues for plan in self._plans)
+        count = len(self._node_names) if self._extras or self._attributes.annex_items else 0
+        domains, residues = [""] * count, list[object]([None] * count)
+        for first, own_domains, own_residues in self._extras:
+            rows = slice(first, first + len(own_domains))
+            domains[rows], residues[rows] = own_domains, own_residues
         annex_items = self._attributes.annex_items
         if not (annex_items or any(domains) or bytes in map(type, residues)):
             return 0

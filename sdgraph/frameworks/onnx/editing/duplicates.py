@@ -43,5 +43,6 @@ def _key_at(tensor: Tensor, depth: int) -> Hashable:
     for chunk in tensor.chunks() if depth else ():
         digest.update(chunk[:_HEAD_BYTES] if depth == 1 else chunk)
         if depth == 1:
+            tensor.release()
             break
     return tensor.element, tensor.shape, depth, digest.digest()
