@@ -1,5 +1,6 @@
 """The annex's name indexes: rows, sorted by the CRC-32 of their names."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from zlib import crc32
 
@@ -46,7 +47,7 @@ class NameIndex:
         if self._searches_left <= 0:
             return None
         lowest = crc32(name.encode(errors="replace")) << 32
-        start = self._entries.searchsorted(np.uint64(lowest))
+        start = bisect_left(range(len(self._entries)), lowest, key=self._entries.item)
         stop = start
         while stop < len(self._entries) and self._entries.item(stop) >> 32 == lowest >> 32:
             stop += 1

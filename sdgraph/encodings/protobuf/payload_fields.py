@@ -51,9 +51,16 @@ class TensorCutter:
         self._unpacked = {fields[name].number: _wire_type(fields[name]) for name in payloads}
         self.located = StandIns[Located]()
 
-    def parse(self, kind: type[Message], route: Route, sign: re.Pattern[bytes]) -> Message:
+    def parse(
+        self,
+        kind: type[Message],
+        route: Route,
+        sign: re.Pattern[bytes],
+        spans: Spans | None = None,
+    ) -> Message:
         """Parse the file as a message of type `kind`, with stand-ins for the tensors on `route`.
 
+        With `spans`, only the fields in those ranges of the file are parsed.
         A small node is searched only if `sign` is found in it. Otherwise its tensors are copied.
         """
         data = self._file.view(0, self._file.size)
@@ -65,7 +72,11 @@ class TensorCutter:
         def may_hold_weights(start: int, stop: int) -> bool:
             return stop - start > _SMALL_NODE or sign.search(data, start, stop) is not None
 
-        return parse(kind, b"".join(splice(data, route, stand_in, may_hold_weights).chunks()))
+        parts = (
+            splice(data, route, stand_in, may_hold_weights, span)
+            for span in ([(0, len(data))] if spans is None else spans)
+        )
+        return parse(kind, b"".join(chunk for part in parts for chunk in part.chunks()))
 
     def locate(self, tensor: Message) -> Located:
         """Find the payloads of a parsed tensor, whether it is a stand-in or not."""

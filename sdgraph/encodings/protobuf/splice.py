@@ -50,9 +50,11 @@ def splice(
     route: Route,
     swap: Callable[[int, int], Pieces],
     is_worth_entering: Callable[[int, int], bool],
+    span: tuple[int, int] | None = None,
 ) -> Pieces:
-    """Return the message with `swap(start, stop)` in place of each tensor on the route."""
-    return _splice_range(data, 0, len(data), route, swap, is_worth_entering, 0)
+    """Return the message, or a span of its fields, with `swap(start, stop)` in place of each tensor."""
+    start, end = span or (0, len(data))
+    return _splice_range(data, start, end, route, swap, is_worth_entering, 0)
 
 
 # Not a closure of `splice`: one that calls itself is a cycle, and would keep the file mapped.

@@ -25,7 +25,7 @@ def read_varint(data: Data, position: int, end: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, position
         shift += 7
-    raise _damaged(position)
+    raise damaged(position)
 
 
 def scan(data: Data, position: int, end: int) -> Iterator[tuple[int, int, int, int, int]]:
@@ -52,15 +52,16 @@ def scan(data: Data, position: int, end: int) -> Iterator[tuple[int, int, int, i
             groups += 1 if wire_type == GROUP_START else -1
             stop = position
         else:
-            raise _damaged(start)
+            raise damaged(start)
         if stop > end or tag < 8:
-            raise _damaged(start)
+            raise damaged(start)
         # What is inside a group is not this message's own, so it gets the number that no field has.
         yield 0 if groups else tag >> 3, wire_type, start, position, stop
         position = stop
 
 
-def _damaged(position: int) -> FormatError:
+def damaged(position: int) -> FormatError:
+    """Return the error for a field that is not whole."""
     return FormatError(
         f"is damaged or cut short: the protobuf field at byte {position:,} is not whole"
     )

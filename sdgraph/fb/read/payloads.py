@@ -1,5 +1,6 @@
 """The annex's list of payloads, and the tensors that are views of them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -45,6 +46,10 @@ class PayloadTable:
         """Return the row of the payload that starts at each offset, or -1."""
         if not len(self.offsets):
             return [-1] * len(offsets)
+        if len(offsets) == 1:
+            # For one, this is several times as fast as numpy's cold start.
+            row = bisect_left(range(len(self.offsets) - 1), offsets[0], key=self.offsets.item)
+            return [row if self.offsets.item(row) == offsets[0] else -1]
         wanted = np.array(offsets, np.uint64)
         rows = np.minimum(self.offsets.searchsorted(wanted), len(self.offsets) - 1)
         return list(np.where(self.offsets[rows] == wanted, rows, -1).tolist())

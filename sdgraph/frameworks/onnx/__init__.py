@@ -37,7 +37,7 @@ class OnnxFormat(Format):
         return recognises(sample)
 
     def read(self, source: Source) -> Content:
-        from sdgraph.frameworks.onnx.reader import read
+        from sdgraph.frameworks.onnx.lazy_model import read
 
         return read(source)
 

@@ -13,6 +13,7 @@ pb = messages(Path(__file__).with_name("generated") / "onnx.desc")
 # The location of weights that stay in memory. No file can have it, since it leaves its folder.
 IN_MEMORY = "#/../weights"
 DEFAULT_DOMAINS = ("", "ai.onnx")
+GRAPH_FIELD: int = pb.ModelProto.DESCRIPTOR.fields_by_name["graph"].number
 TENSOR_ROUTE = route_through(
     pb.ModelProto,
     {

@@ -1,6 +1,6 @@
 """Reading nodes and their attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from sdgraph.core import limits
@@ -38,8 +38,13 @@ class NodeReader:
         self._writable = writable
         self._plain: dict[tuple[bytes, str, str], Attribute] = {}
 
-    def take(self, holder: Message, tensors: dict[str, Tensor]) -> list[NodeRecord]:
-        """Move the nodes out of a graph or a function. Constants' payloads are added to `tensors`."""
+    def take(
+        self, holder: Message, tensors: dict[str, Tensor], rows: Sequence[int] = ()
+    ) -> list[NodeRecord]:
+        """Move the nodes out of a graph or a function. Constants' payloads are added to `tensors`.
+
+        If they are only some of a graph's nodes, `rows` has their places, for messages.
+        """
         limits.enforce("the number of nodes", len(holder.node), limits.MAX_NODES)
         records = []
         for node in holder.node:
@@ -47,7 +52,9 @@ class NodeReader:
             try:
                 records.append(self._record(node, name, op, tensors))
             except Error as error:
-                raise name_error(error, node_label(name, op, len(records))) from None
+                raise name_error(
+                    error, node_label(name, op, rows[len(records)] if rows else len(records))
+                ) from None
         holder.ClearField("node")
         return records
 

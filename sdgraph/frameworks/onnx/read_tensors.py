@@ -11,10 +11,10 @@ from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import wire
 from sdgraph.encodings.protobuf.messages import Message, parse
-from sdgraph.encodings.protobuf.payload_fields import Located, TensorCutter
+from sdgraph.encodings.protobuf.payload_fields import Located, Spans, TensorCutter
 from sdgraph.frameworks.onnx.digested_tensor import DigestedTensor
 from sdgraph.frameworks.onnx.dtypes import BY_CODE, DataType
-from sdgraph.frameworks.onnx.messages import IN_MEMORY, TENSOR_ROUTE, pb, require_text
+from sdgraph.frameworks.onnx.messages import GRAPH_FIELD, IN_MEMORY, TENSOR_ROUTE, pb, require_text
 from sdgraph.frameworks.onnx.typed_fields import FIELD_NUMBERS, read_typed
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.side_files import MissingTensor
@@ -35,8 +35,22 @@ _TENSOR_PATTERN = re.compile(rb"J|\xa0\x01[\x04\x05]|location")
 
 def read_skeleton(file: ByteSource) -> tuple[Message, TensorCutter]:
     """Parse the ModelProto, with a stand-in for each tensor."""
-    cutter = TensorCutter(file, pb.TensorProto, _PAYLOADS, "string_data")
+    cutter = tensor_cutter(file)
     return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_PATTERN), cutter
+
+
+def tensor_cutter(file: ByteSource) -> TensorCutter:
+    return TensorCutter(file, pb.TensorProto, _PAYLOADS, "string_data")
+
+
+def parse_model_fields(cutter: TensorCutter, spans: Spans) -> Message:
+    """Parse the fields of the ModelProto that lie in these ranges of the file."""
+    return cutter.parse(pb.ModelProto, TENSOR_ROUTE, _TENSOR_PATTERN, spans)
+
+
+def parse_graph_fields(cutter: TensorCutter, spans: Spans) -> Message:
+    """Parse the fields of a GraphProto that lie in these ranges of the file."""
+    return cutter.parse(pb.GraphProto, TENSOR_ROUTE[GRAPH_FIELD] or {}, _TENSOR_PATTERN, spans)
 
 
 def _name_in(located: Located) -> bytes | None:

@@ -5,13 +5,14 @@ Each message is taken apart: what the graph has a place for moves there, and the
 
 import weakref
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, naming
 from sdgraph.core.graph import Graph, graph_from
 from sdgraph.core.names import UniqueNames
+from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import tag_residue
@@ -26,8 +27,8 @@ from sdgraph.storage.side_files import SideFiles
 from sdgraph.storage.source import Source
 
 
-def read(source: Source) -> Content:
-    """Read an ONNX model. Its weights stay views of its files."""
+def read_whole(source: Source) -> Content:
+    """Read all of an ONNX model's messages. Its weights stay views of its files."""
     model, cutter = read_skeleton(source.file)
     if not model.HasField("graph"):
         raise FormatError("has no graph; the file may be cut short")
@@ -62,6 +63,13 @@ class GraphReader:
         residue.model_rest.CopyFrom(model)
         residue.model_rest.SetInParent()
         return _with_residue(content, residue)
+
+    def nodes(
+        self, graph: Message, tensors: dict[str, Tensor], rows: Sequence[int]
+    ) -> list[NodeRecord]:
+        """Return some nodes of the main graph. Their Constants' payloads are added to `tensors`."""
+        self._depth = 0
+        return self._nodes.take(graph, tensors, rows)
 
     def _nested(self, graph: Message) -> Graph:
         self._depth += 1

@@ -1,50 +1,24 @@
 """The JSON header of a safetensors file."""
 
 import json
-import math
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 from sdgraph.core import limits
-from sdgraph.core.elements import ELEMENTS, Element
 from sdgraph.core.errors import Error, FormatError, UnsupportedError, naming
 from sdgraph.core.payload import encode_text
 from sdgraph.core.problems import Report
-from sdgraph.core.shapes import Shape, checked_shape
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.json_text import parse_json
+from sdgraph.frameworks.safetensors.dtypes import CODES, METADATA, Entry, tensor_type
 from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.tensor_views import size_error
 
-_METADATA = "__metadata__"
-_ELEMENTS = {
-    code: ELEMENTS[name]
-    for code, name in {
-        "BOOL": "bool",
-        **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-        **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-        **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-        "BF16": "bfloat16",
-        "C64": "complex64",
-        "F8_E5M2": "float8_e5m2",
-        "F8_E4M3": "float8_e4m3fn",
-        "F8_E8M0": "float8_e8m0fnu",
-        "F8_E4M3FNUZ": "float8_e4m3fnuz",
-        "F8_E5M2FNUZ": "float8_e5m2fnuz",
-        "F6_E2M3": "float6_e2m3fn",
-        "F6_E3M2": "float6_e3m2fn",
-        "F4": "float4_e2m1fn",
-    }.items()
-}
-_CODES = {element: code for code, element in _ELEMENTS.items()}
+# From this size on, the faster reader is worth its import.
+LARGE_HEADER_BYTES = 100_000
 
 
-# A tensor's offset, size, element type and shape, as `raw_tensor` takes them.
-Entry = tuple[int, int, Element, Shape]
-
-
-def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dict[str, str]]:
+def read_header(file: ByteSource, report: Report) -> tuple[Mapping[str, Entry], dict[str, str]]:
     """Return the tensors' entries and the metadata. The tensors must fill the file exactly."""
     size = int.from_bytes(file.read(0, 8), "little")
     if 8 + size > file.size:
@@ -52,15 +26,16 @@ def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dic
             f"is cut short: it has {file.size:,} bytes, but its header alone {size:,}"
         )
     limits.enforce("the size of the header", size, limits.MAX_HEADER_BYTES)
+    if size >= LARGE_HEADER_BYTES:
+        from sdgraph.frameworks.safetensors.large_header import read_sound_header
+
+        if found := read_sound_header(file.view(8, size), 8 + size, file.size):
+            return found[0], _checked_metadata(found[1])
     with naming("its header"):
         header = parse_json(file.view(8, size))
         if not isinstance(header, dict):
             raise FormatError("is not a JSON object")
-    metadata = header.pop(_METADATA, None)
-    metadata = {} if metadata is None else metadata
-    if not isinstance(metadata, dict) or not all(type(text) is str for text in metadata.values()):
-        raise FormatError(f"its {_METADATA} does not map strings to strings")
-    entries = {}
+    metadata, entries = _checked_metadata(header.pop(METADATA, None)), {}
     for name, fields in header.items():
         try:
             entries[name] = _entry(fields, 8 + size)
@@ -71,12 +46,19 @@ def read_header(file: ByteSource, report: Report) -> tuple[dict[str, Entry], dic
     return entries, metadata
 
 
+def _checked_metadata(metadata: object) -> dict[str, str]:
+    metadata = {} if metadata is None else metadata
+    if not isinstance(metadata, dict) or not all(type(text) is str for text in metadata.values()):
+        raise FormatError(f"its {METADATA} does not map strings to strings")
+    return metadata
+
+
 def _entry(fields: Any, data_start: int) -> Entry:
     try:
         dims, (start, stop) = fields["shape"], fields["data_offsets"]
         if not (type(start) is type(stop) is int and type(dims) is list):
             raise TypeError
-        element, shape, needed = _tensor_type(fields["dtype"], *dims)
+        element, shape, needed = tensor_type(fields["dtype"], *dims)
     except (TypeError, KeyError, ValueError):
         raise FormatError("needs a dtype, a shape and two data_offsets") from None
     if not 0 <= start <= stop < 1 << 63:
@@ -84,16 +66,6 @@ def _entry(fields: Any, data_start: int) -> Entry:
     if stop - start != needed:
         raise size_error(stop - start, element, shape, needed)
     return data_start + start, needed, element, shape
-
-
-@lru_cache(256, typed=True)
-def _tensor_type(code: object, *dims: int) -> tuple[Element, Shape, int]:
-    if type(code) is not str or not all(type(dim) is int for dim in dims):
-        raise TypeError
-    if code not in _ELEMENTS:
-        raise UnsupportedError(f"its dtype {code!r:.80} is not one that sdgraph knows")
-    shape = checked_shape(dims)
-    return _ELEMENTS[code], shape, _ELEMENTS[code].nbytes(math.prod(shape))
 
 
 def _require_contiguous(entries: dict[str, Entry], end: int, file_size: int) -> None:
@@ -128,11 +100,11 @@ def make_header(
             _require_storable(name, tensor)
         span = end, (end := end + tensor.nbytes)
         fields[name] = {
-            "dtype": _CODES[tensor.element],
+            "dtype": CODES[tensor.element],
             "shape": tensor.shape,
             "data_offsets": span,
         }
-    header: dict[str, object] = {_METADATA: dict(metadata)} if metadata else {}
+    header: dict[str, object] = {METADATA: dict(metadata)} if metadata else {}
     header |= {name: fields[name] for name in tensors}
     text = encode_text(json.dumps(header, ensure_ascii=False, separators=(",", ":")))
     text += b" " * (-len(text) % 8)
@@ -141,9 +113,9 @@ def make_header(
 
 
 def _require_storable(name: str, tensor: Tensor) -> None:
-    if tensor.element not in _CODES:
+    if tensor.element not in CODES:
         raise UnsupportedError(f"safetensors has no dtype {tensor.element}; a .fb file holds it")
     if tensor.size * tensor.element.bits % 8:
         raise UnsupportedError(f"safetensors needs {tensor.element} elements to fill whole bytes")
-    if name == _METADATA:
+    if name == METADATA:
         raise UnsupportedError("safetensors keeps this name for itself")

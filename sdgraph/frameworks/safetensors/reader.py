@@ -1,14 +1,12 @@
 """Reading a safetensors file, or all the shards that an index names."""
 
-from collections.abc import Iterator, Mapping
-
 from sdgraph.core.content import Content
 from sdgraph.core.errors import FormatError, naming
+from sdgraph.core.on_demand import OnDemand
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.shard_index import read_index
-from sdgraph.frameworks.safetensors.header import Entry, read_header
+from sdgraph.frameworks.safetensors.header import read_header
 from sdgraph.frameworks.safetensors.recognise import is_index
-from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.side_files import SideFiles
 from sdgraph.storage.source import Source
 from sdgraph.storage.tensor_views import raw_tensor
@@ -19,27 +17,9 @@ def read(source: Source) -> Content:
     if is_index(source.sample):
         return _read_shards(source)
     entries, metadata = read_header(source.file, source.report)
-    return Content(tensors=_Tensors(source.file, entries), metadata=metadata)
-
-
-class _Tensors(Mapping[str, Tensor]):
-    """The tensors of one file. Each is made when it is first asked for."""
-
-    def __init__(self, file: ByteSource, entries: dict[str, Entry]) -> None:
-        self._file = file
-        self._entries = entries
-        self._made: dict[str, Tensor] = {}
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name not in self._made:
-            self._made[name] = raw_tensor(self._file, *self._entries[name])
-        return self._made[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+    file = source.file
+    tensors = OnDemand(entries, lambda name: raw_tensor(file, *entries[name]))
+    return Content(tensors=tensors, metadata=metadata)
 
 
 def _read_shards(source: Source) -> Content:
