@@ -23,6 +23,7 @@ SUITES = (
     "programs",
     "to_tflite",
     "changes",
+    "growth",
 )
 
 if __name__ == "__main__":

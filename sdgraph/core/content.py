@@ -97,6 +97,20 @@ class Content:
             return Value(tensor.element, tensor.shape, layout)
         return Value(tensor.element, tensor.shape, encoding)
 
+    def is_input(self, name: str | None) -> bool:
+        return name in self._as_set("inputs")
+
+    def is_output(self, name: str | None) -> bool:
+        return name in self._as_set("outputs")
+
+    def _as_set(self, field: str) -> frozenset[str]:
+        """Return a tuple of names as a set, which is kept for as long as the field is not set again."""
+        names, kept = getattr(self, field), vars(self).get(key := f"_set_of_{field}")
+        if kept is None or kept[0] is not names:
+            kept = vars(self)[key] = names, frozenset(names)
+        found: frozenset[str] = kept[1]
+        return found
+
     def stored_names(self) -> Iterable[str]:
         """Return the values whose data the model stores: tensors, and sequences in the residue."""
         sequences = self.residue.get("sequences", ()) if isinstance(self.residue, dict) else ()

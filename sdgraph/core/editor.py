@@ -118,7 +118,7 @@ def remove_unneeded(
         nodes=RecordTable(kept),
         tensors={name: content.tensors[name] for name in content.tensors if name in used},
         declared={name: content.declared[name] for name in content.declared if name in used},
-        inputs=(*inputs, *(name for name in content.inputs if name in used and name not in inputs)),
+        inputs=(*inputs, *filter(used.difference(inputs).__contains__, content.inputs)),
         outputs=outputs,
     )
 

@@ -27,7 +27,7 @@ class Graph(NestedGraph):
     Nodes may be in any order and may form cycles. A nested graph may read its outer graphs' values.
     """
 
-    __slots__ = ("__weakref__", "_index", "_is_as_opened", "_open_content", "_origin")
+    __slots__ = ("__weakref__", "_index", "_is_as_opened", "_open_content", "_origin", "_reads")
 
     def __init__(
         self,
@@ -196,7 +196,10 @@ class Graph(NestedGraph):
         return graph_from, (self._content,)
 
     def _outer_reads(self, depth: int) -> Iterator[str]:
-        return outer_reads(self._content, depth)
+        # Without this, a graph would be walked once for each level above it.
+        if not hasattr(self, "_reads"):
+            self._reads: tuple[str, ...] = tuple(dict.fromkeys(outer_reads(self._content, depth)))
+        return iter(self._reads)
 
     def _with_content(self, change: Callable[[Content], Content]) -> "Graph":
         return graph_from(change(self._content))

@@ -101,7 +101,7 @@ def convert(
                 content = _in_dialect(content, dialect, opset, backend, numbers)
             elif not holds_weights:
                 content = with_new_numbers(content, changes)
-            if lost := [name for name in wanted if name not in content.outputs]:
+            if lost := [name for name in wanted if not content.is_output(name)]:
                 raise UnsupportedError(
                     f"{some_of(lost)} cannot be an output in {dialect}; leave it out of --output"
                 )

@@ -31,12 +31,13 @@ def with_given_types(
     own = set(whole.inputs)
     cuts = [name for name in part.inputs if name not in own]
     shapes, dtypes = _moved_to_cuts(whole, part, cuts, shapes, dtypes)
+    inputs, outputs = set(part.inputs), set(part.outputs)
     of_outputs = {
         given_name: name
         for given_name in shapes
         if dialect == HUB
-        and value_named(part, given_name, part.inputs) not in part.inputs
-        and (name := value_named(part, given_name, part.outputs)) in part.outputs
+        and not part.is_input(value_named(part, given_name, inputs))
+        and part.is_output(name := value_named(part, given_name, outputs))
     }
     of_inputs = {name: shape for name, shape in shapes.items() if name not in of_outputs}
     typed = by_input(part, "dtypes", dtypes)
@@ -81,8 +82,9 @@ def _moved_to_cuts(
     ) -> dict[str, T]:
         early, kept = _for_inputs(front, given), _for_inputs(part, given)
         result = {n: item for n, item in given.items() if n in kept or n not in early}
-        named = {value_named(part, name, part.inputs) for name in kept}
-        sources = (value_named(front, name, front.inputs) for name in early)
+        inputs, early_inputs = set(part.inputs), set(front.inputs)
+        named = {value_named(part, name, inputs) for name in kept}
+        sources = (value_named(front, name, early_inputs) for name in early)
         reached = dependents(front.nodes.records(), sources) - named
         for name in filter(reached.__contains__, computed):
             if (item := at_cut(front.type_of(name))) is None:

@@ -201,5 +201,5 @@ def _unknown_shapes(content: Content, inputs: list[str]) -> Iterator[str]:
         for name in affected.intersection(node.outputs):
             shape = content.type_of(name).shape
             is_sized = shape is not None and _are_sizes(shape)
-            if (name in read and not is_sized) or (shape is None and name in content.outputs):
+            if (name in read and not is_sized) or (shape is None and content.is_output(name)):
                 yield f"{label}: the shape of its result cannot be inferred, so nothing shows it fits"

@@ -108,7 +108,7 @@ def _input_types(content: Content, changed: list[NodeRecord], edit: Edit) -> dic
     for node in edited:
         name, value = node.outputs[0], dialect.input_type(content, node)
         old = before.get(node.outputs)
-        if old and value != dialect.input_type(content, old) and name in content.inputs:
+        if old and value != dialect.input_type(content, old) and content.is_input(name):
             types[name] = value
     return {name: value for name, value in types.items() if name not in edit.stated}
 

@@ -40,9 +40,9 @@ def run(content: Content, feeds: dict[str, Array]) -> dict[str, Array]:
     weights = {
         name: np.require(checked_array(tensor), requirements=["C", "A"])
         for name, tensor in tensors.items()
-        if tensor.nbytes >= _LARGE and tensor.element.bits >= 8 and name not in content.outputs
+        if tensor.nbytes >= _LARGE and tensor.element.bits >= 8 and not content.is_output(name)
     }
-    feeds = {name: array for name, array in feeds.items() if name in content.inputs}
+    feeds = {name: array for name, array in feeds.items() if content.is_input(name)}
     content = content.changed(
         nodes=RecordTable(nodes),
         tensors={name: tensor for name, tensor in tensors.items() if name not in weights},

@@ -109,7 +109,7 @@ class Picture:
         outer: MutableMapping[str, Edge],
     ) -> MutableMapping[str, Edge]:
         """Return the edges that the graph can read, by name, including those of `outer`."""
-        stored = {name for name in content.tensors if name not in content.inputs}
+        stored = {name for name in content.tensors if not content.is_input(name)}
         stored.update(n.outputs[0] for n in nodes if n.inputs and self._is_placeholder(content, n))
         own = chain(content.inputs, content.tensors, *(node.outputs for node in nodes))
         dangling = (n for n in chain(content.outputs, *(n.inputs for n in nodes)) if n not in outer)
@@ -124,10 +124,10 @@ class Picture:
         if len(node.outputs) != 1 or node.after:
             return False
         if node.op in self.dialect.data_ops:
-            return len(node.inputs) == 1 and node.inputs[0] not in content.inputs
+            return len(node.inputs) == 1 and not content.is_input(node.inputs[0])
         is_source = node.op in (*self.dialect.constant_ops, *self.dialect.input_ops)
         name = node.outputs[0]
-        return is_source and not node.inputs and (name in content.tensors or name in content.inputs)
+        return is_source and not node.inputs and (name in content.tensors or content.is_input(name))
 
     def _argument_names(self, node: NodeRecord) -> list[str]:
         op = self._ops.get(node.op)

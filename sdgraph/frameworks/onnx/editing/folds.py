@@ -74,9 +74,9 @@ class Folds:
                 needed.update(values_read(node))
         kept = []
         for node, found, size in zip(nodes, results, sizes, strict=True):
-            freed = [name for name in set(node.inputs) - needed if name in self.tensors] * bool(
-                size
-            )
+            freed = [
+                name for name in set(node.inputs) if name not in needed and name in self.tensors
+            ] * bool(size)
             shares = (_tensor_size(n, self.tensors[n]) * size // demand[n] for n in freed)
             growth = size - _node_size(node) - sum(shares)
             if size and growth <= max(0, min(self._spare, _MOST_GROWTH)):

@@ -201,7 +201,7 @@ class SameDiff(Target):
         content = _Assembler(SAMEDIFF, "identity", names).content(inputs, steps, outputs)
         # Only placeholders have shapes. A symbol is an open dim.
         content.declared = {
-            name: value if name in content.inputs else Value(element_in(value))
+            name: value if content.is_input(name) else Value(element_in(value))
             for name, value in content.declared.items()
         }
         if sum(tensor.nbytes for tensor in content.tensors.values()) >= MAX_OFFSET - (64 << 20):

@@ -364,7 +364,7 @@ class Smaug(Target):
     def assemble(
         self, inputs: list[Ref], outputs: dict[str, Ref], names: Collection[str], failures: Failures
     ) -> Content:
-        ends = {}
+        ends, input_names = {}, {ref.name for ref in inputs}
         for name, ref in outputs.items():
             self.source.name = name
             ends[name] = self.stored(ref)
@@ -384,7 +384,7 @@ class Smaug(Target):
                     self.node("Reshape", [ref], ref.static),
                     "" if ref.name == name else ref.name,
                 )
-                ends[name].name = name if name not in (r.name for r in inputs) else f"{name}/copy"
+                ends[name].name = name if name not in input_names else f"{name}/copy"
         fed = [self._inputs[ref] for ref in inputs if self._inputs[ref] in read]
         if unused := [ref.name for ref in inputs if self._inputs[ref] not in read]:
             self.warnings[f"input {some_of(unused)} is not needed, and was left out"] = []
@@ -393,7 +393,8 @@ class Smaug(Target):
                 "SMV computes in float16, so inputs, weights and results are rounded to that"
             ] = []
         steps = schedule(list(ends.values()), self.most_steps)
-        steps.sort(key=lambda step: fed.index(step.input(0)) if step.input(0) in fed else len(fed))
+        places = {ref: place for place, ref in enumerate(fed)}
+        steps.sort(key=lambda step: places.get(step.input(0), len(fed)))
         content = SmaugAssembler(names, steps).content(
             fed, steps, {ref.name: ref for ref in ends.values()}
         )

@@ -38,7 +38,7 @@ def frontend(content: Content, wanted: Collection[str]) -> Frontend:
     require(backend in BACKENDS, f"its backend {backend!r} is not one of SMAUG's")
     stored = (name for node in nodes if node.op == "Data" for name in node.inputs)
     if missing := [
-        name for name in stored if name not in content.tensors and name not in content.inputs
+        name for name in stored if name not in content.tensors and not content.is_input(name)
     ]:
         raise UnsupportedError(
             f"it has no weights, such as {missing[0]!r}; name their file with --params"
