@@ -49,13 +49,15 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-# The lowest versions that pyproject.toml allows, and the newest Python that conda-forge has.
+# The lowest versions that pyproject.toml allows, beside a TensorFlow that needs old ones.
 test-oldest: | $(BIN)/python
 	$(BIN)/python -m venv .tools/oldest
-	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z_]+>=[0-9.]+' \
+	sed -n '/^dependencies/,/^test =/p' pyproject.toml | grep -oE '[a-z0-9_-]+>=[0-9.]+' \
 		| sed 's/>=/==/' > .tools/oldest/constraints.txt
-	.tools/oldest/bin/pip install --quiet -c .tools/oldest/constraints.txt -e '.[test]'
-	.tools/oldest/bin/pytest -q
+	.tools/oldest/bin/pip install --quiet --no-compile -c .tools/oldest/constraints.txt \
+		-e '.[dask,test]' tensorflow-cpu==2.18.1
+	.tools/oldest/bin/pytest -q -n auto --dist worksteal
+	.tools/oldest/bin/pytest -q tests/real/test_beside_tensorflow.py tests/real/test_dask.py
 
 .tools/newest/bin/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/newest -c conda-forge python pip

@@ -27,7 +27,7 @@ _TF2ONNX = "from tf2onnx.convert import main; main()"
 
 def measure(folder: Path, table: Table) -> None:
     table.start("TensorFlow to ONNX")
-    for name, label, at_least in (("Small", "a small CNN", 2.5), ("ResNet50", "ResNet50", 5)):
+    for name, label, at_least in (("Small", "a small CNN", 6), ("ResNet50", "ResNet50", 5)):
         source = keras_model("frozen", name, folder / f"{name}.pb")
         flags = "--graphdef", source, "--inputs", "x:0", "--outputs", "Identity:0"
         compare_commands(table, label, "TensorFlow", source, flags, at_least)

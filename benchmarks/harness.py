@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 Work = Callable[[], object]
@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COMMAND = str(Path(sys.executable).with_name("sdgraph"))
 # It has the real frameworks, and sdgraph too.
 REAL_PYTHON = ROOT / ".tools/real/bin/python"
+REPEATS = 10
 
 
 def median_times(*works: Work, rounds: int = 9, before: Work = lambda: None) -> list[float]:
@@ -28,6 +29,12 @@ def median_times(*works: Work, rounds: int = 9, before: Work = lambda: None) -> 
             work()
             seconds.append(time.perf_counter() - start)
     return [statistics.median(seconds[1:]) for seconds in times]
+
+
+def repeated(work: Work) -> None:
+    """Do the work several times in a row, so that most find the processor's caches warm."""
+    for _ in range(REPEATS):
+        work()
 
 
 def run(*command: object) -> str:
@@ -60,8 +67,6 @@ class Table:
     """Prints a row of Markdown for each result, as it comes."""
 
     missed: int = 0
-    # For the chart: the work, the peer and the ratio of each speed that has a target.
-    headlines: list[tuple[str, str, float]] = field(default_factory=list)
 
     def start(self, title: str) -> None:
         print(
@@ -77,9 +82,8 @@ class Table:
             flush=True,
         )
 
-    def faster(self, work: str, ours: float, peer: str, theirs: float, at_least: float = 0) -> None:
+    def faster(self, work: str, ours: float, peer: str, theirs: float, at_least: float = 1) -> None:
         ratio = theirs / ours
-        self.headlines += [(work, peer, ratio)] if at_least else []
         result = f"{_times(ratio)} as fast" if ratio >= 1 else f"**{_times(1 / ratio)} slower**"
         target = f"at least {at_least:g}x" if at_least else ""
         self.row(
@@ -104,6 +108,11 @@ class Table:
             f"at most {at_most:g}x",
             ratio <= at_most,
         )
+
+    def floor(self, work: str, ours: float, bare: str, least: float) -> None:
+        """Add a row beside the bare system call or copy, which no library can beat."""
+        beside = f"floor, {bare}: {duration(least)}"
+        self.row(work, duration(ours), beside, f"{_times(ours / least)} of that")
 
     def memory(self, work: str, ours: int, limit: int, peer: str = "") -> None:
         self.row(work, mebibytes(ours), peer, "", f"under {mebibytes(limit)}", ours < limit)

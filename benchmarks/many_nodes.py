@@ -1,5 +1,7 @@
 """Reading and writing graphs of many nodes."""
 
+import shutil
+import statistics
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -7,12 +9,18 @@ from pathlib import Path
 
 import onnx
 import synthetic
-from harness import COMMAND, ROOT, Table, Work, mebibytes, median_times, peak_memory, run
+from harness import COMMAND, ROOT, Table, median_times, peak_memory, run
 
 import sdgraph
-from sdgraph.fb.generated.FlatGraph import FlatGraph
 
 COUNT = 100_000
+FIRST_RELEASE = "3f2a81b"
+_TIME_SAVING = f"""import pathlib, sys
+sys.path[:0] = sys.argv[1], {str(ROOT / "benchmarks")!r}
+import harness, sdgraph, synthetic
+assert sdgraph.__file__.startswith(sys.argv[1])
+graph, path = synthetic.as_graph({COUNT}), pathlib.Path(sys.argv[2])
+print(*harness.median_times(lambda: sdgraph.save(graph, path), rounds=3, before=path.unlink))"""
 
 
 def walk(path: Path) -> None:
@@ -30,61 +38,79 @@ def walk_onnx(model: onnx.ModelProto) -> None:
         _ = node.name, node.op_type, list(node.input)
 
 
-def walk_with_classes(path: Path) -> None:
-    """Inputs stay ids here. Turning them into names, as sdgraph does, would take longer still."""
-    graph = FlatGraph.GetRootAs(path.read_bytes())
-    for row in range(graph.NodesLength()):
-        node = graph.Nodes(row)
-        pairs = map(node.InputPaired, range(node.InputPairedLength()))
-        _ = node.Name().decode(), node.OpName().decode(), [(p.First(), p.Second()) for p in pairs]
-
-
 def reading(folder: Path, table: Table) -> None:
     fb, model = folder / "net.fb", folder / "net.onnx"
     sdgraph.save(synthetic.as_graph(COUNT), fb)
     onnx.save(synthetic.as_onnx(COUNT), model)
 
-    ours, classes = median_times(lambda: walk(fb), lambda: walk_with_classes(fb), rounds=3)
-    table.faster("Walk 100,000 nodes", ours, "flatc's classes", classes, 8)
+    stored, direct, fastest, usual = median_times(
+        lambda: walk(fb),
+        lambda: walk(model),
+        lambda: walk_onnx(parse_onnx(model)),
+        lambda: walk_onnx(onnx.load(model)),
+        rounds=21,
+    )
+    table.faster("Walk the nodes of a .fb", stored, "onnx", fastest, 1.5)
+    table.faster("Walk the nodes of the .onnx", direct, "onnx", fastest, 0.7)
+    table.faster("The same", direct, "onnx.load with its defaults", usual)
 
-    def compare(work: str, ours: Work, peer: str, then: Callable, at_least: float) -> None:
-        times = median_times(ours, lambda: then(onnx.load(model)), lambda: then(parse_onnx(model)))
-        table.faster(work, times[0], f"onnx.load{peer}", times[1], at_least)
-        table.faster(work, times[0], "the same with load_external_data=False", times[2])
+    def compare(work: str, ours: Callable, theirs: Callable, at_least: float) -> None:
+        times = median_times(
+            lambda: ours(sdgraph.open(fb)),
+            lambda: ours(sdgraph.open(model)),
+            lambda: theirs(parse_onnx(model).graph.node),
+        )
+        table.faster(f"{work} of a .fb", times[0], "onnx", times[2], at_least)
+        table.faster(f"{work} of the .onnx", times[1], "onnx", times[2])
 
-    compare("Walk 100,000 nodes", lambda: walk(fb), " and the same walk", walk_onnx, 1.2)
     compare(
-        "Open and count 100,000 ops",
-        lambda: sdgraph.open(fb).op_counts(),
-        " and a Counter",
-        lambda loaded: Counter(node.op_type for node in loaded.graph.node),
+        "Open and count the ops",
+        sdgraph.Graph.op_counts,
+        lambda nodes: Counter(node.op_type for node in nodes),
         20,
     )
-    ours, theirs = median_times(
-        lambda: sdgraph.check(fb), lambda: onnx.checker.check_model(onnx.load(model)), rounds=5
-    )
-    table.faster("Check 100,000 nodes", ours, "onnx.load and onnx.checker", theirs, 1)
-    ours, theirs = median_times(lambda: walk(model), lambda: walk_onnx(onnx.load(model)), rounds=3)
-    table.faster("Read every node of the .onnx file", ours, "onnx.load and the same walk", theirs)
+    middle = f"block{COUNT // 10}/Mul"
     compare(
-        "Open and find one node of 100,000",
-        lambda: sdgraph.open(fb).node("block12345/Mul").op,
-        "",
-        id,
-        100,
+        "Open and find the middle node",
+        lambda graph: graph.node(middle).op,
+        lambda nodes: next(node for node in nodes if node.name == middle).op_type,
+        20,
     )
+    # `check` infers the types too, which onnx does only in its full check.
+    stored, direct, theirs = median_times(
+        lambda: sdgraph.check(fb),
+        lambda: sdgraph.check(model),
+        lambda: onnx.checker.check_model(model, full_check=True),
+        rounds=5,
+    )
+    table.faster("Check a .fb", stored, "onnx's full check", theirs)
+    table.faster("Check the .onnx", direct, "onnx's full check", theirs)
 
 
 def writing(folder: Path, table: Table) -> None:
     target = folder / "written.fb"
     graph, specs = synthetic.as_graph(COUNT), list(synthetic.node_specs(COUNT))
-    ours, theirs = median_times(
+    sdgraph.save(graph, target)
+    data = target.read_bytes()
+    ours, theirs, least = median_times(
         lambda: sdgraph.save(graph, target),
         lambda: target.write_bytes(synthetic.with_builder(specs)),
+        lambda: target.write_bytes(data),
         rounds=3,
         before=lambda: target.unlink(missing_ok=True),
     )
-    table.faster("Save 100,000 nodes", ours, "flatbuffers.Builder", theirs, 8)
+    table.faster("Save them as a .fb", ours, "flatbuffers.Builder", theirs, 8)
+    table.floor("The same", ours, "writing its bytes", least)
+
+    archive, release = folder / "release.zip", folder / "release"
+    run("git", "-C", ROOT, "archive", "--output", archive, FIRST_RELEASE, "sdgraph")
+    shutil.unpack_archive(archive, release)
+    turns = [
+        [float(run(sys.executable, "-c", _TIME_SAVING, code, target)) for code in (ROOT, release)]
+        for _ in range(7)
+    ]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    table.faster("The same", ours, "sdgraph's first release", theirs, 2)
 
 
 def scaling(folder: Path, table: Table) -> None:
@@ -99,17 +125,12 @@ def scaling(folder: Path, table: Table) -> None:
     times = median_times(lambda: walk(large), lambda: walk(small), rounds=5)
     table.within("Read a million nodes", times[0], "100,000", times[1], 13)
 
-    idle = peak_memory("import sdgraph")
     for work, code in (
         ("read", "for n in sdgraph.open(sys.argv[1]).nodes: n.name, n.op, n.inputs"),
         ("read and save", "sdgraph.convert(sys.argv[1], sys.argv[2])"),
     ):
-        used = [
-            peak_memory(f"import sdgraph\n{code}", path, target) - idle for path in (large, small)
-        ]
-        table.within(
-            f"Memory to {work} a million nodes", used[0], "100,000", used[1], 13, mebibytes
-        )
+        used = peak_memory(f"import sdgraph\n{code}", large, target)
+        table.memory(f"Peak memory to {work} a million nodes", used, 500 << 20)
 
 
 def starting(folder: Path, table: Table) -> None:

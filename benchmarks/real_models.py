@@ -3,15 +3,24 @@
 import mmap
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
-import gguf
 import numpy as np
 import onnx
-import onnx_ir
 import xxhash
-from harness import Table, command_memory, mebibytes, median_times, peak_memory, run
+from harness import (
+    REPEATS,
+    Table,
+    command_memory,
+    mebibytes,
+    median_times,
+    peak_memory,
+    repeated,
+    run,
+)
 from huggingface_hub import hf_hub_download
+from many_nodes import parse_onnx
 from onnx import numpy_helper
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -43,32 +52,27 @@ def kokoro(folder: Path, table: Table) -> None:
     name = list(sdgraph.open(stored).tensors)[300]
 
     def with_onnx() -> np.ndarray:
-        weights = onnx.load(model).graph.initializer
+        weights = parse_onnx(model).graph.initializer
         return numpy_helper.to_array(next(tensor for tensor in weights if tensor.name == name))
 
-    ours, direct, theirs, ir = median_times(
+    ours, direct, theirs = median_times(
         lambda: sdgraph.open(stored).tensors[name],
         lambda: sdgraph.open(model).tensors[name],
         with_onnx,
-        lambda: onnx_ir.load(model).graph.initializers[name].const_value.numpy(),
-        rounds=5,
     )
-    table.faster(
-        "Open Kokoro's .fb and get one weight", ours, "onnx.load and to_array", theirs, 200
-    )
-    table.faster("The same from the .onnx file", direct, "onnx.load and to_array", theirs)
-    table.faster("The same from the .onnx file", direct, "onnx-ir", ir)
+    table.faster("Open Kokoro's .onnx and get one weight", direct, "onnx", theirs, 15)
+    table.faster("The same from a .fb", ours, "onnx", theirs, 200)
 
     ours, back, theirs = median_times(
         lambda: sdgraph.convert(model, folder / "written.fb"),
         lambda: sdgraph.convert(stored, folder / "written.onnx"),
-        lambda: onnx.save(onnx.load(model), folder / "written.onnx"),
+        lambda: onnx.save(parse_onnx(model), folder / "written.onnx"),
         rounds=5,
         before=lambda: emptied(folder),
     )
-    table.faster("Convert Kokoro to .fb", ours, "onnx.load and onnx.save", theirs, 3)
-    table.faster("Convert it back to ONNX", back, "onnx.load and onnx.save", theirs)
-    code = "import onnx; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
+    table.faster("Convert Kokoro to .fb", ours, "onnx, loading and saving", theirs, 3)
+    table.faster("Convert it back to ONNX", back, "onnx, loading and saving", theirs)
+    code = "import onnx; onnx.save(onnx.load(sys.argv[1], load_external_data=False), sys.argv[2])"
     peer = f"onnx: {mebibytes(peak_memory(code, model, folder / 'written.onnx'))}"
     used = command_memory("convert", model, folder / "written.fb")
     table.memory("Peak memory of `sdgraph convert` on Kokoro", used, 200 << 20, peer)
@@ -80,23 +84,30 @@ def many_tensors(folder: Path, table: Table) -> None:
     save_file(arrays, folder / "many.safetensors")
     sdgraph.save(arrays, folder / "many.fb")
     name = "layers.12345.weight"
-    ours, direct, theirs = median_times(
-        lambda: sdgraph.open(folder / "many.fb").tensors[name],
-        lambda: sdgraph.open(folder / "many.safetensors").tensors[name],
-        lambda: safe_open(folder / "many.safetensors", "np").get_tensor(name),
+
+    def stored() -> np.ndarray:
+        return sdgraph.open(folder / "many.fb").tensors[name]
+
+    def peer() -> np.ndarray:
+        return safe_open(folder / "many.safetensors", "np").get_tensor(name)
+
+    def mapping() -> np.ndarray:
+        descriptor = os.open(folder / "many.fb", os.O_RDONLY)
+        data = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        os.close(descriptor)
+        return np.frombuffer(data, np.float32, 256, 64 * data[0])
+
+    direct, theirs = median_times(
+        lambda: sdgraph.open(folder / "many.safetensors").tensors[name], peer, rounds=31
     )
-    table.faster("Open a .fb of 20,000 tensors and get one", ours, "safetensors", theirs, 20)
-    table.faster("The same from the .safetensors file", direct, "safetensors", theirs)
-
-
-def write_gguf(arrays: dict[str, np.ndarray], path: Path) -> None:
-    writer = gguf.GGUFWriter(path, "gpt2")
-    for name, array in arrays.items():
-        writer.add_tensor(name, array)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    table.faster("Open 20,000 tensors in .safetensors and get one", direct, "safetensors", theirs)
+    ours, theirs, least, _ = median_times(stored, peer, mapping, peer, rounds=31)
+    table.faster("The same from a .fb", ours, "safetensors", theirs, 60)
+    table.floor("The same", ours, "mapping the file", least)
+    ours, theirs = median_times(*(partial(repeated, work) for work in (stored, peer)))
+    table.faster(
+        "The same, with warm processor caches", ours / REPEATS, "safetensors", theirs / REPEATS, 60
+    )
 
 
 def write_plainly(arrays: dict[str, np.ndarray], path: Path) -> None:
@@ -114,28 +125,23 @@ def gpt2(folder: Path, table: Table) -> None:
     model = hf_hub_download("openai-community/gpt2", "model.safetensors")
     (stored,) = sdgraph.convert(model, folder / "gpt2.fb")
     arrays = load_file(model)
-    write_gguf(arrays, folder / "gpt2.gguf")
     os.sync()
 
-    ours, theirs = median_times(
-        lambda: dict(sdgraph.open(stored).tensors),
-        lambda: {
-            tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "gpt2.gguf").tensors
-        },
-        rounds=25,
-    )
-    table.faster("Open GPT-2's .fb and get all tensors", ours, "gguf", theirs, 5)
-    private = int(run(sys.executable, "-c", PRIVATE_MEMORY, stored))
-    table.memory("Private memory to hold and sum them", private, 5_000_000)
-    ours, theirs = median_times(
+    ours, direct, theirs = median_times(
         lambda: [array.sum() for array in sdgraph.open(stored).tensors.values()],
+        lambda: [array.sum() for array in sdgraph.open(model).tensors.values()],
         lambda: [array.sum() for array in load_file(model).values()],
         rounds=5,
     )
-    table.faster("Open it and sum every tensor", ours, "safetensors", theirs)
+    table.faster(
+        "Sum every tensor of GPT-2's .safetensors, in numpy", direct, "safetensors", theirs
+    )
+    table.faster("The same from a .fb", ours, "safetensors", theirs)
+    private = int(run(sys.executable, "-c", PRIVATE_MEMORY, stored))
+    table.memory("Private memory to hold and sum them", private, 5_000_000)
 
     ours, theirs = median_times(lambda: sdgraph.check(stored), lambda: hash_mapped(stored))
-    table.within("Check GPT-2's .fb", ours, "XXH3 over the mapped file", theirs, 1.5)
+    table.within("Check GPT-2's .fb", ours, "floor, XXH3 of the file", theirs, 1.5)
 
     ours, theirs, plain = median_times(
         lambda: sdgraph.save(arrays, folder / "written.fb"),
@@ -145,7 +151,7 @@ def gpt2(folder: Path, table: Table) -> None:
         rounds=25,
     )
     table.faster("Save GPT-2 with checksums", ours, "safetensors", theirs, 1)
-    table.within("Save GPT-2 with checksums", ours, "a plain write", plain, 1.3)
+    table.within("The same", ours, "floor, a plain write", plain, 1.3)
     emptied(folder)
 
 

@@ -1,7 +1,4 @@
-"""Measure sdgraph beside its peers. Usage: run.py [SUITE...]. Exits 1 if a target is missed.
-
-A run of all the suites also draws the README's chart.
-"""
+"""Measure sdgraph beside its peers. Usage: run.py [SUITE...]. Exits 1 if a target is missed."""
 
 import compileall
 import sys
@@ -9,7 +6,6 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import chart
 from harness import ROOT, Table
 
 SUITES = (
@@ -34,6 +30,4 @@ if __name__ == "__main__":
     for suite in sys.argv[1:] or SUITES:
         with tempfile.TemporaryDirectory() as folder:
             import_module(suite).measure(Path(folder), table)
-    if not sys.argv[1:]:
-        (ROOT / "docs/speed.svg").write_text(chart.svg(table.headlines), "utf-8")
     sys.exit(1 if table.missed else 0)

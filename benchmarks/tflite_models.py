@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert import schema_py_generated as flatc
 from converters import compare_commands, keras_model
-from harness import ROOT, Table, Work, median_times
+from harness import ROOT, Table, median_times
 
 import sdgraph
 
 _OPERATORS = 20_000
-_REPEATS = 10
 
 
 def measure(folder: Path, table: Table) -> None:
@@ -24,14 +23,14 @@ def measure(folder: Path, table: Table) -> None:
     }
     for name, source in sources.items():
         graph = sdgraph.open(source)
-        weight = max(graph.tensors, key=lambda tensor: graph.values[tensor].nbytes or 0)
+        # The peer searches from the front, so this is its average case among the weights.
+        floats = [n for n in graph.tensors if graph.values[n].dtype_name == "float32"]
+        weight = floats[len(floats) // 2]
         works = [partial(work, source, weight) for work in (_weight, _weight_by_flatc)]
         np.testing.assert_array_equal(*(work() for work in works))
-        ours, theirs = (t / _REPEATS for t in median_times(*(partial(_repeated, w) for w in works)))
-        label = f"{name} ({source.stat().st_size / 1e6:.0f} MB)"
-        table.faster(f"Open {label} and get one weight", ours, "flatc's object API", theirs, 10)
         ours, theirs = median_times(*works, rounds=31)
-        table.faster("The same once, with the processor's caches cold", ours, "the same", theirs)
+        label = f"{name} ({source.stat().st_size / 1e6:.0f} MB)"
+        table.faster(f"Open {label} and get one weight", ours, "flatc's classes", theirs)
 
     works = [partial(work, _chain(folder / "chain.tflite")) for work in (_walk, _walk_by_flatc)]
     assert works[0]() == works[1]()
@@ -40,11 +39,6 @@ def measure(folder: Path, table: Table) -> None:
 
     for name, source in sources.items():
         compare_commands(table, name, "TFLite", source, ("--tflite", source), 3)
-
-
-def _repeated(work: Work) -> None:
-    for _ in range(_REPEATS):
-        work()
 
 
 def _mapped(path: Path) -> mmap.mmap:
@@ -57,9 +51,13 @@ def _weight(path: Path, name: str) -> np.ndarray:
 
 
 def _weight_by_flatc(path: Path, name: str) -> np.ndarray:
-    model, wanted = flatc.ModelT.InitFromPackedBuf(_mapped(path), 0), name.encode()
-    tensor = next(each for each in model.subgraphs[0].tensors if each.name == wanted)
-    return model.buffers[tensor.buffer].data.view(np.float32).reshape(tensor.shape)
+    model, wanted = flatc.Model.GetRootAs(_mapped(path)), name.encode()
+    subgraph = model.Subgraphs(0)
+    tensors = map(subgraph.Tensors, range(subgraph.TensorsLength()))
+    tensor = next(each for each in tensors if each.Name() == wanted)
+    return (
+        model.Buffers(tensor.Buffer()).DataAsNumpy().view(np.float32).reshape(tensor.ShapeAsNumpy())
+    )
 
 
 def _chain(path: Path) -> Path:

@@ -72,7 +72,7 @@ def _checkpoint(folder: Path, table: Table, published: Path) -> None:
         partial(run, "cp", "--reflink=never", source, theirs),
         before=remove_results,
     )
-    table.faster("Convert it to safetensors", times[0], "cp, which only copies", times[1])
+    table.floor("The same", times[0], "cp", times[1])
     peak = peak_memory(_CONVERT, source, theirs, python=REAL_PYTHON)
     own_peak = command_memory("convert", source, ours)
     table.memory("Peak memory for that", own_peak, 100 << 20, f"the script: {mebibytes(peak)}")

@@ -150,9 +150,7 @@ def output_types(
     known = {f"i{n}": tensor_proto(array) for n, array in enumerate(data) if array is not None}
     imports = [helper.make_opsetid(schema.domain, schema.since_version)]
     try:
-        found = shape_inference.infer_node_outputs(
-            schema, node, types | {"": onnx.TypeProto()}, known, None, imports
-        )
+        found = shape_inference.infer_node_outputs(schema, node, types, known, None, imports)
     except _FAILURES as error:
         is_of_types = isinstance(
             error, onnx.checker.ValidationError

@@ -3,12 +3,14 @@
 from collections.abc import Hashable, Iterator
 from functools import partial
 
+import numpy as np
+
 from sdgraph.core.elements import Element
 from sdgraph.core.encoding import decoded_on_access
 from sdgraph.core.errors import FormatError
 from sdgraph.core.payload import Array, Chunk, array_chunks, decode_payload
 from sdgraph.core.shapes import Shape, format_shape
-from sdgraph.core.tensors import Tensor
+from sdgraph.core.tensors import Tensor, frozen
 from sdgraph.storage.byte_source import ByteSource
 
 
@@ -36,12 +38,21 @@ class MappedTensor(Tensor):
 
     def load(self) -> Array:
         dtype = self.element.dtype.newbyteorder(">") if self.big_endian else self.element.dtype
+        if self.big_endian and not self.element.in_numpy and not _converts_big_endian(dtype):
+            return frozen(self._words().astype(np.uint16).view(self.element.dtype))
         return self.file.array(self.offset, dtype, self.shape, self.strides)
 
     def chunks(self) -> Iterator[Chunk]:
         if self.strides is None and not self.big_endian:
             return self.file.chunks(self.offset, self.nbytes)
-        return array_chunks(self.load(), self.element, self.file.release_array)
+        is_swapped = self.big_endian and not self.element.in_numpy
+        view = self._words() if is_swapped else self.load()
+        return array_chunks(view, self.element, self.file.release_array)
+
+    def _words(self) -> Array:
+        """Return a view of big-endian elements as unsigned integers."""
+        word = np.dtype(f">u{self.element.itemsize}")
+        return self.file.array(self.offset, word, self.shape, self.strides)
 
     def release(self) -> None:
         if self.strides is None:
@@ -50,6 +61,11 @@ class MappedTensor(Tensor):
     @property
     def identity(self) -> Hashable:
         return id(self.file), self.offset, self.element, self.shape, self.strides, self.big_endian
+
+
+def _converts_big_endian(dtype: np.dtype[np.generic]) -> bool:
+    """Return whether a view in a dtype of ml_dtypes is read right. Before its 0.7, it is not."""
+    return dtype.itemsize == 1 or np.frombuffer(b"\x3f\x80", dtype).tolist() == [1]
 
 
 def raw_tensor(file: ByteSource, offset: int, size: int, element: Element, shape: Shape) -> Tensor:

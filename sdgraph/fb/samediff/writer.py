@@ -6,7 +6,7 @@ renumbered, and whatever referred to something that is gone is left out.
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import chain
+from itertools import chain, count
 
 from sdgraph.core.attributes import Attrs, AttrValue, EmptyList, same_value
 from sdgraph.core.content import Content
@@ -64,6 +64,7 @@ class SameDiffLayout(Layout):
             wirer = Wirer()
             wirer.add(nodes)
             original = wirer.finish(content)
+            original.row_of.update(zip(original.names.texts(), count()))
         self._wiring, self._node_set = original, set(nodes.names)
         self._plan_attributes(nodes)
         if any(nodes.domains) or bytes in map(type, nodes.residues):
@@ -287,10 +288,10 @@ class SameDiffLayout(Layout):
 
 def _require_loadable(nodes: NodeColumns) -> None:
     """Refuse omitted inputs and outputs, and repeated names, of which SameDiff keeps only the last."""
-    for name, count in Counter(nodes.names).most_common(1):
-        if count > 1:
+    for name, times in Counter(nodes.names).most_common(1):
+        if times > 1:
             raise UnsupportedError(
-                f"{count:,} nodes are named {name!r}; SameDiff needs unique names"
+                f"{times:,} nodes are named {name!r}; SameDiff needs unique names"
             )
     for name, inputs, outputs in zip(nodes.names, nodes.inputs, nodes.outputs, strict=True):
         if "" in inputs or "" in outputs:

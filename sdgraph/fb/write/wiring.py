@@ -1,8 +1,8 @@
 """Numbering a graph's variables and nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, count, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Wiring(NamedTuple):
 
     # The variables, in file order.
     names: PackedNames
+    # It has at least the values that the graph names outside its nodes.
     row_of: dict[str, int]
     id_firsts: Array
     id_seconds: Array
@@ -45,53 +46,42 @@ class Wirer:
 
     def __init__(self) -> None:
         self._names = PackedNames()
-        # With a key that is no string, a dict stores hashes, and grows without reading its keys.
-        self._row_of: dict[Any, int] = {"": NO_ROW, None: NO_ROW}
         self._input_rows, self._input_counts = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
         self._output_counts = [np.empty(0, np.int32)]
-        # The inputs that no earlier node produces, in order.
+        # The inputs that no node of their own part produces, in order.
         self._pending: list[str] = []
-        self._has_repeats = False
 
     def add(self, nodes: NodeColumns) -> None:
-        reads, writes, row_of = (
-            NameGroups.of(nodes.inputs),
-            NameGroups.of(nodes.outputs),
-            self._row_of,
-        )
-        known = len(row_of)
-        row_of.update(zip(writes.flat, count(len(self._names))))
-        row_of[""] = NO_ROW
-        if (gap := len(writes.flat) - (len(row_of) - known)) and gap > writes.flat.count(""):
-            self._has_repeats = True
+        reads, writes = NameGroups.of(nodes.inputs), NameGroups.of(nodes.outputs)
+        # Most inputs come from nearby nodes, and a dict of all results would outgrow the cache.
+        near = dict(zip(writes.flat, count(len(self._names))))
+        near[""] = NO_ROW
         self._names.add(writes.flat)
-        rows = np.fromiter(map(row_of.get, reads.flat, repeat(_PENDING)), np.int32, len(reads.flat))
+        rows = np.fromiter(map(near.get, reads.flat, repeat(_PENDING)), np.int32, len(reads.flat))
         self._pending += map(reads.flat.__getitem__, np.flatnonzero(rows == _PENDING).tolist())
         self._input_rows.append(rows)
         self._input_counts.append(reads.counts)
         self._output_counts.append(writes.counts)
 
-    def _add_variables(self, wanted: Iterable[str]) -> None:
-        new = [name for name in dict.fromkeys(wanted) if name not in self._row_of]
-        self._row_of.update(zip(new, count(len(self._names))))
-        self._names.add(new)
-
     def finish(self, content: Content) -> Wiring:
-        row_of, results = self._row_of, len(self._names)
-        # The graph may list the empty name, which as a node's input is an omitted one.
-        del row_of[""]
-        self._add_variables(listed_values(content))
-        unnamed_row, row_of[""] = row_of.get("", NO_ROW), NO_ROW
-        # An outer graph's values, or dangling edges: each gets a variable that nothing produces.
-        self._add_variables(self._pending)
-        input_rows = np.concatenate(self._input_rows)
-        if self._has_repeats:
+        input_rows, results = np.concatenate(self._input_rows), len(self._names)
+        pending: Sequence[str] = self._pending
+        if self._names.has_repeats():
             # Of several nodes that produce one value, the last counts.
-            names = NameGroups.of(content.nodes.all_columns().inputs).flat
-            input_rows[:] = integers(map(row_of.__getitem__, names))
-        else:
-            input_rows[input_rows == _PENDING] = integers(map(row_of.__getitem__, self._pending))
-        row_of[""] = unnamed_row
+            pending, input_rows[:] = (
+                NameGroups.of(content.nodes.all_columns().inputs).flat,
+                _PENDING,
+            )
+        # An outer graph's value, or a dangling edge, gets a variable that nothing produces.
+        wanted = dict.fromkeys(chain(listed_values(content), filter(None, pending)))
+        row_of = self._names.rows_of([*wanted, *content.value_residues])
+        row_of.pop("", None)
+        new = [name for name in wanted if name not in row_of]
+        row_of.update(zip(new, count(results)))
+        self._names.add(new)
+        # The graph may list the empty name, which as a node's input is an omitted one.
+        rows = map((row_of | {"": NO_ROW} if "" in row_of else row_of).get, pending, repeat(NO_ROW))
+        input_rows[input_rows == _PENDING] = integers(rows)
 
         total, output_counts = len(self._names), np.concatenate(self._output_counts)
         first_rows = np.cumsum(output_counts, dtype=np.int32) - output_counts

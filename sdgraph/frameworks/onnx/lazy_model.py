@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from sdgraph.core.content import FIELD_NAMES, Content
-from sdgraph.core.errors import naming
-from sdgraph.core.node import NodeRecord
+from sdgraph.core.errors import Error, naming
+from sdgraph.core.node import NodeRecord, in_record_order
+from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf.payload_fields import Spans
 from sdgraph.frameworks.onnx.lazy_nodes import LazyNodes
@@ -28,11 +29,18 @@ _FEW_TENSORS = 16
 
 def read(source: Source) -> Content:
     """Read an ONNX model. Its weights stay views of its files."""
-    # `check` wants every fault at once, and writes to a decoded tensor must reach its one copy.
-    is_whole = source.report.lists_all or source.writable
-    if is_whole or not (index := index_of(source.file, FEWEST_ITEMS)):
+    # Writes to a decoded tensor must reach its one copy.
+    if source.writable or not (index := index_of(source.file, FEWEST_ITEMS)):
         return read_whole(source)
-    return _LazyContent(source, index)
+    if not source.report.lists_all:
+        return _LazyContent(source, index)
+    try:
+        content = _LazyContent(source, index)
+        in_record_order(content.nodes.all_columns())
+        return content.changed(tensors=dict(content.tensors))
+    except Error:
+        # `check` lists every fault, where decoding on demand stops at the first.
+        return read_whole(source)
 
 
 class _Parts:
@@ -41,7 +49,7 @@ class _Parts:
     def __init__(self, source: Source, index: ModelIndex) -> None:
         self.index, self._path, self._cutter = index, source.path, tensor_cutter(source.file)
         self._tensors = TensorReader(self._cutter, SideFiles(source))
-        self._reader = GraphReader(source.report, self._tensors, writable=False)
+        self._reader = GraphReader(Report(source.path), self._tensors, writable=False)
         # The payloads of the Constants so far. A Constant that has an initializer's name keeps its own.
         self.constants = _Constants(index.initializers)
 

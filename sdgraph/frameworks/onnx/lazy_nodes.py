@@ -1,7 +1,10 @@
 """A model's nodes, which are decoded a batch and a field at a time."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,25 @@ Decoder = Callable[[Sequence[int]], list[NodeRecord]]
 _INPUT, _OUTPUT, _NAME, _OP, _DOMAIN = 1, 2, 3, 4, 7
 # Fewer nodes are decoded faster in full.
 _FEW_NODES = 32
+_MOST_SEARCHES = 8
+
+
+class _Decoded:
+    """Decodes nodes in full, and keeps those that are needed again."""
+
+    def __init__(self, decode: Decoder) -> None:
+        self._decode = decode
+        # The nodes that hold tensors or graphs, which must be the same objects each time.
+        self._unique: dict[int, NodeRecord] = {}
+        # By the bytes from a node's op to its end, a node that has those.
+        self.like: dict[bytes, NodeRecord] = {}
+
+    def __call__(self, rows: Sequence[int]) -> list[NodeRecord]:
+        """Return the nodes of these rows, which are in order."""
+        new = [row for row in rows if row not in self._unique]
+        found = dict(zip(new, self._decode(new), strict=True))
+        self._unique |= {row: node for row, node in found.items() if is_unique(node)}
+        return [found.get(row) or self._unique[row] for row in rows]
 
 
 class LazyNodes(NodeTable):
@@ -31,11 +53,13 @@ class LazyNodes(NodeTable):
     """
 
     def __init__(self, data: memoryview, bounds: Array, decode: Decoder) -> None:
-        self.data, self.bounds, self._decode = np.frombuffer(data, np.uint8), bounds, decode
-        # The nodes that hold tensors or graphs, which must be the same objects each time.
-        self._unique: dict[int, NodeRecord] = {}
-        # By the bytes from a node's op to its end, a node that has those.
-        self.like: dict[bytes, NodeRecord] = {}
+        self.data, self.bounds, self.decoded = (
+            np.frombuffer(data, np.uint8),
+            bounds,
+            _Decoded(decode),
+        )
+        self._all: NodeColumns | None = None
+        self._searches_left = _MOST_SEARCHES
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -48,12 +72,29 @@ class LazyNodes(NodeTable):
             return _Columns(self, start, stop, fields)
         return RecordTable(self.decoded(range(start, stop))).all_columns()
 
-    def decoded(self, rows: Sequence[int]) -> list[NodeRecord]:
-        """Return the nodes of these rows, which are in order, in full."""
-        new = [row for row in rows if row not in self._unique]
-        found = dict(zip(new, self._decode(new), strict=True))
-        self._unique |= {row: node for row, node in found.items() if is_unique(node)}
-        return [found.get(row) or self._unique[row] for row in rows]
+    def all_columns(self) -> NodeColumns:
+        self._all = self._all or self.columns(0, len(self))
+        return self._all
+
+    def batches(self) -> Iterator[tuple[NodeColumns, range]]:
+        return iter([(self._all, range(len(self)))]) if self._all else super().batches()
+
+    def op_counts(self) -> Counter[str]:
+        return Counter(chain.from_iterable(columns.ops for columns, _ in self.batches()))
+
+    def rows_named(self, name: str) -> list[int]:
+        """Search the bytes for the first few names, since that is faster than decoding all."""
+        self._searches_left -= 1
+        if name and self._searches_left >= 0:
+            pattern = re.compile(re.escape(name.encode(errors="replace")))
+            rows, start, end = list[int](), self.bounds.item(0), self.bounds.item(-1)
+            while len(rows) < _FEW_NODES:
+                if not (match := pattern.search(self.data.data, start, end)):
+                    pairs = zip(rows, self.decoded(rows), strict=True)
+                    return [row for row, node in pairs if node.name == name]
+                rows.append(int(self.bounds.searchsorted(match.start(), "right")) - 1)
+                start = self.bounds.item(rows[-1] + 1)
+        return super().rows_named(name)
 
 
 def is_unique(node: NodeRecord) -> bool:
@@ -72,7 +113,7 @@ class _Columns:
     """The `NodeColumns` of nodes that are laid out as every protobuf library writes them."""
 
     def __init__(self, nodes: LazyNodes, start: int, stop: int, fields: Fields) -> None:
-        self._decoded, self._like, self._data = nodes.decoded, nodes.like, nodes.data
+        self._decoded, self._like, self._data = nodes.decoded, nodes.decoded.like, nodes.data
         self._rows, self._fields = range(start, stop), fields
         self._stops = nodes.bounds[start + 1 : stop + 1]
 

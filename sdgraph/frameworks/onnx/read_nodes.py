@@ -37,6 +37,7 @@ class NodeReader:
         self._read_graph = read_graph
         self._writable = writable
         self._plain: dict[tuple[bytes, str, str], Attribute] = {}
+        self._shared: dict[tuple[object, ...], Attrs] = {}
 
     def take(
         self, holder: Message, tensors: dict[str, Tensor], rows: Sequence[int] = ()
@@ -100,7 +101,8 @@ class NodeReader:
             if residue is not None:
                 kept.append(residue)
         node.ClearField("attribute")
-        return attrs, kept
+        # Equal plain values are the same objects. Nodes that share their attributes are checked once.
+        return self._shared.setdefault((*attrs, *map(id, attrs.values())), attrs), kept
 
     def _attribute(self, attribute: Message, op: str, domain: str) -> Attribute:
         name, is_graph = attribute.name, attribute.HasField("g") or attribute.graphs

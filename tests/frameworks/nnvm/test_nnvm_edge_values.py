@@ -6,6 +6,7 @@ MXNet's values are what its 1.9.1 gives. NNVM's follow from its source.
 import numpy as np
 import pytest
 from numpy import float16, float32, float64, inf, int8, int32, int64, nan, uint8
+from support.closeness import assert_close
 from support.nnvm_files import call, graph_of, variable, write
 from support.translation import on_onnxruntime
 
@@ -36,7 +37,7 @@ def result_of(folder, op, arrays, attrs, **options):
 
 def assert_same(found, expected):
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(found, expected, 1e-6, strict=True)
+        assert_close(found, expected, 1e-6)
     else:
         np.testing.assert_array_equal(found, expected, strict=True)
 

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from support import nnvm_numpy
+from support.closeness import assert_close
 from support.nnvm_files import call, case_files, graph_of, variable, write
 from support.paths import corpus
 from support.translation import error_of, nnvm_results, on_onnxruntime
@@ -266,7 +267,7 @@ def assert_matches_numpy(path, feeds):
     results = sdgraph.run(graph, feeds)
     expected = nnvm_numpy.evaluate(json.loads(path.read_text()), feeds)
     for name, array in zip(graph.outputs, expected, strict=True):
-        np.testing.assert_allclose(results[name], array, 2e-5, 2e-5, strict=True)
+        assert_close(results[name], array, 2e-5, 2e-5)
     return [results[name] for name in graph.outputs]
 
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from support.closeness import assert_close
 from support.onnx_text import model_of, opened, run_at_opset
 from support.translation import quietly
 
@@ -165,7 +166,7 @@ def test_a_definition_is_taken_as_of_the_models_opset(tmp_path):
 def test_celu_keeps_a_scalar(tmp_path):
     graph = opened(model_of("(float x) => (float y)", "y = Celu <alpha = 2.0> (x)"), tmp_path)
     found = sdgraph.run(sdgraph.translate(graph, "samediff"), {"x": np.float32(-2)})["y"]
-    np.testing.assert_allclose(found, np.float32(2 * np.expm1(-1)), 1e-6, strict=True)
+    assert_close(found, np.float32(2 * np.expm1(-1)), 1e-6)
 
 
 def test_an_initializer_that_is_also_an_input_is_a_weight_until_it_is_cut(tmp_path):

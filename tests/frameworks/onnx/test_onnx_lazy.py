@@ -59,6 +59,18 @@ def test_it_has_what_onnx_has_and_comes_back_byte_for_byte(tmp_path):
     assert sdgraph.convert(stored, tmp_path / "m.onnx")[0].read_bytes() == model.SerializeToString()
 
 
+def test_a_node_is_found_by_its_name_alone():
+    model = varied_model()
+    model.graph.node[101].name, model.graph.node[203].name = "v250", "plain1"
+    graph = sdgraph.open(model)
+    for _ in range(4):
+        assert [graph.node(name).outputs for name in ("v250", "plain1")] == [("v102",), ("v204",)]
+        with pytest.raises(sdgraph.Error, match="50 nodes are named 'plain'"):
+            graph.node("plain")
+        with pytest.raises(sdgraph.Error, match="no node is named"):
+            graph.node("v251")
+
+
 def test_external_data_is_protected_and_found_missing_at_once(tmp_path):
     options = {"save_as_external_data": True, "location": "w.npz", "size_threshold": 0}
     model = varied_model()

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from support.closeness import assert_close
 from support.composed_cases import normal
 from support.onnx_text import at_opset, model_of, run_at_opset
 from support.translation import on_onnxruntime
@@ -22,7 +23,7 @@ def unary(body, stored="", opset=18):
 def assert_same(model, opset, folder, x=X):
     found = run_at_opset(model, opset, folder, x=x)
     for name, expected in on_onnxruntime(model, {"x": x}).items():
-        np.testing.assert_allclose(found[name], expected, 1e-5, 1e-6, strict=True)
+        assert_close(found[name], expected, 1e-5, 1e-6)
 
 
 ROUND_TRIPS = {

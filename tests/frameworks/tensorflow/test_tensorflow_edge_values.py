@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from differential.onnx_runs import results_of
+from support.closeness import assert_close
 from support.paths import corpus
 from support.tensorflow_files import feeds_and_results
 from support.translation import quietly, reason_of, require_named_refusals
@@ -181,9 +182,7 @@ def test_real_cases_are_right_or_refused(path, tmp_path):
         found = results_of(case / "m.onnx", feeds)
         for name, bound in json.loads((case / "case.json").read_text())["bound"].items():
             if bound:
-                np.testing.assert_allclose(
-                    found[name], expected[name], 0, bound, True, case.name, strict=True
-                )
+                assert_close(found[name], expected[name], 0, bound, True, case.name)
             else:
                 np.testing.assert_array_equal(found[name], expected[name], case.name, strict=True)
     require_named_refusals(refused, "tensorflow_edges")
