@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import ArrayLike
 from onnx.defs import OpSchema
 
@@ -26,6 +27,8 @@ _MAX_LAZY_DEPTH = 12
 _UNFOLDABLE = ("Bernoulli", "Dropout", "Multinomial", "If", "Loop", "Scan")
 # onnx.reference gets these wrong for some attributes, opsets or values.
 _MISCOMPUTED = (*POOLS, "ConvTranspose", "DFT", "GRU", "LRN", "LSTM", "RNN", "RoiAlign")
+# Earlier ones get more ops wrong, such as OneHot with an index out of range.
+_HAS_TRUSTED_REFERENCE = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
 
 
 def _slice(
@@ -129,6 +132,8 @@ def _by_reference(schema: OpSchema, step: Step, index: int, *arrays: Array) -> A
 
 
 def _suits_reference(step: Step) -> bool:
+    if not _HAS_TRUSTED_REFERENCE:
+        return False
     if step.op == "Resize":
         # It weighs the neighbours that it does not take by zero, which spreads NaN.
         return bool(step.attrs.get("mode", "nearest") != "nearest")

@@ -68,7 +68,12 @@ def test_our_op_numbers_are_those_of_real_files(path, tmp_path):
 def test_every_array_layout_is_a_view(opened, tmp_path, dtype, order, big_endian):
     values = (np.arange(24).reshape(2, 1, 3, 4) % 7).astype(getattr(ml_dtypes, dtype, dtype))
     graph = opened(files.constants(a=files.flat_array(values, order, big_endian)))
-    assert is_view(graph.tensors["a"])
+    # An older ml_dtypes would misread such a view, and so gets a copy.
+    is_misread = (
+        np.frombuffer(values.byteswap().tobytes(), values.dtype.newbyteorder(">")).tolist()
+        != values.ravel().tolist()
+    )
+    assert is_view(graph.tensors["a"]) or (big_endian and is_misread)
     assert graph.tensors["a"].tolist() == values.tolist()
     assert bits(through(graph, tmp_path / "a.fb").tensors["a"]) == bits(values)
 

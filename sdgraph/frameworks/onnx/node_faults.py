@@ -161,7 +161,8 @@ def shape_faults(call: Call) -> Iterator[Fault]:
     elif op == "Gemm" and len(data) == 2 and len(shapes) > 2 and len(bias := shapes[2] or ()) == 2:
         rows = data[1 if call.attrs.get("transA") else 0]
         pairs += [("the number of rows", rows, bias[0])] if bias[0] != 1 else []
-    elif op in ("PRelu", "LayerNormalization"):
+    elif op in ("PRelu", "LayerNormalization") and call.schema.since_version >= 7:
+        # Before opset 7, a PRelu has a slope for each channel.
         aligned = zip(reversed(data), reversed(shapes[1] or ()), strict=False)
         pairs += [("a dim", own, other) for own, other in aligned if other != 1 and own != 1]
     for what, own, other in pairs:

@@ -370,7 +370,7 @@ def test_attribute_kinds_and_ir_versions_are_onnxs():
                     name, () if "S" in kind else 1, schema.name, schema.domain
                 )
                 assert AttributeProto.AttributeType.Name(made.type) == kind, (schema.name, name)
-    for opset in range(9, onnx.defs.onnx_opset_version() + 1):
+    for opset in range(9, max(row[2] for row in helper.VERSION_TABLE) + 1):
         expected = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
         assert versions.ir_version_for({"": opset}, False, 1) == expected
 
