@@ -20,7 +20,7 @@ def _from_wheel(pip, folder):
 
 
 def _from_git(pip, folder):
-    return f"sdgraph-toolkit[remote,run] @ git+{ROOT.as_uri()}"
+    return f"sdgraph-toolkit[remote,run] @ git+file://localhost{ROOT}"
 
 
 @pytest.mark.parametrize("requirement", [_from_wheel, _from_git])
