@@ -131,15 +131,25 @@ def _other_dialects(count: int, folder: Path, has_inputs: bool) -> Iterator[tupl
         yield f"from {dialect}", partial(sdgraph.convert, path, folder / "o.onnx")
 
 
-def _seconds(works: Iterator[tuple[str, Work]], rounds: int) -> dict[str, float]:
-    """The least processor time of each, which other programs and the disk change least."""
-    times: dict[str, float] = {}
-    for name, work in works:
-        for _ in range(rounds):
+def _seconds(small: Work, large: Work) -> list[float]:
+    """The least processor time of each. A pair that seems to grow too fast gets more turns."""
+    small()
+    least = [np.inf, np.inf]
+    for _ in range(3):
+        for place, work in enumerate((small, large)):
             start = time.process_time()
             work()
-            times[name] = min(time.process_time() - start, times.get(name, np.inf))
-    return times
+            least[place] = min(least[place], time.process_time() - start)
+        if least[1] < 15 * least[0]:
+            break
+    return least
+
+
+def _all_works(label: str, size: int, save: Callable, folder: Path) -> Iterator[tuple[str, Work]]:
+    folder.mkdir(parents=True)
+    yield from _works(save(size, folder), "nesting" not in label)
+    if label in ("nodes", "inputs and outputs"):
+        yield from _other_dialects(size, folder, label != "nodes")
 
 
 def measure(folder: Path, table: Table) -> None:
@@ -152,19 +162,12 @@ def measure(folder: Path, table: Table) -> None:
         ("data files", 200, _in_many_files),
         ("levels of nesting", 2, partial(_saved, nested)),
     ):
-        times = []
-        for size in (count, 10 * count):
-            (own := folder / "growth").mkdir()
-            found = _seconds(
-                _works(save(size, own), "nesting" not in label), 2 if size == count else 1
-            )
-            if label in ("nodes", "inputs and outputs"):
-                found |= _seconds(_other_dialects(size, own, label != "nodes"), 1 + (size == count))
-            times.append(found)
-            shutil.rmtree(own)
-        ranked = sorted(times[0], key=lambda name: -times[1][name] / times[0][name])
+        works = (_all_works(label, n, save, folder / label / str(n)) for n in (count, 10 * count))
+        times = {name: _seconds(a, b) for (name, a), (_, b) in zip(*works, strict=True)}
+        shutil.rmtree(folder / label)
+        ranked = sorted(times.items(), key=lambda item: item[1][0] / item[1][1])
         # The worst is shown, and any other that is over the limit.
-        for place, name in enumerate(ranked):
-            if not place or times[1][name] > MOST * times[0][name]:
+        for place, (name, (small, large)) in enumerate(ranked):
+            if not place or large > MOST * small:
                 work = f"{10 * count:,} {label}, the worst of {len(ranked)} jobs: {name}"
-                table.within(work, times[1][name], f"{count:,}", times[0][name], MOST)
+                table.within(work, large, f"{count:,}", small, MOST)
