@@ -18,6 +18,9 @@ from harness import (
     run,
 )
 
+import sdgraph
+from sdgraph.frameworks.tensorflow.messages import pb
+
 _WRITE = f"""import pathlib, sys
 sys.path.append({str(ROOT / "tests")!r})
 from support import keras_models
@@ -31,6 +34,20 @@ def measure(folder: Path, table: Table) -> None:
         source = keras_model("frozen", name, folder / f"{name}.pb")
         flags = "--graphdef", source, "--inputs", "x:0", "--outputs", "Identity:0"
         compare_commands(table, label, "TensorFlow", source, flags, at_least)
+    compare_one_weight(table, source)
+
+
+def compare_one_weight(table: Table, path: Path) -> None:
+    with sdgraph.open(path) as graph:
+        value = max(graph.tensors, key=lambda name: graph.tensors[name].size)
+
+    def with_protobuf() -> np.ndarray:
+        nodes, name = pb.GraphDef.FromString(path.read_bytes()).node, value.removesuffix(":0")
+        node = next(node for node in nodes if node.name == name)
+        return np.frombuffer(node.attr["value"].tensor.tensor_content, np.float32)
+
+    ours, theirs = median_times(lambda: sdgraph.open(path).tensors[value], with_protobuf)
+    table.faster("Open ResNet50's GraphDef and get one weight", ours, "protobuf", theirs)
 
 
 def keras_model(writer: str, name: str, path: Path) -> Path:

@@ -87,6 +87,17 @@ def reading(folder: Path, table: Table) -> None:
     table.faster("Check the .onnx", direct, "onnx's full check", theirs)
 
 
+def reading_graph_def(folder: Path, table: Table) -> None:
+    (path := folder / "net.pb").write_bytes(synthetic.as_graph_def(COUNT))
+
+    def walk_messages() -> None:
+        for node in synthetic.tensorflow.GraphDef.FromString(path.read_bytes()).node:
+            _ = node.name, node.op, list(node.input)
+
+    ours, theirs = median_times(lambda: walk(path), walk_messages, rounds=21)
+    table.faster("Walk the nodes of a GraphDef", ours, "protobuf", theirs)
+
+
 def writing(folder: Path, table: Table) -> None:
     target = folder / "written.fb"
     graph, specs = synthetic.as_graph(COUNT), list(synthetic.node_specs(COUNT))
@@ -146,5 +157,5 @@ def starting(folder: Path, table: Table) -> None:
 
 def measure(folder: Path, table: Table) -> None:
     table.start("100,000 nodes")
-    for part in (reading, writing, scaling, starting):
+    for part in (reading, reading_graph_def, writing, scaling, starting):
         part(folder, table)

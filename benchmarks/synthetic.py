@@ -8,6 +8,7 @@ from onnx import helper
 
 import sdgraph
 from sdgraph.fb.generated import FlatGraph, FlatNode, FlatProperties, FlatVariable, IntPair
+from sdgraph.frameworks.tensorflow.messages import pb as tensorflow
 
 Spec = tuple[str, str, list[str], list[str], dict]
 
@@ -49,6 +50,15 @@ def as_onnx(count: int) -> onnx.ModelProto:
         helper.make_graph(nodes, "net", [first], [last]),
         opset_imports=[helper.make_opsetid("", 17)],
     )
+
+
+def as_graph_def(count: int) -> bytes:
+    """The same names and edges, with TensorFlow's usual attribute in place of ONNX's."""
+    graph = tensorflow.GraphDef()
+    for name, op, inputs, _, _ in node_specs(count):
+        node = graph.node.add(name=name, op=op, input=[each.removesuffix(":0") for each in inputs])
+        node.attr["T"].type = 1
+    return graph.SerializeToString()
 
 
 def with_builder(specs: list[Spec]) -> bytearray:

@@ -1,5 +1,6 @@
 """Reading many messages of one type at once: each step takes the next field of all of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from sdgraph.encodings.protobuf import wire
 _FEW_MESSAGES = 16
 # Longer fields are left to the library.
 _MOST_LENGTH_BYTES = 4
+_LONG_FIELD = 4096
 
 
 class Fields(NamedTuple):
@@ -30,10 +32,13 @@ class Fields(NamedTuple):
         return Fields(*(column[chosen] for column in self))
 
 
-def repeated_run(data: memoryview, position: int, end: int) -> tuple[list[int], int]:
+def repeated_run(
+    data: memoryview, position: int, end: int, release: Callable[[int, int], None] | None = None
+) -> tuple[list[int], int]:
     """Skip the delimited fields that have the same tag of one byte as the one at `position`.
 
     Return where each one's tag is, and where the last ends. Raise FormatError if that is past `end`.
+    `release` gets the offset and the size of each long field that has been skipped.
     """
     tag, heads, last = data[position], list[int](), end - 2
     while position <= last and data[position] == tag:
@@ -42,6 +47,8 @@ def repeated_run(data: memoryview, position: int, end: int) -> tuple[list[int], 
             position += size + 2
         else:
             size, position = wire.read_varint(data, position + 1, end)
+            if release and size > _LONG_FIELD:
+                release(position, size)
             position += size
     if position > end or not heads:
         raise wire.damaged(heads[-1] if heads else position)

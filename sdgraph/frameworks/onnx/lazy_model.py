@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from sdgraph.core.content import FIELD_NAMES, Content
+from sdgraph.core import late_content
+from sdgraph.core.content import Content
 from sdgraph.core.errors import Error, naming
+from sdgraph.core.late_content import LateContent
 from sdgraph.core.node import NodeRecord, in_record_order
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
@@ -22,20 +24,18 @@ from sdgraph.frameworks.onnx.reader import GraphReader, read_whole
 from sdgraph.storage.side_files import SideFiles
 from sdgraph.storage.source import Source
 
-# A model with fewer nodes and initializers is read in full about as fast.
-FEWEST_ITEMS = 200
 _FEW_TENSORS = 16
 
 
 def read(source: Source) -> Content:
     """Read an ONNX model. Its weights stay views of its files."""
     # Writes to a decoded tensor must reach its one copy.
-    if source.writable or not (index := index_of(source.file, FEWEST_ITEMS)):
+    if source.writable or not (index := index_of(source.file, late_content.FEWEST_ITEMS)):
         return read_whole(source)
     if not source.report.lists_all:
-        return _LazyContent(source, index)
+        return _lazy_content(source, index)
     try:
-        content = _LazyContent(source, index)
+        content = _lazy_content(source, index)
         in_record_order(content.nodes.all_columns())
         return content.changed(tensors=dict(content.tensors))
     except Error:
@@ -123,19 +123,10 @@ class _Tensors(Mapping[str, Tensor]):
         return len(self._listed) + len(self._constants)
 
 
-class _LazyContent(Content):
-    """A model whose fields, other than its nodes and tensors, are decoded together on first use."""
-
-    may_quantize = False
-
-    def __init__(self, source: Source, index: ModelIndex) -> None:
-        self._parts, self.dialect = _Parts(source, index), ONNX
-        data = source.file.view(0, source.file.size)
-        self.nodes = nodes = LazyNodes(data, index.node_bounds, self._parts.nodes)
-        self.tensors = _Tensors(self._parts, nodes)
-
-    def __getattr__(self, name: str) -> object:
-        if name not in FIELD_NAMES:
-            raise AttributeError(name)
-        setattr(self, name, value := getattr(self._parts.rest, name))
-        return value
+def _lazy_content(source: Source, index: ModelIndex) -> Content:
+    """Return a model whose fields, other than its nodes and tensors, are decoded together."""
+    parts = _Parts(source, index)
+    nodes = LazyNodes(source.file.view(0, source.file.size), index.node_bounds, parts.nodes)
+    return LateContent(
+        lambda: parts.rest, dialect=ONNX, nodes=nodes, tensors=_Tensors(parts, nodes)
+    )

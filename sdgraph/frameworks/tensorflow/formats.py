@@ -39,7 +39,7 @@ class GraphDefFormat(Format):
         return recognises(sample)
 
     def read(self, source: Source) -> Content:
-        from sdgraph.frameworks.tensorflow.reader import read
+        from sdgraph.frameworks.tensorflow.lazy_graph import read
 
         return read(source)
 

@@ -14,8 +14,8 @@ from sdgraph.core.residue import tag_residue
 from sdgraph.core.tensors import Tensor
 from sdgraph.core.topology import sink_outputs
 from sdgraph.core.value import Value
-from sdgraph.encodings.protobuf.messages import Message, parse_text
-from sdgraph.encodings.protobuf.payload_fields import TensorCutter
+from sdgraph.encodings.protobuf.messages import Message
+from sdgraph.encodings.protobuf.payload_fields import Spans, TensorCutter
 from sdgraph.frameworks.tensorflow.messages import (
     TENSOR_ROUTE,
     TENSOR_SIGN,
@@ -26,19 +26,15 @@ from sdgraph.frameworks.tensorflow.messages import (
 from sdgraph.frameworks.tensorflow.naming import DEFAULT_PRODUCER, PLACEHOLDERS, placeholder_type
 from sdgraph.frameworks.tensorflow.op_list import definition_of
 from sdgraph.frameworks.tensorflow.read_nodes import AttributeReader, NodeReader
-from sdgraph.frameworks.tensorflow.recognise import is_text
 from sdgraph.frameworks.tensorflow.tensors import cutter_for
-from sdgraph.storage.source import Source
+from sdgraph.storage.byte_source import ByteSource
 
 
-def read(source: Source) -> Content:
-    """Read a GraphDef, binary or text."""
-    file = source.file
-    if is_text(source.sample) or source.path.lower().endswith("txt"):
-        file = file.in_memory(parse_text(pb.GraphDef, file.text()).SerializeToString())
+def read_graph_def(file: ByteSource, report: Report, spans: Spans | None = None) -> Content:
+    """Read a binary GraphDef, or only its fields in `spans`."""
     cutter = cutter_for(file)
-    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, TENSOR_SIGN)
-    content = graph_content(graph, cutter, limits.OutputBudget(file.size), source.report)
+    graph = cutter.parse(pb.GraphDef, TENSOR_ROUTE, TENSOR_SIGN, spans)
+    content = graph_content(graph, cutter, limits.OutputBudget(file.size), report)
     content.functions = dict(content.functions)
     return content
 

@@ -11,8 +11,8 @@ from onnx import helper, numpy_helper
 from support.onnx_text import model_of
 
 import sdgraph
+from sdgraph.core import late_content
 from sdgraph.core.graph import content_of
-from sdgraph.frameworks.onnx import lazy_model
 
 
 def varied_model(count=300):
@@ -40,7 +40,7 @@ def varied_model(count=300):
 
 
 def is_lazy(graph):
-    return isinstance(content_of(graph), lazy_model._LazyContent)
+    return isinstance(content_of(graph), late_content.LateContent)
 
 
 def test_it_has_what_onnx_has_and_comes_back_byte_for_byte(tmp_path):
@@ -99,7 +99,7 @@ def test_closing_lets_go_of_the_file_without_a_collection():
 
 def test_damage_gives_the_same_graph_or_our_error_either_way(tmp_path, monkeypatch):
     def outcome(data, fewest):
-        monkeypatch.setattr(lazy_model, "FEWEST_ITEMS", fewest)
+        monkeypatch.setattr(late_content, "FEWEST_ITEMS", fewest)
         try:
             graph = sdgraph.open(data, format="onnx")
             walk = [(node.name, node.op, node.inputs) for node in graph.nodes]

@@ -11,6 +11,7 @@ from support.program_files import GRAPH, PROGRAM, changed_program, members_of, w
 from support.weight_cases import every_case
 
 import sdgraph
+from sdgraph.core import late_content
 from sdgraph.core.errors import InternalError
 from sdgraph.frameworks.torch.pt2.symbols import dim_of
 from sdgraph.frameworks.torch.pt2.targets import split_target
@@ -44,6 +45,20 @@ def test_a_program_opens_with_the_names_of_its_module():
     assert graph.node("reshape").attrs["shape"] == ({"input": 1},)
     assert [path for path, _ in graph.subgraphs()] == ["cond/true_graph", "cond/false_graph"]
     assert sdgraph.check(graph, warnings=True) == []
+
+
+def test_a_large_programs_weights_need_no_node(tmp_path, monkeypatch):
+    sdgraph.convert(PROGRAM, tmp_path / "whole.fb")
+    monkeypatch.setattr(late_content, "FEWEST_ITEMS", 0)
+    sdgraph.convert(PROGRAM, tmp_path / "late.fb")
+    assert (tmp_path / "late.fb").read_bytes() == (tmp_path / "whole.fb").read_bytes()
+
+    changed_program(path := tmp_path / "m.pt2", lambda program: nodes_in(program)[0].pop("target"))
+    graph = sdgraph.open(path)
+    assert graph.tensors["first.weight"].shape == (3, 3)
+    with pytest.raises(sdgraph.FormatError, match=r"m\.pt2: its program is damaged"):
+        graph.op_counts()
+    assert "is damaged" in str(sdgraph.check(path)[0])
 
 
 def require_round_trip(path, folder):

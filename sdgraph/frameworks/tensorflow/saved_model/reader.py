@@ -1,11 +1,13 @@
 """Reading a SavedModel."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 
 from sdgraph.core import limits
 from sdgraph.core.content import Content, ContentWithLateResidue
 from sdgraph.core.errors import naming
+from sdgraph.core.late_content import LateContent, LateRead, LateTensors, may_wait
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.problems import Report
 from sdgraph.core.residue import residue_for, tag_residue
@@ -34,6 +36,9 @@ from sdgraph.storage.byte_source import ByteSource
 from sdgraph.storage.location import MissingFile
 from sdgraph.storage.source import Source
 
+# About so many, which tells a large graph from a small one without parsing it.
+_BYTES_A_NODE = 250
+
 
 def read(source: Source) -> Content:
     """Read a SavedModel's main file, and open the other files of its folder."""
@@ -53,23 +58,39 @@ def read(source: Source) -> Content:
         with naming(f"{files.CHECKPOINT_PREFIX}.index"):
             variables, kept = read_checkpoint(source, index, files.CHECKPOINT_PREFIX)
         residue.checkpoint.CopyFrom(kept)
-    content = meta_graph_content(own, residue, variables, source.report)
-    has_variables = not content.nodes.op_counts().keys().isdisjoint(VARIABLES)
-    if has_variables and residue.meta_graph.saver_def.restore_op_name:
-        source.missing_data = source.missing_data or missing
+    report = source.report
+
+    def read_graph() -> Content:
+        # Reading may be tried again after an error, so it fills a copy.
+        kept = pb.SavedModelResidue()
+        kept.CopyFrom(residue)
+        content = meta_graph_content(own, kept, variables, report)
+        return ContentWithLateResidue(content, partial(_completed, kept, own, others))
+
     others = files.other_files(source, heads)
+    # Only the graph tells whether a checkpoint that is not there is needed.
+    if not (missing or source.missing_data) and may_wait(own.size // _BYTES_A_NODE, report):
+        whole = LateRead(source.path, read_graph)
+        # The graph's values have names like `node:0`, so no other key can clash with one.
+        tensors = LateTensors(whole, lambda key: None if ":" in key else variables.get(key))
+        return LateContent(whole, dialect=TENSORFLOW, tensors=tensors)
+    content = read_graph()
+    has_variables = not content.nodes.op_counts().keys().isdisjoint(VARIABLES)
+    if has_variables and heads[position].saver_def.restore_op_name:
+        source.missing_data = source.missing_data or missing
     if source.missing_data:
-        source.report.add_flaw("", source.missing_data)
+        report.add_flaw("", source.missing_data)
+    return content
 
-    def completed() -> bytes | None:
-        del residue.files[:]
-        for name, file in sorted(others.items()):
-            residue.files.add(name=name, data=file.original().read(0, file.size))
-        if FINGERPRINT in others:
-            residue.digest = digest_of(own.original())
-        return tag_residue(SAVED_MODEL, residue.SerializeToString(deterministic=True))
 
-    return ContentWithLateResidue(content, completed)
+def _completed(residue: Message, own: ByteSource, others: Mapping[str, ByteSource]) -> bytes | None:
+    """Return the residue with the folder's other files in it."""
+    del residue.files[:]
+    for name, file in sorted(others.items()):
+        residue.files.add(name=name, data=file.original().read(0, file.size))
+    if FINGERPRINT in others:
+        residue.digest = digest_of(own.original())
+    return tag_residue(SAVED_MODEL, residue.SerializeToString(deterministic=True))
 
 
 def digest_of(meta_graph: ByteSource) -> bytes:

@@ -7,6 +7,7 @@ from sdgraph.core import limits
 from sdgraph.core.content import Content, ContentWithLateResidue
 from sdgraph.core.errors import FormatError, UnsupportedError, naming, some_of
 from sdgraph.core.graph import Graph, graph_from
+from sdgraph.core.late_content import LateContent, LateRead, may_wait
 from sdgraph.core.names import UniqueNames
 from sdgraph.core.node import NodeRecord
 from sdgraph.core.node_table import RecordTable
@@ -44,17 +45,29 @@ def read(source: Source) -> Content:
                 f"has the schema version {found!s:.20}, and sdgraph reads "
                 f"{', '.join(f'{major}.x' for major in _SCHEMAS)}"
             )
-        content, kept = _main_graph(program, list(archive.weights()))
-    kept |= {"layout": archive.layout, "folder": archive.folder, "model": archive.model}
+        weights = _named_weights(program, list(archive.weights()))
+        count = len(program["graph_module"]["graph"]["nodes"])
+    limits.enforce("the number of nodes", count, limits.MAX_NODES)
+
+    def read_graph() -> Content:
+        with well_formed("its program"):
+            content, kept = _main_graph(program, *weights)
+        kept |= {"layout": archive.layout, "folder": archive.folder, "model": archive.model}
+        return ContentWithLateResidue(content, lambda: as_residue(kept, archive.other_members()))
+
     if source.report.lists_all:
         archive.other_members()
-    return ContentWithLateResidue(content, lambda: as_residue(kept, archive.other_members()))
+    if may_wait(count, source.report):
+        return LateContent(LateRead(source.path, read_graph), dialect="aten", tensors=weights[0])
+    return read_graph()
 
 
-def _main_graph(program: Json, weights: list[Weight]) -> tuple[Content, Json]:
+def _named_weights(
+    program: Json, weights: list[Weight]
+) -> tuple[dict[str, Tensor], dict[str, Json], dict[str, str]]:
+    """Return the tensors and what is kept of each, by name, and the name for each placeholder."""
     module = program["graph_module"]
-    graph, signature = module["graph"], module["signature"]
-    specs = signature["input_specs"]
+    graph, specs = module["graph"], module["signature"]["input_specs"]
     placeholders = {
         weight_in(spec): tagged(spec)[1]["arg"]["name"] for spec in specs if weight_in(spec)
     }
@@ -85,10 +98,16 @@ def _main_graph(program: Json, weights: list[Weight]) -> tuple[Content, Json]:
         raise FormatError(
             f"its program needs the weight {some_of(missing)}, which it does not have"
         )
+    return tensors, of_weights, names
 
-    reader = _GraphReader(graph, names, 0)
+
+def _main_graph(
+    program: Json, tensors: dict[str, Tensor], of_weights: dict[str, Json], names: dict[str, str]
+) -> tuple[Content, Json]:
+    module = program["graph_module"]
+    signature, reader = module["signature"], _GraphReader(module["graph"], names, 0)
     inputs, outputs = reader.slots("inputs"), reader.slots("outputs")
-    for slot, spec in zip(inputs, specs, strict=True):
+    for slot, spec in zip(inputs, signature["input_specs"], strict=True):
         slot["spec"] = spec
     by_key = {(kept["table"], kept["name"]): name for name, kept in of_weights.items()}
     for slot, spec in zip(outputs, signature["output_specs"], strict=True):
