@@ -47,6 +47,8 @@ demo: .venv/installed
 	@echo "Both files came back byte for byte."
 
 test: .venv/installed-test
+	@# Many tests start the command, which would otherwise compile its modules where Python keeps no cache.
+	@$(BIN)/python -m compileall -q sdgraph cli
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The lowest versions that pyproject.toml allows, beside a TensorFlow that needs old ones.
@@ -56,6 +58,7 @@ test-oldest: | $(BIN)/python
 		| sed 's/>=/==/' > .tools/oldest/constraints.txt
 	.tools/oldest/bin/pip install --quiet --no-compile -c .tools/oldest/constraints.txt \
 		-e '.[dask,test]' tensorflow-cpu==2.18.1
+	.tools/oldest/bin/python -m compileall -q sdgraph cli
 	.tools/oldest/bin/pytest -q -n auto --dist worksteal
 	.tools/oldest/bin/pytest -q tests/real/test_beside_tensorflow.py tests/real/test_dask.py
 

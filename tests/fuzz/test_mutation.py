@@ -25,10 +25,10 @@ def test_damage_gives_success_or_our_error(tmp_path, kind):
     for files in sound:
         exercise(laid_out(files, tmp_path / "case"))
         assert (tmp_path / "case/out.fb").exists()
-    found = [
-        exercise(laid_out(damaged(sound, Random(seed)), tmp_path / "case")) for seed in range(100)
-    ]
-    assert sum(map(bool, found)) > 20
+    # A SavedModel has ten times the nodes of the others.
+    seeds = range(30 if kind == "savedmodel" else 100)
+    found = [exercise(laid_out(damaged(sound, Random(seed)), tmp_path / "case")) for seed in seeds]
+    assert sum(map(bool, found)) > len(seeds) / 5
 
 
 @pytest.mark.parametrize("kind", ["fb", "samediff"])

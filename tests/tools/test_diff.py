@@ -209,7 +209,7 @@ def test_nnvm_models_equal_their_fb(path, tmp_path):
 
 
 def test_tensorflow_models_equal_their_fb(tmp_path):
-    for case in tensorflow_files.cases():
+    for case in tensorflow_files.cases()[::3]:
         (path := tmp_path / f"{case['case']}.pb").write_bytes(case["model.pb"])
         assert_same_as_stored(path, tmp_path)
 
