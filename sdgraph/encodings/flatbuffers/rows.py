@@ -16,7 +16,7 @@ from sdgraph.encodings.flatbuffers.tables import Decoder, T, Tables
 # Up to here, a loop is faster than numpy.
 FEW_ROWS = 12
 _FEW_STRINGS = 500
-_INT32, _UINT32 = (struct.Struct(code).unpack_from for code in ("<i", "<I"))
+_UINT16, _INT32, _UINT32 = (struct.Struct(code).unpack_from for code in ("<H", "<i", "<I"))
 
 
 class Rows(Tables):
@@ -32,27 +32,25 @@ class Rows(Tables):
             vtable = position - region.number("i", position, kind)
             self._places.append((position, vtable, region.number("H", vtable, kind)))
 
-    def _locate(self, name: str) -> list[int]:
-        """Return the position of the field in each table, or 0 where it is absent."""
-        field, number = self.fields[name], self.region.number
-        label, slot = field.label, field.slot
-        return [
-            position + offset
-            if slot < size and (offset := number("H", vtable + slot, label))
-            else 0
-            for position, vtable, size in self._places
-        ]
-
     def scalars(self, name: str) -> list[Any]:
-        field = self.fields[name]
-        return [
-            self.region.number(field.kind, at, field.label) if at else field.default
-            for at in self._locate(name)
-        ]
+        field, number, found = self.fields[name], self.region.number, []
+        for position, vtable, size in self._places:
+            offset = field.slot < size and number("H", vtable + field.slot, field.label)
+            found.append(
+                number(field.kind, position + offset, field.label) if offset else field.default
+            )
+        return found
 
     def targets(self, name: str) -> list[int]:
-        label = self.fields[name].label
-        return [at and at + self.region.number("I", at, label) for at in self._locate(name)]
+        # Opening a file is mostly this loop, so it makes no calls. No place is negative.
+        field, data, found = self.fields[name], self.region.data, []
+        try:
+            for position, vtable, size in self._places:
+                offset = _UINT16(data, vtable + field.slot)[0] if field.slot < size else 0
+                found.append(offset and position + offset + _UINT32(data, position + offset)[0])
+        except struct.error:
+            raise self.region.outside(field.label) from None
+        return found
 
     def strings(self, name: str) -> list[str | None]:
         label = self.fields[name].label

@@ -1,17 +1,19 @@
 """Reading the header of a file of many tensors, with the same checks, several times as fast."""
 
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from sdgraph.core.errors import Error
 from sdgraph.encodings.json_text import parse_json
-from sdgraph.frameworks.safetensors.dtypes import METADATA, Entry, tensor_type
+from sdgraph.frameworks.safetensors.dtypes import CODES, METADATA, Entry, tensor_type
 
 # The quotes of a tensor's name, its three keys and its dtype.
 _QUOTES = 10
+# With a fixed set of texts, msgspec makes no new string for each tensor.
+_Code: Any = Literal[tuple(CODES.values())]
 
 
 class _Range(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen=True, gc=False):
@@ -33,7 +35,7 @@ class _Sizes(dict[tuple[str, tuple[int, ...]], int]):
 class _Fields(msgspec.Struct, gc=False):
     """A tensor's entry. The metadata is decoded as one that has only the defaults."""
 
-    dtype: str = ""
+    dtype: _Code = ""
     shape: tuple[int, ...] = (-1,)
     data_offsets: _Range = _NO_RANGE
 
@@ -68,13 +70,10 @@ def read_sound_header(
         if fields.pop(METADATA, None) is not None:
             raw = bytes(msgspec.json.decode(text, type=_Header).metadata)
             quotes, metadata = quotes - raw.count(b'"') - 2, parse_json(raw)
-        entries = fields.values()
-        types = map(attrgetter("dtype", "shape"), entries)
-        sizes = np.fromiter(map(_Sizes().__getitem__, types), np.int64, len(fields))
-        starts, stops = (
-            np.fromiter(map(attrgetter(name), entries), np.int64, len(fields))
-            for name in ("data_offsets.start", "data_offsets.stop")
-        )
+        entries, size_of = fields.values(), _Sizes()
+        sizes = np.fromiter([size_of[each.dtype, each.shape] for each in entries], np.int64)
+        starts = np.fromiter([each.data_offsets.start for each in entries], np.int64)
+        stops = np.fromiter([each.data_offsets.stop for each in entries], np.int64)
     except (Error, msgspec.MsgspecError, OverflowError, RecursionError, UnicodeDecodeError):
         return None
     # More quotes mean a key that is repeated or unknown.
