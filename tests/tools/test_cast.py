@@ -116,6 +116,20 @@ def test_masks_and_norms_stay_float32_and_layers_do_not(tmp_path):
     assert {graph.values[name].dtype_name for name in ("lowest", "tiny", "square")} == {"float32"}
 
 
+@pytest.mark.parametrize("count", [2, 8, 9, 30])
+def test_a_large_constant_is_seen_among_many_that_are_joined(tmp_path, count):
+    parts = {f"c{n}": np.float32([1e6 if n == count - 1 else 1]) for n in range(count)}
+    model = with_weights(
+        f"(float[1, 64] x) => (float[1, {count}] y)",
+        f"a = MatMul (x, w) scales = Concat <axis = 0> ({', '.join(parts)}) y = Mul (a, scales)",
+        w=(64, count),
+        **parts,
+    )
+    (path,) = sdgraph.convert(model, tmp_path / "half.onnx", cast="float16")
+    feeds = {"x": RANDOM.random((1, 64), np.float32)}
+    assert error_of(in_true_float16(path, feeds), on_onnxruntime(model, feeds)["y"]) < 1e-2
+
+
 def test_positions_keep_their_digits(tmp_path):
     model = with_weights(
         "(int64[2, 1] place) => (float[2, 1024] y)",

@@ -45,6 +45,8 @@ from sdgraph.ops.onnx_types import type_code
 
 # A smaller constant is stored in 16 bits only if all its readers compute in them.
 _WEIGHT_ELEMENTS = 1024
+# A value of more constants counts as computed, or a chain of Concats would take quadratic time.
+_MOST_SOURCES = 8
 
 
 def with_precision(
@@ -160,14 +162,11 @@ class _Caster:
         reach = policy.reach_of(node.op, reaches, is_large, is_square)
         if node.op == "Range" or (not operands and node.op == "Cast" and self._reads_count(node)):
             reach = Reach.COUNTED
+        sources = _joined_sources(operands.values()) if node.op in MOVING else ()
         for place, name in enumerate(node.outputs):
             self._floats[name] = x = self._new_float(name) if name else None
             if x:
-                x.reach = reach
-                if node.op in MOVING and operands and all(y.sources for y in operands.values()):
-                    x.sources = tuple(
-                        {id(s): s for y in operands.values() for s in y.sources}.values()
-                    )[:8]
+                x.reach, x.sources = reach, sources
             if x and place in results:
                 x.element = self._target
                 if name in self._outputs:
@@ -241,12 +240,8 @@ class _Caster:
         if not all(source.is_chosen for source in sources):
             return False
         if self._target is FLOAT32:
-            fill = node.attrs.get("value")
-            sources += (
-                [_Float(fill.element, "", fill.element, tensor=fill)]
-                if isinstance(fill, Tensor) and fill.element in FLOATS
-                else []
-            )
+            if isinstance(fill := node.attrs.get("value"), Tensor) and fill.element in FLOATS:
+                sources.append(_Float(fill.element, "", fill.element, tensor=fill))
             return all(s.original.bits < 32 or s.largest < OVERFLOWS_AT[FLOAT32] for s in sources)
         computed = [operands[place] for place in places if not operands[place].sources]
         if is_large or any(x.reach for x in computed):
@@ -323,6 +318,12 @@ class _Caster:
             if (x := self._floats.get(name)) and x.name == name and x.element is not x.original
         }
         return replace_nodes(content, nodes, tensors, types)
+
+
+def _joined_sources(operands: Collection[_Float]) -> tuple[_Float, ...]:
+    """Return the tensors that all these are made of, or none if the result counts as computed."""
+    sources = tuple(dict.fromkeys(source for x in operands for source in x.sources))
+    return sources if all(x.sources for x in operands) and len(sources) <= _MOST_SOURCES else ()
 
 
 def _built_body(casters: dict[int, _Caster], body: Content) -> Content:
