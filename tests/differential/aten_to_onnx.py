@@ -7,7 +7,15 @@ flow, and the "rule" `views`, go through torch.export and its archive.
 import numpy as np
 
 import sdgraph
-from differential.aten import layers, programs, tensor_ops  # noqa: F401  (they register recipes)
+from differential.aten import (  # noqa: F401  (they register recipes)
+    arithmetic,
+    creation,
+    indexing,
+    layers,
+    programs,
+    reductions,
+    views,
+)
 from differential.aten.calls import Call
 from differential.onnx_runs import results_of
 from differential.verdicts import require_equal
