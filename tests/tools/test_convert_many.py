@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -133,12 +134,20 @@ def test_workers_read_urls(cli, tmp_path):
 @pytest.mark.parametrize("send", ["killpg", "kill"])
 def test_ctrl_c_leaves_only_whole_files(tmp_path, send):
     sources, out = zoo(tmp_path, 30, 1 << 19), tmp_path / "out"
-    words = *COMMAND, "convert", *sources, out, "--to", "safetensors", "--cast", "float16"
-    with subprocess.Popen(
-        words, start_new_session=True, stderr=subprocess.PIPE, text=True
-    ) as process:
+    # It never answers, so the batch cannot end before the signal, however late that comes.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        sources.append(f"http://127.0.0.1:{silent.getsockname()[1]}/last.safetensors")
+        words = *COMMAND, "convert", *sources, out, "--to", "safetensors", "--cast", "float16"
+        process = subprocess.Popen(
+            words,
+            start_new_session=True,
+            # Tests that a shell runs in the background inherit that the signal is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            stderr=subprocess.PIPE,
+            text=True,
+        )
         wait_until(lambda: any(out.glob("m*")))
         getattr(os, send)(process.pid, signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 1
-    assert 0 < require_whole(out) < 30
+        _, errors = process.communicate()
+    assert (process.returncode, errors.strip()) == (1, "Aborted!")
+    assert require_whole(out) > 0
