@@ -73,6 +73,11 @@ def _in_many_files(count: int, folder: Path) -> Path:
     return path
 
 
+def _cut_at_ends(path: Path) -> Graph:
+    graph = sdgraph.open(path)
+    return sdgraph.extract(graph, graph.inputs, graph.outputs)
+
+
 def _works(source: Path, translates: bool) -> Iterator[tuple[str, Work]]:
     folder, graph = source.parent, sdgraph.open(source)
     stored, feeds = folder / "m.fb", dict.fromkeys(graph.inputs, np.zeros((1, 8), np.float32))
@@ -101,6 +106,7 @@ def _works(source: Path, translates: bool) -> Iterator[tuple[str, Work]]:
         yield f"to {name}", to(path.name, ops=name.lower())
         yield f"storing {name}", to(f"again{ending}", path)
         yield f"checking {name}", partial(sdgraph.check, path)
+        yield f"cutting {name}", partial(_cut_at_ends, path)
         yield f"from {name}", to("o.onnx", path)
     for ending in OF_WEIGHTS if graph.tensors else ():
         yield f"to {ending}", to(f"w{ending}")

@@ -60,7 +60,8 @@ class Checker:
                         _require_descriptions(maker, call.node)
             except Error as error:
                 report.add(item, error)
-        sinks = {record.name for record in records if set(record.outputs) & set(content.outputs)}
+        outputs = set(content.outputs)
+        sinks = {record.name for record in records if not outputs.isdisjoint(record.outputs)}
         if len(sinks) > 1:
             report.add(
                 "",

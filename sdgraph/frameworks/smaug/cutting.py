@@ -27,10 +27,11 @@ def with_data_nodes(part: Content, whole: list[NodeRecord]) -> Content:
     """Return `part` with a Data node for each input that a node of `whole` used to produce."""
     nodes = list(part.nodes.records())
     stored = {name for node in nodes if node.op == "Data" for name in node.inputs}
+    inputs = set(part.inputs)
     described = {
         d.name: d
         for node in whole
-        if set(node.outputs) & set(part.inputs)
+        if not inputs.isdisjoint(node.outputs)
         for d in describe_outputs(part, node)
     }
     unique = UniqueNames()

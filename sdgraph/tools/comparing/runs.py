@@ -164,8 +164,9 @@ def _outcome(
         return _compare_results(kind, name, old.values[name], new.values[name], rtol, atol)
 
     found = list(islice(filter(None, (difference("value", name) for name in old.shared)), 1))
-    found += unmatched("output", dict.fromkeys(old.outputs), dict.fromkeys(new.outputs))
-    found += filter(None, (difference("result", n) for n in old.outputs if n in new.outputs))
+    new_outputs = dict.fromkeys(new.outputs)
+    found += unmatched("output", dict.fromkeys(old.outputs), new_outputs)
+    found += filter(None, (difference("result", n) for n in old.outputs if n in new_outputs))
     if not found and not old.outputs:
         raise Error("neither model has an output, so there is nothing to compare")
     comparable = {name for name in old.outputs if _is_comparable(old.values[name])}

@@ -107,12 +107,9 @@ class _Freezing:
             name: names.claim(keys.get(name) or short_reference(name))
             for name in dict.fromkeys((*self._signature.inputs.values(), *graph.inputs, *unfed))
         }
-        keyed = [
-            (key, name) for key, name in self._signature.outputs.items() if name in graph.outputs
-        ]
-        unkeyed = [
-            ("", name) for name in graph.outputs if name not in self._signature.outputs.values()
-        ]
+        wanted, with_keys = set(graph.outputs), set(self._signature.outputs.values())
+        keyed = [(key, name) for key, name in self._signature.outputs.items() if name in wanted]
+        unkeyed = [("", name) for name in graph.outputs if name not in with_keys]
         self._outputs = {
             names.claim(key or short_reference(name)): name for key, name in keyed + unkeyed
         }
