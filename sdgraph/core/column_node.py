@@ -1,6 +1,7 @@
 """Nodes that read a row of columns, so that a walk decodes only the fields that it uses."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from sdgraph.core.attributes import AttributeView
 from sdgraph.core.name_groups import NameGroups
@@ -86,11 +87,56 @@ class _ColumnNode(Node):
         return self._batch.columns.after[self._row]
 
 
+class _Unsealed(_ColumnNode):
+    """A node with its commonest fields in slots, which are read several times as fast."""
+
+    __slots__ = ("inputs", "name", "op")
+
+    name: str
+    op: str
+    inputs: Names
+
+
+class _Sealed(_Unsealed):
+    """What an `_Unsealed` becomes once its slots are set."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a Node is immutable, so {name!r} cannot be set")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a Node is immutable, so {name!r} cannot be deleted")
+
+
 def nodes_of(columns: NodeColumns, rows: range) -> Iterator[Node]:
-    """Yield a node for each of these rows of the columns."""
-    batch = _Batch(columns)
+    """Return a node for each of these rows of the columns."""
+    return chain.from_iterable(_runs(_Batch(columns), rows))
+
+
+def _runs(batch: _Batch, rows: range) -> Iterator[Iterator[Node]]:
+    # What the caller asks of the first node shows which fields the walk uses.
+    yield _lazy_nodes(batch, rows[:1])
+    uses_all = all(hasattr(batch, column) for column in ("names", "ops", "inputs"))
+    yield (_filled_nodes if uses_all else _lazy_nodes)(batch, rows[1:])
+
+
+def _lazy_nodes(batch: _Batch, rows: range) -> Iterator[Node]:
     for row in rows:
         node = _ColumnNode()
         node._batch = batch
         node._row = row
+        yield node
+
+
+def _filled_nodes(batch: _Batch, rows: range) -> Iterator[Node]:
+    names, ops, inputs, bounds = batch.names, batch.ops, batch.inputs, batch.bounds
+    for row in rows:
+        node = _Unsealed()
+        node._batch = batch
+        node._row = row
+        node.name = names[row]
+        node.op = ops[row]
+        node.inputs = inputs[bounds[row] : bounds[row + 1]]
+        node.__class__ = _Sealed
         yield node
