@@ -96,6 +96,31 @@ def test_it_runs_the_ops_that_are_composed(judge, tmp_path, model, feeds):
     assert matches_onnxruntime(judge, tmp_path / "m.onnx", feeds, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("declared", "shape", "attrs"),
+    [
+        ((1, 3, 1, 1), (1, 3, 1, 1), {}),
+        (("n", 3, 1, 1), (2, 3, 1, 1), {}),
+        ((1, 3, 2, 2), (1, 3, 2, 2), {"strides": [2, 2]}),
+        ((1, 3, 1, 1), (1, 3, 1, 1), {"strides": [3, 3], "pads": [1, 1, 1, 1]}),
+        (("n", 3, "h", "w"), (1, 3, 1, 1), {"dilations": [2, 2]}),
+        (("n", 3, "h", "w"), (2, 3, 4, 5), {"strides": [2, 1], "pads": [0, 1, 2, 0]}),
+        (("n", 3, "h", "w"), (2, 3, 4, 5), {"pads": [2, 1, 2, 1], "dilations": [3, 2]}),
+        ((1, 3, 1), (1, 3, 1), {}),
+    ],
+)
+def test_it_runs_a_depthwise_conv_of_one_weight(judge, tmp_path, declared, shape, attrs):
+    random, rank = np.random.default_rng(0), len(shape)
+    w, b, x = (random.random(each, "f") for each in ((3, *[1] * (rank - 1)), 3, shape))
+    node = sdgraph.Node("conv", "Conv", ["x", "w", "b"], ["y"], {"group": 3, **attrs})
+    values = {"x": sdgraph.Value("float32", declared), "y": sdgraph.Value("float32", [None] * rank)}
+    graph = sdgraph.Graph(
+        [node], {"w": w, "b": b}, ["x"], ["y"], values, dialect="onnx", opsets={"": 18}
+    )
+    (path,) = sdgraph.save(graph, tmp_path / "m.onnx")
+    assert matches_onnxruntime(judge, path, {"x": x}, tmp_path)
+
+
 @pytest.mark.parametrize("name", ["resnet50", "inception_v1"])
 def test_it_runs_a_cnn(judge, tmp_path, name):
     assert matches_onnxruntime(judge, *light_model(name, tmp_path), tmp_path)

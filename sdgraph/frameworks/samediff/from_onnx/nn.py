@@ -73,6 +73,7 @@ def _conv(
 ) -> Ref:
     window = Window.of(x, t.result, attrs.pop("kernel_shape", w.static[2:]), **attrs)
     image, filters = _as_image(t, x), w.size(0)
+    pixels = t.result.shape[0], *t.result.shape[2:]
 
     def conv(op: str, data: Ref, *parameters: Ref | None) -> Ref:
         return _window_op(t, op, data, parameters, window, 0, 0, 0, data_format="NCHW")
@@ -85,6 +86,9 @@ def _conv(
     )
     if group == 1:
         y = conv("conv2d", image, weights, bias)
+    elif w.static == (group, *[1] * (w.rank - 1)) and may_be_one(*pixels):
+        # depthwise_conv2d throws if each channel has one weight and one result.
+        y = _scaled_channels(t, image, w, bias, window)
     elif w.size(1) == 1:
         y = conv(
             "depthwise_conv2d",
@@ -105,6 +109,15 @@ def _conv(
         ]
         y = t.op("concat", *(conv("conv2d", *each) for each in zip(*parts, strict=True)), ints=[1])
     return _with_rank_of(t, y, x)
+
+
+def _scaled_channels(t: SameDiff, image: Ref, w: Ref, bias: Ref | None, window: Window) -> Ref:
+    """Add a convolution that has one weight for each channel, as a product."""
+    if window.strides != (1, 1) or window.margins != _NO_MARGIN:
+        image = _window_op(t, "avgpool2d", image, (), window, 0, 1, 0)
+    channels = [1, w.size(0), 1, 1]
+    y = t.op("multiply", image, t.reshape(w, channels))
+    return t.op("add", y, t.reshape(bias, channels)) if bias else y
 
 
 @rules.op("MaxPool")
