@@ -55,7 +55,7 @@ def repeated_run(
     return heads, position
 
 
-def value_starts(data: Array, heads: Array) -> Array:
+def _value_starts(data: Array, heads: Array) -> Array:
     """Return where the values start, of delimited fields whose lengths are known to be whole."""
     starts: Array = heads + 2
     while (is_longer := data[starts - 1] >= 0x80).any():
@@ -63,11 +63,12 @@ def value_starts(data: Array, heads: Array) -> Array:
     return starts
 
 
-def delimited_fields(data: Array, starts: Array, stops: Array) -> Fields | None:
-    """Return the fields of the messages in these ranges of bytes.
+def delimited_fields(data: Array, bounds: Array) -> Fields | None:
+    """Return the fields of the messages of a `repeated_run`, each of which lies between two bounds.
 
     Return None unless all are whole, are delimited, and have numbers from 1 to 15.
     """
+    starts, stops = _value_starts(data, bounds[:-1]), bounds[1:]
     rows = np.flatnonzero(starts < stops)
     heads, found = starts[rows], [np.empty((5, 0), np.int64)]
     while len(rows) > _FEW_MESSAGES:

@@ -16,7 +16,7 @@ from sdgraph.core.node_table import NodeTable, RecordTable
 from sdgraph.core.payload import Array
 from sdgraph.core.substitution import has_bodies
 from sdgraph.core.tensors import Tensor
-from sdgraph.encodings.protobuf.columns import Fields, delimited_fields, texts, value_starts
+from sdgraph.encodings.protobuf.columns import Fields, delimited_fields, texts
 
 # Decodes the nodes of some rows in full.
 Decoder = Callable[[Sequence[int]], list[NodeRecord]]
@@ -65,11 +65,10 @@ class LazyNodes(NodeTable):
         return len(self.bounds) - 1
 
     def columns(self, start: int, stop: int) -> NodeColumns:
-        bounds, fields = self.bounds[start : stop + 1], None
         if stop - start > _FEW_NODES:
-            fields = delimited_fields(self.data, value_starts(self.data, bounds[:-1]), bounds[1:])
-        if fields and _is_canonical(fields, stop - start):
-            return _Columns(self, start, stop, fields)
+            fields = delimited_fields(self.data, self.bounds[start : stop + 1])
+            if fields and _is_canonical(fields, stop - start):
+                return _Columns(self, start, stop, fields)
         return RecordTable(self.decoded(range(start, stop))).all_columns()
 
     def all_columns(self) -> NodeColumns:

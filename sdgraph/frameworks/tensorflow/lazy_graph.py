@@ -20,13 +20,7 @@ from sdgraph.core.payload import Array
 from sdgraph.core.problems import Report
 from sdgraph.core.tensors import Tensor
 from sdgraph.encodings.protobuf import wire
-from sdgraph.encodings.protobuf.columns import (
-    Fields,
-    delimited_fields,
-    repeated_run,
-    texts,
-    value_starts,
-)
+from sdgraph.encodings.protobuf.columns import Fields, delimited_fields, repeated_run, texts
 from sdgraph.encodings.protobuf.messages import parse_text
 from sdgraph.frameworks.tensorflow.messages import TENSORFLOW, pb
 from sdgraph.frameworks.tensorflow.naming import definition, full_reference, output_count
@@ -88,8 +82,7 @@ class _LazyNodes(NodeTable):
 
     def columns(self, start: int, stop: int) -> NodeColumns:
         if self._whole.content is None:
-            bounds = self._bounds[start : stop + 1]
-            fields = delimited_fields(self._data, value_starts(self._data, bounds[:-1]), bounds[1:])
+            fields = delimited_fields(self._data, self._bounds[start : stop + 1])
             if fields and _has_names_and_ops(fields, stop - start):
                 return _Columns(self._data, fields, range(start, stop), self._whole)
         return self._whole().nodes.columns(start, stop)

@@ -1,13 +1,12 @@
 """A large model is decoded on demand, and must give what reading all of it gives."""
 
-import gc
 import random
-import weakref
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from support.closing import require_freed_on_closing
 from support.onnx_text import model_of
 
 import sdgraph
@@ -88,13 +87,7 @@ def test_external_data_is_protected_and_found_missing_at_once(tmp_path):
 def test_closing_lets_go_of_the_file_without_a_collection():
     graph = sdgraph.open(varied_model())
     assert len(list(content_of(graph).nodes.records())) + len(graph.values) > 300
-    nodes = weakref.ref(content_of(graph).nodes)
-    gc.disable()
-    try:
-        graph.close()
-        assert nodes() is None
-    finally:
-        gc.enable()
+    require_freed_on_closing(graph)
 
 
 def test_damage_gives_the_same_graph_or_our_error_either_way(tmp_path, monkeypatch):

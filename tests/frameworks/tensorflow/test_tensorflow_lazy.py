@@ -1,11 +1,10 @@
 """A large graph is decoded on demand, and must give what reading all of it gives."""
 
-import gc
 import random
 import shutil
-import weakref
 
 import pytest
+from support.closing import require_freed_on_closing
 from support.saved_model_cases import COUNTER
 from support.tensorflow_files import VARIED, const, parsed
 
@@ -79,13 +78,7 @@ def test_a_cut_file_is_refused_at_once_and_a_bad_tensor_on_access(tmp_path):
 def test_closing_lets_go_of_the_file_without_a_collection():
     graph = sdgraph.open(varied_graph(300).SerializeToString())
     assert graph.tensors["c1:0"].size + len(graph.values) > 300
-    nodes = weakref.ref(content_of(graph).nodes)
-    gc.disable()
-    try:
-        graph.close()
-        assert nodes() is None
-    finally:
-        gc.enable()
+    require_freed_on_closing(graph)
 
 
 def test_damage_gives_the_same_graph_or_our_error_either_way(monkeypatch):
